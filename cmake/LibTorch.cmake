@@ -1,0 +1,23 @@
+# Defines fusekit::torch, and sets FUSEKIT_TORCH_HAS_CUDA.
+#
+# find_package(Torch) is not used: it stops when a CUDA build of LibTorch meets a machine without
+# a toolkit, and it replaces the project's GPU architectures with its own.
+
+find_library(FUSEKIT_TORCH_CPU_LIBRARY torch_cpu
+  PATHS ${PROJECT_SOURCE_DIR}/.deps/python/torch PATH_SUFFIXES lib ../../lib REQUIRED)
+cmake_path(GET FUSEKIT_TORCH_CPU_LIBRARY PARENT_PATH FUSEKIT_TORCH_LIBRARY_DIR)
+cmake_path(GET FUSEKIT_TORCH_LIBRARY_DIR PARENT_PATH FUSEKIT_TORCH_ROOT)
+
+set(_libraries torch torch_cpu c10)
+set(FUSEKIT_TORCH_HAS_CUDA OFF)
+if(EXISTS ${FUSEKIT_TORCH_LIBRARY_DIR}/libtorch_cuda.so)
+  set(FUSEKIT_TORCH_HAS_CUDA ON)
+  list(APPEND _libraries torch_cuda c10_cuda)
+endif()
+list(TRANSFORM _libraries REPLACE ".+" "${FUSEKIT_TORCH_LIBRARY_DIR}/lib\\0.so")
+
+add_library(fusekit::torch INTERFACE IMPORTED GLOBAL)
+target_include_directories(fusekit::torch INTERFACE
+  ${FUSEKIT_TORCH_ROOT}/include ${FUSEKIT_TORCH_ROOT}/include/torch/csrc/api/include)
+# LibTorch's backends register themselves when loaded, so the linker must keep them unreferenced.
+target_link_libraries(fusekit::torch INTERFACE -Wl,--push-state,--no-as-needed ${_libraries} -Wl,--pop-state)

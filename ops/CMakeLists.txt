@@ -1,0 +1,32 @@
+# A file's name says where it is built: *.cpp always, *_cuda.cpp and *.cu with CUDA,
+# and *_sm90.cu for Hopper alone.
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cpp)
+if(NOT FUSEKIT_WITH_CUDA)
+  list(FILTER host_sources EXCLUDE REGEX "_cuda\\.cpp$")
+endif()
+
+add_library(fusekit SHARED ${host_sources})
+add_library(fusekit::fusekit ALIAS fusekit)
+target_include_directories(fusekit PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_link_libraries(fusekit PUBLIC fusekit::torch)
+fusekit_enable_warnings(fusekit)
+
+if(FUSEKIT_WITH_CUDA)
+  file(GLOB_RECURSE portable_kernels CONFIGURE_DEPENDS *.cu)
+  file(GLOB_RECURSE hopper_kernels CONFIGURE_DEPENDS *_sm90.cu)
+  list(FILTER portable_kernels EXCLUDE REGEX "_sm90\\.cu$")
+  target_sources(fusekit PRIVATE ${portable_kernels})
+  set_source_files_properties(${portable_kernels} PROPERTIES COMPILE_OPTIONS "${FUSEKIT_PORTABLE_GENCODE}")
+
+  if(FUSEKIT_HOPPER_GENCODE)
+    find_path(FUSEKIT_CUTLASS_INCLUDE_DIR cute/arch/mma_sm90_gmma.hpp
+      PATHS ${PROJECT_SOURCE_DIR}/.deps/cutlass/cutlass_library/source PATH_SUFFIXES include REQUIRED)
+    target_include_directories(fusekit SYSTEM PRIVATE ${FUSEKIT_CUTLASS_INCLUDE_DIR})
+    target_sources(fusekit PRIVATE ${hopper_kernels})
+    set_source_files_properties(${hopper_kernels} PROPERTIES COMPILE_OPTIONS "${FUSEKIT_HOPPER_GENCODE}")
+    target_compile_definitions(fusekit PRIVATE FUSEKIT_WITH_HOPPER)
+  endif()
+
+  target_compile_options(fusekit PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all>)
+  target_link_libraries(fusekit PRIVATE CUDA::cudart)
+endif()

@@ -1,0 +1,5 @@
+// fusekit's public C++ API. Each part is documented in its own header, which may also be included alone.
+#pragma once
+
+#include "fusekit/kernel_paths.h"  // see which kernel ran, or force a choice
+#include "fusekit/ops.h"           // the ops

@@ -1,0 +1,41 @@
+// Fused ops with autograd. Each is also a dispatcher op, `torch.ops.fusekit.NAME`.
+//
+// All take bf16, fp16 or fp32 on a GPU, and fp64 too on the CPU. They compute in fp32 and round once, give the same
+// bits on every run, and can be captured in a CUDA graph. A wrong argument throws c10::Error.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+#include "fusekit/activation.h"
+
+namespace fusekit {
+
+inline constexpr double kDefaultEps = 1e-6;
+
+/// `x * rsqrt(mean(x^2) + eps) * (weight + weight_offset)` over the last dimension.
+/// `weight` has x's dtype or fp32. Without one the last factor is 1.
+at::Tensor rms_norm(const at::Tensor& x, const std::optional<at::Tensor>& weight, double eps = kDefaultEps,
+                    double weight_offset = 0.0);
+
+/// `rms_norm` into `out`, which may be `x` itself. Refuses tensors that need a gradient.
+void rms_norm_out(const at::Tensor& out, const at::Tensor& x, const std::optional<at::Tensor>& weight,
+                  double eps = kDefaultEps, double weight_offset = 0.0);
+
+/// `(rms_norm(s), s)` with `s = x + residual`. The norm takes `s` in fp32, before it is rounded.
+std::tuple<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& x, const at::Tensor& residual,
+                                                const std::optional<at::Tensor>& weight, double eps = kDefaultEps,
+                                                double weight_offset = 0.0);
+
+/// `add_rms_norm` in place: `x` gets the norm and `residual` the sum. Refuses tensors that need a gradient.
+void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const std::optional<at::Tensor>& weight,
+                   double eps = kDefaultEps, double weight_offset = 0.0);
+
+/// RWKV-7's key update, `k * (1 + (a - 1) * ka)`. `k` and `a` are `[..., D]`; `ka` is `[D]` or `[1, ..., 1, D]`.
+at::Tensor k_update(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka);
+
+}  // namespace fusekit
