@@ -1,5 +1,6 @@
 // fusekit's public C++ API. Each part is documented in its own header, which may also be included alone.
 #pragma once
 
+#include "fusekit/cumsum.h"        // running sums
 #include "fusekit/kernel_paths.h"  // see which kernel ran, or force a choice
 #include "fusekit/ops.h"           // the ops
