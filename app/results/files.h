@@ -1,0 +1,31 @@
+// Reading and replacing whole files.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+namespace fusekit::results {
+
+/// A file or folder that cannot be read, understood or written. The message names it. The driver exits with 2.
+class FileError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[nodiscard]] std::string read_file(const std::filesystem::path& path);
+
+/// Creates the folder and its parents if they are missing.
+void make_folder(const std::filesystem::path& folder);
+
+struct FileContent {
+  std::filesystem::path path;
+  std::string text;
+};
+
+/// Writes every file beside its destination, and only then renames them into place. A reader sees a whole old file or
+/// a whole new one, and a full disk leaves all the old ones.
+void replace_files(std::span<const FileContent> files);
+
+}  // namespace fusekit::results
