@@ -1,0 +1,65 @@
+#include "common/checks.h"
+
+namespace fusekit {
+
+std::string_view dtype_name(at::ScalarType dtype) {
+  switch (dtype) {
+    case at::kBFloat16:
+      return "bf16";
+    case at::kHalf:
+      return "fp16";
+    case at::kFloat:
+      return "fp32";
+    case at::kDouble:
+      return "fp64";
+    case at::kInt:
+      return "int32";
+    case at::kLong:
+      return "int64";
+    default:
+      return c10::toString(dtype);
+  }
+}
+
+void Checks::floating(Argument argument) const {
+  that(argument.tensor.defined(), argument.name, " must be a tensor, got an undefined one");
+  const at::ScalarType dtype = argument.tensor.scalar_type();
+  const bool on_gpu = argument.tensor.is_cuda();
+  that(dtype == at::kBFloat16 || dtype == at::kHalf || dtype == at::kFloat || (dtype == at::kDouble && !on_gpu),
+       argument.name, " must have dtype ", on_gpu ? "bf16, fp16 or fp32 on a GPU" : "bf16, fp16, fp32 or fp64",
+       ", got ", dtype_name(dtype));
+}
+
+void Checks::min_rank(Argument argument, int64_t rank) const {
+  that(argument.tensor.dim() >= rank, argument.name, " must have at least ", rank, " dimension(s), got shape ",
+       argument.tensor.sym_sizes());
+}
+
+void Checks::rank(Argument argument, int64_t rank) const {
+  that(argument.tensor.dim() == rank, argument.name, " must have ", rank, " dimension(s), got shape ",
+       argument.tensor.sym_sizes());
+}
+
+void Checks::shape(Argument argument, c10::SymIntArrayRef expected) const {
+  that(argument.tensor.sym_sizes() == expected, argument.name, " must have shape ", expected, ", got ",
+       argument.tensor.sym_sizes());
+}
+
+void Checks::same_device(Argument argument, Argument model) const {
+  that(argument.tensor.defined(), argument.name, " must be a tensor, got an undefined one");
+  that(argument.tensor.device() == model.tensor.device(), argument.name, " must be on the device of ", model.name, ", ",
+       model.tensor.device(), ", got ", argument.tensor.device());
+}
+
+void Checks::same_dtype(Argument argument, Argument model) const {
+  that(argument.tensor.scalar_type() == model.tensor.scalar_type(), argument.name, " must have the dtype of ",
+       model.name, ", ", dtype_name(model.tensor.scalar_type()), ", got ", dtype_name(argument.tensor.scalar_type()));
+}
+
+void Checks::alike(Argument argument, Argument model) const {
+  same_device(argument, model);
+  same_dtype(argument, model);
+  shape(argument, model.tensor.sym_sizes());
+}
+
+}  // namespace fusekit

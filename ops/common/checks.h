@@ -1,0 +1,42 @@
+// Argument checks whose messages name the op, the argument, what was expected and what came.
+// They use symbolic sizes, so that Meta kernels can share them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace fusekit {
+
+/// A tensor and its name in the op's schema.
+struct Argument {
+  const char* name;
+  const at::Tensor& tensor;
+};
+
+class Checks {
+ public:
+  explicit constexpr Checks(const char* op) : op_(op) {}
+
+  /// Throws "fusekit::OP: MESSAGE" unless `holds`.
+  template <typename... Message>
+  void that(bool holds, const Message&... message) const {
+    TORCH_CHECK(holds, "fusekit::", op_, ": ", message...);
+  }
+
+  /// bf16, fp16 or fp32, or fp64 off the GPU.
+  void floating(Argument argument) const;
+  void min_rank(Argument argument, int64_t rank) const;
+  void rank(Argument argument, int64_t rank) const;
+  void shape(Argument argument, c10::SymIntArrayRef expected) const;
+  void same_device(Argument argument, Argument model) const;
+  void same_dtype(Argument argument, Argument model) const;
+  /// The same device, dtype and shape.
+  void alike(Argument argument, Argument model) const;
+
+ private:
+  const char* op_;
+};
+
+/// "bf16", "fp32", "int64" and so on.
+std::string_view dtype_name(at::ScalarType dtype);
+
+}  // namespace fusekit

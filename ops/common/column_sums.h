@@ -1,0 +1,27 @@
+// Gradients of per-column parameters: each block leaves a row of fp32 partial sums, and a second, short kernel adds
+// the rows in a fixed order. Atomics would save that launch but give different bits on every run.
+#pragma once
+
+#include <cstdint>
+
+#include "common/arithmetic.h"
+#include "common/dtype.h"
+#include "common/stream.h"
+
+namespace fusekit {
+
+struct ColumnSums {
+  void* result = nullptr;  ///< `[width]`, contiguous; null when the sums are not wanted
+  DType dtype = DType::Float;
+  int64_t width = 0;
+  float* partials = nullptr;  ///< `[parts, pitch()]`; null when a single part goes straight to `result`
+  int parts = 0;
+
+  /// Partial rows are padded, so that they are always accessed in whole vectors.
+  [[nodiscard]] constexpr int64_t pitch() const { return round_up(width, 8); }
+};
+
+/// Adds the partial rows into the result, if there are any.
+void finish_column_sums(const ColumnSums& sums, const Stream& stream);
+
+}  // namespace fusekit

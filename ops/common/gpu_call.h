@@ -1,0 +1,52 @@
+// The bridge from tensors to launchers, for the *_cuda.cpp files.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <c10/util/SmallVector.h>
+
+#include <optional>
+
+#include "common/column_sums.h"
+#include "common/dtype.h"
+#include "common/rows.h"
+#include "common/stream.h"
+
+namespace fusekit {
+
+DType dtype_of(const at::Tensor& tensor);
+
+/// The number of rows of the last dimension; right for an empty last dimension too.
+int64_t row_count(const at::Tensor& tensor);
+
+/// Nothing if the outer dimensions do not fold into the three that `Rows` has.
+std::optional<Rows> as_rows(const at::Tensor& tensor);
+
+/// One op's work on a GPU: selects the device, finds the stream, and keeps temporaries until the launches are queued.
+class GpuCall {
+ public:
+  explicit GpuCall(const at::Tensor& on_device_of);
+
+  [[nodiscard]] const Stream& stream() const { return stream_; }
+  [[nodiscard]] const DeviceInfo& device() const { return stream_.device; }
+
+  /// A contiguous tensor from LibTorch's allocator, without the cost of a dispatch.
+  [[nodiscard]] at::Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype) const;
+  [[nodiscard]] at::Tensor empty_like(const at::Tensor& model) const;
+
+  /// Uninitialised memory that lasts as long as this call.
+  void* scratch(int64_t bytes);
+
+  /// An input's rows, copied only if `as_rows` cannot describe them. An undefined tensor gives null rows.
+  Rows rows(const at::Tensor& tensor);
+
+  /// Room for `parts` partial sums of each element of `result`, which may be undefined.
+  ColumnSums column_sums(const at::Tensor& result, int parts);
+
+ private:
+  c10::cuda::CUDAGuard guard_;
+  Stream stream_;
+  c10::SmallVector<at::Tensor, 2> temporaries_;
+};
+
+}  // namespace fusekit

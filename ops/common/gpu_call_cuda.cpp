@@ -1,0 +1,91 @@
+#include "common/gpu_call.h"
+
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/EmptyTensor.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <limits>
+
+namespace fusekit {
+
+void check_cuda(int status) { C10_CUDA_CHECK(static_cast<cudaError_t>(status)); }
+
+DType dtype_of(const at::Tensor& tensor) {
+  switch (tensor.scalar_type()) {
+    case at::kHalf:
+      return DType::Half;
+    case at::kBFloat16:
+      return DType::BFloat16;
+    case at::kFloat:
+      return DType::Float;
+    default:
+      TORCH_CHECK(false, "fusekit: no kernel for dtype ", tensor.scalar_type());
+  }
+}
+
+int64_t row_count(const at::Tensor& tensor) {
+  return c10::multiply_integers(tensor.sizes().slice(0, tensor.dim() - 1));
+}
+
+std::optional<Rows> as_rows(const at::Tensor& tensor) {
+  struct Dimension {
+    int64_t size;
+    int64_t stride;
+  };
+  c10::SmallVector<Dimension, 4> outer;  // innermost first, with neighbours merged where the strides allow
+  for (int64_t d = tensor.dim() - 2; d >= 0; --d) {
+    if (tensor.size(d) == 1) continue;
+    if (!outer.empty() && tensor.stride(d) == outer.back().size * outer.back().stride) {
+      outer.back().size *= tensor.size(d);
+    } else {
+      outer.push_back({tensor.size(d), tensor.stride(d)});
+    }
+  }
+  const bool nested = outer.size() > 1;
+  if (outer.size() > 3 || (nested && row_count(tensor) > std::numeric_limits<uint32_t>::max())) return std::nullopt;
+  outer.resize(3, {1, 0});
+
+  Rows rows;
+  rows.data = tensor.data_ptr();
+  rows.column_stride = tensor.stride(-1);
+  rows.inner_stride = outer[0].stride;
+  rows.middle_stride = outer[1].stride;
+  rows.outer_stride = outer[2].stride;
+  rows.inner_size = nested ? static_cast<uint32_t>(outer[0].size) : 0;
+  rows.middle_size = static_cast<uint32_t>(outer[1].size);
+  const int64_t steps = tensor.size(-1) | rows.inner_stride | rows.middle_stride | rows.outer_stride;
+  rows.vectorized = rows.column_stride == 1 && steps * tensor.element_size() % kVectorBytes == 0 &&
+                    reinterpret_cast<uintptr_t>(rows.data) % kVectorBytes == 0;
+  return rows;
+}
+
+GpuCall::GpuCall(const at::Tensor& on_device_of) : guard_(on_device_of.device()) {
+  const c10::DeviceIndex index = on_device_of.device().index();
+  const cudaDeviceProp& properties = *at::cuda::getDeviceProperties(index);
+  stream_.handle = c10::cuda::getCurrentCUDAStream(index).stream();
+  stream_.device = {index, properties.multiProcessorCount, properties.major * 10 + properties.minor};
+}
+
+at::Tensor GpuCall::empty(at::IntArrayRef sizes, at::ScalarType dtype) const {
+  return at::detail::empty_cuda(sizes, dtype, guard_.current_device(), std::nullopt);
+}
+
+at::Tensor GpuCall::empty_like(const at::Tensor& model) const { return empty(model.sizes(), model.scalar_type()); }
+
+void* GpuCall::scratch(int64_t bytes) { return temporaries_.emplace_back(empty({bytes}, at::kByte)).data_ptr(); }
+
+Rows GpuCall::rows(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  if (const std::optional<Rows> rows = as_rows(tensor)) return *rows;
+  return as_rows(temporaries_.emplace_back(tensor.contiguous())).value();
+}
+
+ColumnSums GpuCall::column_sums(const at::Tensor& result, int parts) {
+  if (!result.defined()) return {};
+  ColumnSums sums{result.data_ptr(), dtype_of(result), result.numel(), nullptr, parts};
+  if (parts > 1) sums.partials = static_cast<float*>(scratch(parts * sums.pitch() * size_of(DType::Float)));
+  return sums;
+}
+
+}  // namespace fusekit

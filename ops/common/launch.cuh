@@ -1,0 +1,91 @@
+// Launching a kernel, and choosing its template arguments at run time.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <type_traits>
+
+#include "common/dtype.h"
+#include "common/ptx/dependent_launch.cuh"
+#include "common/stream.h"
+
+namespace fusekit {
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  int shared_bytes = 0;
+  int cluster = 1;  ///< blocks a cluster, along x
+};
+
+namespace detail {
+
+/// Once for each kernel and device: lifts the limit on dynamic shared memory, and finds out whether the code that
+/// the device will run has the dependent-launch wait in it. PTX for an older GPU has not, even on a new one.
+template <auto kKernel>
+bool prepare_kernel(const DeviceInfo& device) {
+  enum State : char { kUnknown, kPlain, kWaits };
+  static std::atomic<State> states[128];
+  std::atomic<State>& state = states[device.index];
+  if (state == kUnknown) {
+    cudaFuncAttributes kernel;
+    int shared_limit = 0;
+    check_cuda(cudaFuncGetAttributes(&kernel, kKernel));
+    check_cuda(cudaDeviceGetAttribute(&shared_limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device.index));
+    check_cuda(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    shared_limit - static_cast<int>(kernel.sharedSizeBytes)));
+    state = kernel.ptxVersion >= 90 ? kWaits : kPlain;
+  }
+  return state == kWaits;
+}
+
+}  // namespace detail
+
+/// `kKernel` must call `ptx::wait_for_prior_kernel` before it touches global memory.
+template <auto kKernel, typename... Arguments>
+void launch(const LaunchShape& shape, const Stream& stream, const Arguments&... arguments) {
+  cudaLaunchAttribute attributes[2];
+  unsigned count = 0;
+  if (detail::prepare_kernel<kKernel>(stream.device)) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  }
+  const cudaLaunchConfig_t config{shape.grid,    shape.block, static_cast<size_t>(shape.shared_bytes),
+                                  stream.handle, attributes,  count};
+  check_cuda(cudaLaunchKernelEx(&config, kKernel, arguments...));
+}
+
+/// Calls `body` with a value of the C++ type that `dtype` names.
+template <typename Body>
+void with_type(DType dtype, Body&& body) {
+  switch (dtype) {
+    case DType::Half:
+      return body(__half{});
+    case DType::BFloat16:
+      return body(__nv_bfloat16{});
+    case DType::Float:
+      return body(float{});
+  }
+}
+
+/// Calls `body` with `flag` as a compile-time constant.
+template <typename Body>
+void with_flag(bool flag, Body&& body) {
+  flag ? body(std::true_type{}) : body(std::false_type{});
+}
+
+/// Calls `body` with `value`, which is one of `kValues`, as a compile-time constant.
+template <int... kValues, typename Body>
+void with_constant(int value, Body&& body) {
+  const bool found = ((value == kValues && (body(std::integral_constant<int, kValues>{}), true)) || ...);
+  if (!found) check_cuda(cudaErrorInvalidValue);
+}
+
+}  // namespace fusekit

@@ -1,0 +1,26 @@
+#include "common/strip_plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "common/arithmetic.h"
+
+namespace fusekit {
+
+StripPlan plan_strips(int64_t rows, int64_t width, DType dtype, bool sums_columns, const DeviceInfo& device) {
+  constexpr int kResidentBlocks = 4;
+  const int64_t vectors = ceil_div(width, vector_length(dtype));
+
+  StripPlan plan;
+  plan.lanes = ceil_pow2(static_cast<int>(std::min<int64_t>(vectors, kWarpSize)));
+  plan.height = StripPlan::kThreads / plan.lanes;
+  plan.strips = static_cast<int>(ceil_div(vectors, plan.lanes));
+  plan.first_wave = kResidentBlocks * device.sm_count;
+
+  const int64_t steps = ceil_div(rows, plan.height * StripPlan::kRowsInFlight);
+  const int most_blocks = sums_columns ? plan.first_wave : std::numeric_limits<int>::max();
+  plan.parts = static_cast<int>(std::clamp<int64_t>(most_blocks / plan.strips, 1, steps));
+  return plan;
+}
+
+}  // namespace fusekit

@@ -1,0 +1,86 @@
+// out = k * (1 + (a - 1) * ka), and its three gradients in one pass.
+//
+// Threads walk down strips of columns (common/strip_plan.h), so ka and its gradient stay in registers, and each
+// element of the large tensors crosses the memory bus once.
+#include "k_update/kernels.h"
+
+#include "common/column_sums.cuh"
+#include "common/strip.cuh"
+
+namespace fusekit {
+namespace {
+
+template <typename T, bool kVectorized>
+__global__ void __launch_bounds__(StripPlan::kThreads)
+    k_update_forward(const __grid_constant__ KUpdateInputs in, const __grid_constant__ Rows out,
+                     const __grid_constant__ StripPlan plan) {
+  using Values = Floats<kVectorLength<T>>;
+  const Strip<T, kVectorized> strip(plan, in.rows, in.width);
+  strip.prefetch(in.k, in.a);
+  ptx::wait_for_prior_kernel();
+  ptx::let_next_kernel_start();
+
+  const Packed<T> packed_ka = strip.load(in.ka, 0);
+  strip.for_each_row(
+      [&](int64_t row, const Values& k, const Values& a) {
+        const Values ka = unpack(packed_ka);
+        Values result;
+#pragma unroll
+        for (int i = 0; i < result.size(); ++i) result[i] = k[i] * fmaf(a[i] - 1.0f, ka[i], 1.0f);
+        strip.store(out, row, result);
+      },
+      in.k, in.a);
+}
+
+template <typename T, bool kVectorized>
+__global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? 4 : 1)
+    k_update_backward(const __grid_constant__ KUpdateInputs in, const __grid_constant__ KUpdateGradients grad,
+                      const __grid_constant__ StripPlan plan) {
+  using Values = Floats<kVectorLength<T>>;
+  const Strip<T, kVectorized> strip(plan, in.rows, in.width);
+  strip.prefetch(grad.out, in.k, in.a);
+  ptx::wait_for_prior_kernel();
+  ptx::let_next_kernel_start();
+
+  const Packed<T> packed_ka = strip.load(in.ka, 0);
+  Values dka{};
+  strip.for_each_row(
+      [&](int64_t row, const Values& dout, const Values& k, const Values& a) {
+        const Values ka = unpack(packed_ka);
+        Values dk, da;
+#pragma unroll
+        for (int i = 0; i < dk.size(); ++i) {
+          const float dfactor = dout[i] * k[i];
+          dk[i] = dout[i] * fmaf(a[i] - 1.0f, ka[i], 1.0f);
+          da[i] = dfactor * ka[i];
+          dka[i] = fmaf(dfactor, a[i] - 1.0f, dka[i]);
+        }
+        strip.store(grad.k, row, dk);
+        strip.store(grad.a, row, da);
+      },
+      grad.out, in.k, in.a);
+  if (grad.ka.result != nullptr) store_column_sums<StripPlan::kThreads>(grad.ka, strip.part, strip.column, dka);
+}
+
+}  // namespace
+
+void launch_k_update(const KUpdateInputs& inputs, const Rows& out, const StripPlan& plan, const Stream& stream) {
+  with_type(inputs.dtype, [&](auto type) {
+    with_flag(all_vectorized(inputs.k, inputs.a, inputs.ka, out), [&](auto vectorized) {
+      launch<k_update_forward<decltype(type), vectorized.value>>(launch_shape(plan), stream, inputs, out, plan);
+    });
+  });
+}
+
+void launch_k_update_backward(const KUpdateInputs& inputs, const KUpdateGradients& gradients, const StripPlan& plan,
+                              const Stream& stream) {
+  const bool all = all_vectorized(inputs.k, inputs.a, inputs.ka, gradients.out, gradients.k, gradients.a);
+  with_type(inputs.dtype, [&](auto type) {
+    with_flag(all, [&](auto vectorized) {
+      launch<k_update_backward<decltype(type), vectorized.value>>(launch_shape(plan), stream, inputs, gradients, plan);
+    });
+  });
+  finish_column_sums(gradients.ka, stream);
+}
+
+}  // namespace fusekit
