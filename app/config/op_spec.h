@@ -1,0 +1,50 @@
+// What a config may say about an op. Each workload supplies one description, so the config code knows no op.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "results/params.h"
+
+namespace fusekit::config {
+
+/// One point of a sweep.
+struct Case {
+  std::string op;
+  results::Params params;  ///< every axis, then every option with its default filled in, in the OpSpec's order
+  std::string dtype;       ///< as the OpSpec spells it
+  std::string pass;        ///< as the OpSpec spells it
+  std::string label;       ///< the label of its entry in `shapes`, or empty
+
+  bool operator==(const Case&) const = default;
+};
+
+enum class OptionType : std::uint8_t {
+  Bool,
+  Int,    ///< a whole number, zero or more
+  Float,  ///< a finite number
+  Enum,   ///< one of `allowed`
+  String,
+};
+
+struct OptionSpec {
+  std::string name;
+  OptionType type = OptionType::Bool;
+  results::Value default_value = false;  ///< bool, int64_t, double or string, as `type` says
+  std::vector<std::string> allowed = {};
+};
+
+struct OpSpec {
+  std::string name;
+  std::vector<std::string> axes = {};  ///< sizes, zero or more; a config must give them all
+  std::vector<OptionSpec> options = {};
+  std::vector<std::string> dtypes = {"bf16", "fp16", "fp32"};   ///< the first is the default
+  std::vector<std::string> passes = {"fwd", "bwd", "fwd+bwd"};  ///< the first is the default
+
+  /// For rules that span several values: says why a case makes no sense, or returns "" if it does. May be unset.
+  std::function<std::string(const Case&)> objection = {};
+};
+
+}  // namespace fusekit::config

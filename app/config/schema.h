@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "config/op_spec.h"
+
+namespace fusekit::config {
+
+/// A JSON Schema for configs of these ops, for completion and checks in an editor. It describes the canonical
+/// spellings; the loader also takes the looser ones.
+std::string json_schema(std::span<const OpSpec> ops);
+
+}  // namespace fusekit::config
