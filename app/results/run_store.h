@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -49,6 +50,9 @@ class RunStore {
   /// How many finished cases the interrupted run left that restore() has not taken yet.
   [[nodiscard]] std::size_t restorable() const { return restorable_.size(); }
 
+  /// When resuming, the table that a run with this fingerprint has completed already. Then nothing is left to do.
+  [[nodiscard]] std::optional<Table> completed() const;
+
   /// If the interrupted run finished this case, appends its rows to the table and returns true.
   bool restore(const std::string& case_id);
 
@@ -66,6 +70,7 @@ class RunStore {
   std::unique_ptr<Journal> journal_;
   std::unordered_map<std::string, std::vector<Row>> restorable_;
   std::vector<Row> rows_;
+  bool interrupted_ = false;  // an earlier run left finished cases
 };
 
 }  // namespace fusekit::results

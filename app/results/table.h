@@ -61,8 +61,11 @@ struct Row {
   /// Stores the samples with their median and percentiles.
   void set_samples(std::vector<double> microseconds);
 
+  /// The median, or 0 if there is none.
+  [[nodiscard]] double time_us() const { return median_us.value_or(0); }
+
   /// Whether the row is ok and has a time.
-  [[nodiscard]] bool timed() const { return status == Status::kOk && median_us.value_or(0) > 0; }
+  [[nodiscard]] bool timed() const { return status == Status::kOk && time_us() > 0; }
 
   /// Whether the provider is fusekit's ("fused", or a name that starts so) and not a baseline.
   [[nodiscard]] bool ours() const { return provider.starts_with("fused"); }
@@ -107,8 +110,14 @@ struct Table {
 /// Equal for rows of one case and provider.
 [[nodiscard]] std::string row_key(const Row& row);
 
-/// The rows of each case. Cases and their rows keep the order of `rows`.
-[[nodiscard]] std::vector<std::vector<const Row*>> group_by_case(std::span<const Row> rows);
+/// "matmul BERT m=2048 k=768 n=768 fp16 fwd"
+[[nodiscard]] std::string describe_case(const Row& row);
+
+/// The rows of one case, one for each provider.
+using CaseRows = std::vector<const Row*>;
+
+/// Cases and their rows keep the order of `rows`.
+[[nodiscard]] std::vector<CaseRows> group_by_case(std::span<const Row> rows);
 
 /// The timed baseline with the lowest median among the rows of one case, or null.
 [[nodiscard]] const Row* fastest_baseline(std::span<const Row* const> rows);

@@ -1,0 +1,47 @@
+#include "results/files.h"
+
+#include <fcntl.h>
+
+#include <system_error>
+
+#include "results/descriptor.h"
+
+namespace fusekit::results {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The name is fixed, so that what a killed process left behind is reused by the next and does not pile up.
+fs::path draft_of(const fs::path& path) {
+  return (path.parent_path() / ".").concat(path.filename().string()).concat(".new");
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path) { return Descriptor(path, O_RDONLY).read_all(); }
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw_file_error("create the folder", folder, error.value());
+}
+
+void replace_files(std::span<const FileContent> files) {
+  std::error_code error;
+  try {
+    for (const FileContent& file : files) {
+      const Descriptor draft(draft_of(file.path), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+      draft.write_all(file.text);
+      draft.sync();
+    }
+    for (const FileContent& file : files) {
+      fs::rename(draft_of(file.path), file.path, error);
+      if (error) throw_file_error("replace", file.path, error.value());
+    }
+  } catch (const FileError&) {
+    for (const FileContent& file : files) fs::remove(draft_of(file.path), error);
+    throw;
+  }
+}
+
+}  // namespace fusekit::results

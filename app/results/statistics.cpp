@@ -1,0 +1,92 @@
+#include "results/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+namespace fusekit::results {
+namespace {
+
+// Up to this many samples in all, the normal approximation is too coarse and counting is cheap.
+constexpr std::size_t kMostForExactTest = 16;
+
+// Twice the rank of each value among `sorted`. Ties share the mean of their ranks, which doubling keeps whole.
+std::vector<std::size_t> doubled_ranks(std::span<const double> values, std::span<const double> sorted) {
+  std::vector<std::size_t> ranks;
+  ranks.reserve(values.size());
+  for (const double value : values) {
+    const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), value);
+    ranks.push_back(static_cast<std::size_t>((first - sorted.begin()) + (last - sorted.begin()) + 1));
+  }
+  return ranks;
+}
+
+// The share of all ways to draw `count` of the ranks whose sum lies at least `distance` from `mean`.
+double exact_tail(std::span<const std::size_t> ranks, std::size_t count, double mean, double distance) {
+  const std::size_t sums = ranks.size() * (ranks.size() + 1) + 1;
+  std::vector<std::vector<std::uint32_t>> ways(count + 1, std::vector<std::uint32_t>(sums));  // [drawn][sum]
+  ways[0][0] = 1;
+  for (const std::size_t rank : ranks) {
+    for (std::size_t drawn = count; drawn > 0; --drawn) {
+      for (std::size_t sum = rank; sum < sums; ++sum) ways[drawn][sum] += ways[drawn - 1][sum - rank];
+    }
+  }
+  double all = 0;
+  double extreme = 0;
+  for (std::size_t sum = 0; sum < sums; ++sum) {
+    all += ways[count][sum];
+    if (std::abs(static_cast<double>(sum) - mean) >= distance) extreme += ways[count][sum];
+  }
+  return extreme / all;
+}
+
+// The same share by the normal approximation. Taking the variance from the ranks themselves corrects for ties.
+double normal_tail(std::span<const std::size_t> ranks, std::size_t count, double distance) {
+  const auto total = static_cast<double>(ranks.size());
+  const auto drawn = static_cast<double>(count);
+  double squares = 0;
+  for (const std::size_t rank : ranks) squares += std::pow(static_cast<double>(rank) - (total + 1), 2);
+  if (squares == 0) return 1;
+  const double deviation = std::sqrt(drawn * (total - drawn) / (total * (total - 1)) * squares);
+  const double continuous = std::max(distance - 1, 0.0);  // half a rank less
+  return std::erfc(continuous / deviation / std::numbers::sqrt2);
+}
+
+}  // namespace
+
+double quantile(std::span<const double> samples, double fraction) {
+  if (samples.empty()) throw std::invalid_argument("a quantile needs at least one sample");
+  std::vector<double> sorted(samples.begin(), samples.end());
+  std::ranges::sort(sorted);
+  const double position = std::clamp(fraction, 0.0, 1.0) * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  const std::size_t above = std::min(below + 1, sorted.size() - 1);
+  return std::lerp(sorted[below], sorted[above], position - static_cast<double>(below));
+}
+
+double geometric_mean(std::span<const double> values) {
+  if (values.empty()) throw std::invalid_argument("a mean needs at least one value");
+  double logarithms = 0;
+  for (const double value : values) logarithms += std::log(value);
+  return std::exp(logarithms / static_cast<double>(values.size()));
+}
+
+double rank_test(std::span<const double> first, std::span<const double> second) {
+  if (first.empty() || second.empty()) return 1;
+  std::vector<double> pooled(first.begin(), first.end());
+  pooled.insert(pooled.end(), second.begin(), second.end());
+  std::ranges::sort(pooled);
+
+  const std::vector<std::size_t> own = doubled_ranks(first, pooled);
+  const auto mean = static_cast<double>(first.size() * (pooled.size() + 1));
+  const double distance = std::abs(static_cast<double>(std::accumulate(own.begin(), own.end(), std::size_t{0})) - mean);
+  const std::vector<std::size_t> ranks = doubled_ranks(pooled, pooled);
+  return ranks.size() <= kMostForExactTest ? exact_tail(ranks, first.size(), mean, distance)
+                                           : normal_tail(ranks, first.size(), distance);
+}
+
+}  // namespace fusekit::results

@@ -1,0 +1,80 @@
+#include "results/table.h"
+
+#include "results/group.h"
+#include "results/statistics.h"
+
+namespace fusekit::results {
+namespace {
+
+void append_field(std::string& key, const std::string& field) {
+  key.append(std::to_string(field.size())).append(":").append(field);
+}
+
+}  // namespace
+
+std::string_view to_string(Status status) {
+  switch (status) {
+    case Status::kOk:
+      return "ok";
+    case Status::kSkipped:
+      return "skipped";
+    case Status::kFailed:
+      return "failed";
+    case Status::kError:
+      break;
+  }
+  return "error";
+}
+
+void Row::set_samples(std::vector<double> microseconds) {
+  samples_us = std::move(microseconds);
+  median_us = p20_us = p80_us = std::nullopt;
+  if (samples_us.empty()) return;
+  median_us = median(samples_us);
+  p20_us = quantile(samples_us, 0.2);
+  p80_us = quantile(samples_us, 0.8);
+}
+
+std::string case_key(const Row& row) {
+  std::string key;
+  for (const std::string* field : {&row.op, &row.dtype, &row.pass, &row.timing}) append_field(key, *field);
+  append_field(key, identity(row.params));
+  return key;
+}
+
+std::string row_key(const Row& row) { return case_key(row) + row.provider; }
+
+std::string describe_case(const Row& row) {
+  std::string text = row.op;
+  for (const std::string& part : {row.label, to_string(row.params), row.dtype, row.pass}) {
+    if (!part.empty()) text += ' ' + part;
+  }
+  return text;
+}
+
+std::vector<CaseRows> group_by_case(std::span<const Row> rows) {
+  std::vector<const Row*> pointers;
+  pointers.reserve(rows.size());
+  for (const Row& row : rows) pointers.push_back(&row);
+  return group_by(pointers, [](const Row* row) { return case_key(*row); });
+}
+
+const Row* fastest_baseline(std::span<const Row* const> rows) {
+  const Row* fastest = nullptr;
+  for (const Row* row : rows) {
+    if (!row->ours() && row->timed() && (fastest == nullptr || row->time_us() < fastest->time_us())) fastest = row;
+  }
+  return fastest;
+}
+
+void fill_speedups(std::span<Row> rows) {
+  for (const CaseRows& group : group_by_case(rows)) {
+    const Row* baseline = fastest_baseline(group);
+    if (baseline == nullptr) continue;
+    for (const Row* row : group) {
+      if (row->ours() && row->timed()) rows[row - rows.data()].speedup = baseline->time_us() / row->time_us();
+    }
+  }
+}
+
+}  // namespace fusekit::results
