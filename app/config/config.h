@@ -57,6 +57,9 @@ Config parse_config(std::string_view bytes, const std::filesystem::path& file, s
 /// A name that no benchmark of any config has is refused.
 void apply_set(std::span<Config> configs, std::string_view assignment);
 
+/// How many cases a shape of `benchmark` stands for, or `kMaxCases + 1` if that is less.
+std::size_t count_cases(const Benchmark& benchmark, const Shape& shape);
+
 /// The cases in the order written, each once. Passes vary fastest, then dtypes, options and axes.
 /// It refuses a case that its op objects to, so expand every config before running any.
 std::vector<Case> expand(const Config& config);

@@ -30,6 +30,8 @@ class ValueList {
     std::size_t count;
   };
 
+  void grow(std::size_t count);
+
   std::vector<std::variant<results::Value, Range>> parts_;
   std::size_t size_ = 0;
 };

@@ -1,0 +1,139 @@
+// Crosses a config's lists into cases.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_set>
+#include <utility>
+
+#include "config/config.h"
+
+namespace fusekit::config {
+namespace {
+
+// Steps through every combination of a shape's axes and its benchmark's options, the last fastest.
+class Odometer {
+ public:
+  Odometer(const Benchmark& benchmark, const Shape& shape) {
+    const OpSpec& op = *benchmark.op;
+    for (std::size_t i = 0; i < op.axes.size(); ++i) wheels_.push_back({op.axes[i], shape.axes[i].values()});
+    for (std::size_t i = 0; i < op.options.size(); ++i) {
+      wheels_.push_back({op.options[i].name, benchmark.options[i].values()});
+    }
+  }
+
+  [[nodiscard]] results::Params params() const {
+    results::Params params;
+    for (const Wheel& wheel : wheels_) params.set(wheel.name, wheel.values[wheel.position]);
+    return params;
+  }
+
+  /// False after the last combination.
+  bool advance() {
+    for (std::size_t i = wheels_.size(); i-- > 0;) {
+      if (++wheels_[i].position < wheels_[i].values.size()) return true;
+      wheels_[i].position = 0;
+    }
+    return false;
+  }
+
+ private:
+  struct Wheel {
+    std::string_view name;
+    std::vector<results::Value> values;
+    std::size_t position = 0;
+  };
+
+  std::vector<Wheel> wheels_;
+};
+
+// Workloads multiply sizes freely, in any order, so a zero among them excuses nothing.
+bool sizes_overflow(const OpSpec& op, const results::Params& params) {
+  std::int64_t product = 1;
+  for (const std::string& axis : op.axes) {
+    const std::int64_t size = std::max<std::int64_t>(params.integer(axis), 1);
+    if (size > std::numeric_limits<std::int64_t>::max() / product) return true;
+    product *= size;
+  }
+  return false;
+}
+
+std::string objection(const OpSpec& op, const Case& item) {
+  if (sizes_overflow(op, item.params)) return "too large: the product of the sizes overflows 64 bits";
+  return op.objection ? op.objection(item) : "";
+}
+
+// Collects cases, and drops repeats: two rows with one key could not be told apart in a diff.
+class CaseList {
+ public:
+  CaseList(const Config& config, std::size_t most) : file_(config.file.string()) {
+    cases_.reserve(most);
+    seen_.reserve(most);
+  }
+
+  void add(const Benchmark& benchmark, const Shape& shape, const results::Params& params) {
+    const OpSpec& op = *benchmark.op;
+    const std::string point = results::identity(params);
+    for (const std::string& dtype : benchmark.dtypes) {
+      for (const std::string& pass : benchmark.passes) {
+        if (!seen_.insert(fmt::format("{} {} {} {}", op.name, dtype, pass, point)).second) continue;
+        cases_.push_back({op.name, params, dtype, pass, shape.label});
+        if (const std::string cause = objection(op, cases_.back()); !cause.empty()) {
+          throw ConfigError(fmt::format("{}: {}: {}: {}", file_, benchmark.place, describe(cases_.back()), cause));
+        }
+      }
+    }
+  }
+
+  std::vector<Case> take() { return std::move(cases_); }
+
+ private:
+  std::string file_;
+  std::vector<Case> cases_;
+  std::unordered_set<std::string> seen_;
+};
+
+// --set may have widened the sweep since it was loaded, so it is counted again.
+std::size_t checked_count(const Config& config) {
+  std::size_t count = 0;
+  for (const Benchmark& benchmark : config.benchmarks) {
+    for (const Shape& shape : benchmark.shapes) count += count_cases(benchmark, shape);
+  }
+  if (count > kMaxCases) {
+    throw ConfigError(fmt::format("{}: the sweep is past the limit of {} cases", config.file.string(), kMaxCases));
+  }
+  return count;
+}
+
+}  // namespace
+
+std::size_t count_cases(const Benchmark& benchmark, const Shape& shape) {
+  constexpr std::size_t kTooMany = kMaxCases + 1;
+  std::size_t count = 1;
+  const auto cross = [&](const auto& list) { count = std::min(count * std::min(list.size(), kTooMany), kTooMany); };
+  std::ranges::for_each(shape.axes, cross);
+  std::ranges::for_each(benchmark.options, cross);
+  cross(benchmark.dtypes);
+  cross(benchmark.passes);
+  return count;
+}
+
+std::vector<Case> expand(const Config& config) {
+  CaseList cases(config, checked_count(config));
+  for (const Benchmark& benchmark : config.benchmarks) {
+    for (const Shape& shape : benchmark.shapes) {
+      Odometer odometer(benchmark, shape);
+      do {
+        cases.add(benchmark, shape, odometer.params());
+      } while (odometer.advance());
+    }
+  }
+  return cases.take();
+}
+
+std::string describe(const Case& item) {
+  return fmt::format("{} {} {} {}{}{}", item.op, results::to_string(item.params), item.dtype, item.pass,
+                     item.label.empty() ? "" : " ", item.label);
+}
+
+}  // namespace fusekit::config

@@ -1,0 +1,31 @@
+// Single values from their text, the same for a config and for --set. Each function throws a ConfigError that gives
+// the cause, and leaves the place to its caller.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "config/op_spec.h"
+
+namespace fusekit::config {
+
+/// Every case gets its own copy of a label or a string option, so their length is bounded.
+inline constexpr std::size_t kMaxTextBytes = 200;
+
+std::int64_t parse_size(std::string_view text);
+results::Value parse_option(std::string_view text, const OptionSpec& option);
+std::string parse_dtype(std::string_view text, const OpSpec& op);
+std::string parse_pass(std::string_view text, const OpSpec& op);
+
+/// One short line of text.
+std::string parse_label(std::string_view text);
+
+/// A label that, as a file name, stays inside its folder.
+std::string parse_file_name(std::string_view text);
+
+/// An axis is read like an option that holds a size.
+inline OptionSpec axis_spec(const std::string& name) { return {.name = name, .type = OptionType::Int}; }
+
+}  // namespace fusekit::config
