@@ -8,7 +8,7 @@ namespace fusekit {
 
 /// Adds `values` over threadIdx.y, in a fixed order. Threads with y = 0 get the total. The whole block must call.
 template <int kMaxThreads, size_t N>
-__device__ inline void sum_over_block_rows(cuda::std::array<float, N>& values) {
+__device__ inline void sum_over_block_rows(Floats<N>& values) {
   __shared__ float staged[N][kMaxThreads];
   if (blockDim.y == 1) return;
   const int thread = threadIdx.y * blockDim.x + threadIdx.x;
@@ -31,8 +31,7 @@ __device__ inline void sum_over_block_rows(cuda::std::array<float, N>& values) {
 /// Adds up the block's sums for N columns from `column`, and stores them as partial row `part`.
 /// The whole block must call, threads whose column is out of range too.
 template <int kMaxThreads, size_t N>
-__device__ inline void store_column_sums(const ColumnSums& sums, int part, int64_t column,
-                                         cuda::std::array<float, N> values) {
+__device__ inline void store_column_sums(const ColumnSums& sums, int part, int64_t column, Floats<N> values) {
   sum_over_block_rows<kMaxThreads>(values);
   if (threadIdx.y != 0 || column >= sums.width) return;
   if (sums.partials != nullptr) {

@@ -41,6 +41,7 @@ class GpuCall {
   Rows rows(const at::Tensor& tensor);
 
   /// Room for `parts` partial sums of each element of `result`, which may be undefined.
+  /// With no parts, the kernel writes `result` itself.
   ColumnSums column_sums(const at::Tensor& result, int parts);
 
  private:

@@ -84,7 +84,7 @@ Rows GpuCall::rows(const at::Tensor& tensor) {
 ColumnSums GpuCall::column_sums(const at::Tensor& result, int parts) {
   if (!result.defined()) return {};
   ColumnSums sums{result.data_ptr(), dtype_of(result), result.numel(), nullptr, parts};
-  if (parts > 1) sums.partials = static_cast<float*>(scratch(parts * sums.pitch() * size_of(DType::Float)));
+  if (parts > 0) sums.partials = static_cast<float*>(scratch(parts * sums.pitch() * size_of(DType::Float)));
   return sums;
 }
 

@@ -8,7 +8,7 @@
 namespace fusekit {
 
 StripPlan plan_strips(int64_t rows, int64_t width, DType dtype, bool sums_columns, const DeviceInfo& device) {
-  constexpr int kResidentBlocks = 4;
+  constexpr int kResidentBlocks = 3;
   const int64_t vectors = ceil_div(width, vector_length(dtype));
 
   StripPlan plan;

@@ -21,6 +21,9 @@ struct StripPlan {
   int strips = 0;
   int parts = 0;
   int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
+
+  /// The number of rows of partial column sums; 0 if the kernel writes the result itself.
+  [[nodiscard]] constexpr int partial_rows() const { return parts > 1 ? parts : 0; }
 };
 
 /// A kernel that sums its columns gets fewer, longer blocks, as each leaves a row of partial sums.

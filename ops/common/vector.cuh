@@ -15,11 +15,11 @@ namespace fusekit {
 template <typename T>
 inline constexpr int kVectorLength = kVectorBytes / sizeof(T);
 
-template <int N>
+template <size_t N>
 using Floats = cuda::std::array<float, N>;
 
 /// Held as whole words, so that two 16-bit elements are sure to share a register.
-template <typename T, int N = kVectorLength<T>>
+template <typename T, size_t N = kVectorLength<T>>
 struct Packed {
   static constexpr int kWords = N * sizeof(T) / 4;
   uint32_t words[kWords];
@@ -45,7 +45,7 @@ __device__ inline uint32_t pack_pair(float low, float high) {
   }
 }
 
-template <typename T, int N>
+template <typename T, size_t N>
 __device__ inline Floats<N> unpack(const Packed<T, N>& packed) {
   Floats<N> values;
 #pragma unroll
@@ -62,7 +62,7 @@ __device__ inline Floats<N> unpack(const Packed<T, N>& packed) {
 }
 
 template <typename T, size_t N>
-__device__ inline Packed<T, N> pack(const cuda::std::array<float, N>& values) {
+__device__ inline Packed<T, N> pack(const Floats<N>& values) {
   Packed<T, N> packed;
 #pragma unroll
   for (int i = 0; i < Packed<T, N>::kWords; ++i) {
@@ -76,7 +76,7 @@ __device__ inline Packed<T, N> pack(const cuda::std::array<float, N>& values) {
 }
 
 /// `source` is aligned to 16 bytes, and N elements fill whole vectors.
-template <int N, typename T>
+template <size_t N, typename T>
 __device__ inline Packed<T, N> load_packed(const T* source) {
   static_assert(Packed<T, N>::kWords % 4 == 0);
   Packed<T, N> packed;
@@ -91,7 +91,7 @@ __device__ inline Packed<T, N> load_packed(const T* source) {
   return packed;
 }
 
-template <typename T, int N>
+template <typename T, size_t N>
 __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
   static_assert(Packed<T, N>::kWords % 4 == 0);
 #pragma unroll

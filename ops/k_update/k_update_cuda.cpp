@@ -41,7 +41,8 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& grad, 
                              wants_k || wants_ka ? call.rows(a) : Rows{},
                              call.rows(ka)};
   const StripPlan plan = plan_strips(inputs.rows, inputs.width, inputs.dtype, wants_ka, call.device());
-  const KUpdateGradients gradients{call.rows(grad), call.rows(dk), call.rows(da), call.column_sums(dka, plan.parts)};
+  const KUpdateGradients gradients{call.rows(grad), call.rows(dk), call.rows(da),
+                                   call.column_sums(dka, plan.partial_rows())};
   record_path("k_update_backward");
   launch_k_update_backward(inputs, gradients, plan, call.stream());
   return {dk, da, dka};

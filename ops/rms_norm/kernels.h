@@ -1,0 +1,41 @@
+// Launchers of the norm kernels. One pair serves both rms_norm and add_rms_norm.
+#pragma once
+
+#include "common/column_sums.h"
+#include "common/rows.h"
+#include "rms_norm/plan.h"
+
+namespace fusekit {
+
+struct NormProblem {
+  DType dtype;
+  DType weight_dtype;  ///< `dtype` or fp32
+  int64_t rows;
+  int64_t width;
+  float inverse_width;
+  float eps;
+  float weight_offset;  ///< with a null weight, this is the whole factor
+  Rows x;
+  Rows weight;
+};
+
+/// `residual` and `sum` are both null for a plain norm. An output may be the very same rows as an input.
+struct NormForward : NormProblem {
+  Rows residual;
+  Rows y;
+  Rows sum;
+};
+
+/// For add_rms_norm, `x` is the sum and `dsum` its own gradient. `dsum`, `dx` and `dweight` may each be null.
+struct NormBackward : NormProblem {
+  Rows dy;
+  Rows dsum;
+  Rows dx;
+  ColumnSums dweight;
+};
+
+void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream);
+
+void launch_norm_backward(const NormBackward& problem, const NormPlan& plan, const Stream& stream);
+
+}  // namespace fusekit

@@ -1,0 +1,190 @@
+// The norms: schemas, C++ entry points, autograd and autocast.
+#include "common/checks.h"
+#include "common/dispatch.h"
+#include "fusekit/ops.h"
+
+namespace fusekit {
+namespace {
+
+using TensorPair = std::tuple<at::Tensor, at::Tensor>;
+
+/// What both backward passes need. For add_rms_norm, `input` is the sum.
+void save(AutogradContext* context, const at::Tensor& input, const OptionalTensor& weight, double eps, double offset) {
+  context->save_for_backward({input, weight.value_or(at::Tensor())});
+  context->saved_data["eps"] = eps;
+  context->saved_data["offset"] = offset;
+}
+
+/// The gradients of the saved input and of the weight, which is the Function's tensor number `weight_index`.
+TensorPair norm_backward(AutogradContext* context, const at::Tensor& dy, const at::Tensor& dsum, bool wants_input,
+                         size_t weight_index) {
+  static const auto op =
+      find_op<TensorPair(const at::Tensor&, const OptionalTensor&, const at::Tensor&, const OptionalTensor&, double,
+                         double, std::array<bool, 2>)>("fusekit::_rms_norm_backward");
+  const variable_list saved = context->get_saved_variables();
+  const bool wants_weight = saved[1].defined() && context->needs_input_grad(weight_index);
+  return op.call(dy, if_defined(dsum), saved[0], if_defined(saved[1]), context->saved_data["eps"].toDouble(),
+                 context->saved_data["offset"].toDouble(), {wants_input, wants_weight});
+}
+
+struct RmsNorm : torch::autograd::Function<RmsNorm> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& x, const OptionalTensor& weight, double eps,
+                            double offset) {
+    const BelowAutograd guard;
+    save(context, x, weight, eps, offset);
+    return rms_norm(x, weight, eps, offset);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    auto [dx, dweight] = norm_backward(context, grads[0], {}, context->needs_input_grad(0), 1);
+    return {dx, dweight, {}, {}};
+  }
+};
+
+struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
+  static variable_list forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& residual,
+                               const OptionalTensor& weight, double eps, double offset) {
+    const BelowAutograd guard;
+    auto [y, sum] = add_rms_norm(x, residual, weight, eps, offset);
+    save(context, sum, weight, eps, offset);
+    context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
+    return {y, sum};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const at::Tensor& dy = grads[0];
+    const at::Tensor& dsum = grads[1];
+    const bool wants_x = context->needs_input_grad(0);
+    const bool wants_residual = context->needs_input_grad(1);
+    auto [dinput, dweight] =
+        dy.defined() ? norm_backward(context, dy, dsum, wants_x || wants_residual, 2) : TensorPair(dsum, {});
+    return {wants_x ? dinput : at::Tensor(), wants_residual ? dinput : at::Tensor(), dweight, {}, {}};
+  }
+};
+
+at::Tensor rms_norm_autograd(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
+  if (any_needs_gradient(x, weight)) return RmsNorm::apply(x, weight, eps, offset);
+  const BelowAutograd guard;
+  return rms_norm(x, weight, eps, offset);
+}
+
+TensorPair add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
+                                 double eps, double offset) {
+  if (any_needs_gradient(x, residual, weight)) {
+    const variable_list outputs = AddRmsNorm::apply(x, residual, weight, eps, offset);
+    return {outputs[0], outputs[1]};
+  }
+  const BelowAutograd guard;
+  return add_rms_norm(x, residual, weight, eps, offset);
+}
+
+void refuse_gradients(const char* op, std::initializer_list<Argument> arguments) {
+  for (const Argument& argument : arguments) {
+    Checks(op).that(!needs_gradient(argument.tensor), argument.name,
+                    " must not need a gradient, as the op writes in place; got one that requires grad");
+  }
+}
+
+void rms_norm_out_autograd(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
+                           double offset) {
+  refuse_gradients("rms_norm_out", {{"out", out}, {"x", x}, {"weight", weight.value_or(at::Tensor())}});
+  const at::AutoDispatchBelowAutograd guard;
+  rms_norm_out(out, x, weight, eps, offset);
+}
+
+void add_rms_norm_in_place_autograd(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
+                                    double eps, double offset) {
+  refuse_gradients("add_rms_norm_", {{"x", x}, {"residual", residual}, {"weight", weight.value_or(at::Tensor())}});
+  const at::AutoDispatchBelowAutograd guard;
+  add_rms_norm_(x, residual, weight, eps, offset);
+}
+
+// A new version number lets autograd notice when a tensor that it saved has been overwritten.
+
+void rms_norm_out_versioned(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
+                            double offset) {
+  torch::autograd::impl::bump_version(out);
+  const BelowAutograd guard;
+  rms_norm_out(out, x, weight, eps, offset);
+}
+
+void add_rms_norm_in_place_versioned(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
+                                     double eps, double offset) {
+  torch::autograd::impl::bump_version(x);
+  torch::autograd::impl::bump_version(residual);
+  const BelowAutograd guard;
+  add_rms_norm_(x, residual, weight, eps, offset);
+}
+
+// Under autocast the norms keep their input's dtype, since they compute in fp32 anyway. Mixed inputs meet at the
+// widest, as in a sum, and a weight that does not suit them is widened.
+
+OptionalTensor suited_weight(const OptionalTensor& weight, at::ScalarType dtype) {
+  return given(weight) && weight->scalar_type() != dtype ? weight->to(at::kFloat) : weight;
+}
+
+at::Tensor rms_norm_autocast(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
+  const BelowAutocast guard;
+  return rms_norm(x, suited_weight(weight, x.scalar_type()), eps, offset);
+}
+
+TensorPair add_rms_norm_autocast(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
+                                 double eps, double offset) {
+  const BelowAutocast guard;
+  const at::ScalarType dtype = c10::promoteTypes(x.scalar_type(), residual.scalar_type());
+  return add_rms_norm(x.to(dtype), residual.to(dtype), suited_weight(weight, dtype), eps, offset);
+}
+
+}  // namespace
+
+at::Tensor rms_norm(const at::Tensor& x, const OptionalTensor& weight, double eps, double weight_offset) {
+  static const auto op = find_op<decltype(rms_norm)>("fusekit::rms_norm");
+  return op.call(x, weight, eps, weight_offset);
+}
+
+void rms_norm_out(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
+                  double weight_offset) {
+  static const auto op = find_op<decltype(rms_norm_out)>("fusekit::rms_norm_out");
+  op.call(out, x, weight, eps, weight_offset);
+}
+
+TensorPair add_rms_norm(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps,
+                        double weight_offset) {
+  static const auto op = find_op<decltype(add_rms_norm)>("fusekit::add_rms_norm");
+  return op.call(x, residual, weight, eps, weight_offset);
+}
+
+void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps,
+                   double weight_offset) {
+  static const auto op = find_op<decltype(add_rms_norm_)>("fusekit::add_rms_norm_");
+  op.call(x, residual, weight, eps, weight_offset);
+}
+
+TORCH_LIBRARY_FRAGMENT(fusekit, library) {
+  using c10::DispatchKey;
+  const auto define = [&](const std::string& start, const std::string& result) {
+    library.def((start + ", Tensor? weight, float eps=1e-6, *, float weight_offset=0.0) -> " + result).c_str(),
+                {at::Tag::pt2_compliant_tag});
+  };
+  define("rms_norm(Tensor x", "Tensor");
+  define("rms_norm_out(Tensor(a!) out, Tensor x", "()");
+  define("add_rms_norm(Tensor x, Tensor residual", "(Tensor, Tensor)");
+  define("add_rms_norm_(Tensor(a!) x, Tensor(b!) residual", "()");
+  library.def(
+      "_rms_norm_backward(Tensor dy, Tensor? dsum, Tensor x, Tensor? weight, float eps, float weight_offset, "
+      "bool[2] wanted) -> (Tensor, Tensor)");
+
+  library.impl("rms_norm", DispatchKey::Autograd, TORCH_FN(rms_norm_autograd));
+  library.impl("rms_norm_out", DispatchKey::Autograd, TORCH_FN(rms_norm_out_autograd));
+  library.impl("add_rms_norm", DispatchKey::Autograd, TORCH_FN(add_rms_norm_autograd));
+  library.impl("add_rms_norm_", DispatchKey::Autograd, TORCH_FN(add_rms_norm_in_place_autograd));
+  library.impl("_rms_norm_backward", DispatchKey::Autograd, no_second_derivative());
+  library.impl("rms_norm_out", DispatchKey::ADInplaceOrView, TORCH_FN(rms_norm_out_versioned));
+  library.impl("add_rms_norm_", DispatchKey::ADInplaceOrView, TORCH_FN(add_rms_norm_in_place_versioned));
+  for (const DispatchKey key : {DispatchKey::AutocastCPU, DispatchKey::AutocastCUDA}) {
+    library.impl("rms_norm", key, TORCH_FN(rms_norm_autocast));
+    library.impl("add_rms_norm", key, TORCH_FN(add_rms_norm_autocast));
+  }
+}
+
+}  // namespace fusekit

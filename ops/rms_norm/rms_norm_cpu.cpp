@@ -1,0 +1,90 @@
+// The norms through ATen on the CPU, and their Meta kernels. The formulas are those of the CUDA kernels.
+#include "common/dispatch.h"
+#include "common/record_path.h"
+#include "rms_norm/checks.h"
+
+namespace fusekit {
+namespace {
+
+using TensorPair = std::tuple<at::Tensor, at::Tensor>;
+
+/// Contiguous, so that the order of a row's sum does not depend on the strides.
+at::Tensor dense(const at::Tensor& tensor) { return widened(tensor).contiguous(); }
+
+at::Tensor row_mean(const at::Tensor& tensor) { return tensor.mean(-1, /*keepdim=*/true); }
+
+at::Tensor inverse_rms(const at::Tensor& x, double eps) { return row_mean(x.square()).add(eps).rsqrt(); }
+
+at::Tensor weighted(const at::Tensor& tensor, const OptionalTensor& weight, double offset) {
+  return given(weight) ? tensor.mul(weight->to(tensor.scalar_type()).add(offset)) : tensor;
+}
+
+/// Writes the norm of x + residual to `y`, and the sum to `sum`. A plain norm has neither residual nor sum.
+void normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tensor& x, const at::Tensor& residual,
+               const OptionalTensor& weight, double eps, double offset) {
+  if (x.is_meta()) return;
+  record_path("cpu");
+  const at::Tensor input = residual.defined() ? dense(x).add(dense(residual)) : dense(x);
+  y.copy_(weighted(input.mul(inverse_rms(input, eps)), weight, offset));
+  if (sum.defined()) sum.copy_(input);
+}
+
+at::Tensor forward(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
+  check_rms_norm(x, weight, eps);
+  at::Tensor y = contiguous_empty_like(x);
+  normalize(y, {}, x, {}, weight, eps, offset);
+  return y;
+}
+
+void forward_out(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
+  check_rms_norm_out(out, x, weight, eps);
+  normalize(out, {}, x, {}, weight, eps, offset);
+}
+
+TensorPair add_forward(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps,
+                       double offset) {
+  check_add_rms_norm(x, residual, weight, eps);
+  const at::Tensor y = contiguous_empty_like(x);
+  const at::Tensor sum = contiguous_empty_like(x);
+  normalize(y, sum, x, residual, weight, eps, offset);
+  return {y, sum};
+}
+
+void add_forward_in_place(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps,
+                          double offset) {
+  check_add_rms_norm_in_place(x, residual, weight, eps);
+  normalize(x, residual, x, residual, weight, eps, offset);
+}
+
+TensorPair backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const OptionalTensor& weight,
+                    double eps, double offset, std::array<bool, 2> wanted) {
+  check_rms_norm_backward(dy, dsum, x, weight, eps, wanted[1]);
+  const at::Tensor dx = wanted[0] ? contiguous_empty_like(x) : at::Tensor();
+  const at::Tensor dweight = wanted[1] ? contiguous_empty_like(weight.value()) : at::Tensor();
+  if (x.is_meta()) return {dx, dweight};
+
+  record_path("cpu");
+  const at::Tensor scale = inverse_rms(dense(x), eps);
+  const at::Tensor normalized = dense(x).mul(scale);
+  if (dx.defined()) {
+    const at::Tensor g = weighted(dense(dy), weight, offset);
+    const at::Tensor through_norm = g.sub(normalized.mul(row_mean(g.mul(normalized)))).mul(scale);
+    dx.copy_(given(dsum) ? through_norm.add(widened(*dsum)) : through_norm);
+  }
+  if (dweight.defined()) dweight.copy_(dense(dy).mul(normalized).sum_to_size(dweight.sizes()));
+  return {dx, dweight};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(fusekit, library) {
+  for (const c10::DispatchKey key : {c10::DispatchKey::CPU, c10::DispatchKey::Meta}) {
+    library.impl("rms_norm", key, TORCH_FN(forward));
+    library.impl("rms_norm_out", key, TORCH_FN(forward_out));
+    library.impl("add_rms_norm", key, TORCH_FN(add_forward));
+    library.impl("add_rms_norm_", key, TORCH_FN(add_forward_in_place));
+    library.impl("_rms_norm_backward", key, TORCH_FN(backward));
+  }
+}
+
+}  // namespace fusekit
