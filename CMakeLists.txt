@@ -3,6 +3,7 @@ project(fusekit VERSION 0.1.0 DESCRIPTION "Fused CUDA ops with autograd for LibT
 
 option(FUSEKIT_BUILD_DRIVER "Build the fusekit driver" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEKIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FUSEKIT_INSTALL "Add install and packaging rules" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEKIT_WARNINGS_AS_ERRORS "Fail the build on a warning in fusekit's own code" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -18,6 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 include(cmake/LibTorch.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Warnings.cmake)
+include(cmake/Sanitizers.cmake)
 
 add_subdirectory(ops)
 if(FUSEKIT_BUILD_DRIVER)
@@ -26,4 +28,7 @@ endif()
 if(FUSEKIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(FUSEKIT_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -5,7 +5,7 @@ set(FUSEKIT_CUDA_ARCHITECTURES "80;90a" CACHE STRING "GPU architectures: 90a, an
 
 set(FUSEKIT_WITH_CUDA OFF)
 if(FUSEKIT_CUDA AND FUSEKIT_TORCH_HAS_CUDA)
-  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  fusekit_locate_nvcc()
   if(CMAKE_CUDA_COMPILER)
     set(FUSEKIT_WITH_CUDA ON)
   endif()
@@ -32,3 +32,20 @@ foreach(arch IN LISTS FUSEKIT_CUDA_ARCHITECTURES)
     list(APPEND FUSEKIT_PORTABLE_GENCODE -gencode=arch=compute_${arch},code=compute_${arch})
   endif()
 endforeach()
+
+# Sets FUSEKIT_CUTLASS_INCLUDE_DIR. A project that adds fusekit as a subfolder has not run scripts/setup, so the
+# headers are installed into its build folder.
+function(fusekit_require_cutlass)
+  fusekit_locate_cutlass()
+  if(NOT FUSEKIT_CUTLASS_INCLUDE_DIR AND NOT PROJECT_IS_TOP_LEVEL)
+    set(FUSEKIT_DEPS_DIR ${PROJECT_BINARY_DIR}/deps)
+    message(STATUS "fusekit: installing CUTLASS's headers into ${FUSEKIT_DEPS_DIR}/cutlass")
+    execute_process(COMMAND python3 -m pip install --quiet --no-deps --target ${FUSEKIT_DEPS_DIR}/cutlass
+      --constraint ${PROJECT_SOURCE_DIR}/scripts/versions.txt nvidia-cutlass)
+    fusekit_locate_cutlass()
+  endif()
+  if(NOT FUSEKIT_CUTLASS_INCLUDE_DIR)
+    message(FATAL_ERROR "fusekit's Hopper kernels need CUTLASS's headers: run scripts/setup, put CUTLASS on "
+      "CMAKE_PREFIX_PATH, or leave 90a out of FUSEKIT_CUDA_ARCHITECTURES")
+  endif()
+endfunction()

@@ -3,10 +3,14 @@
 # find_package(Torch) is not used: it stops when a CUDA build of LibTorch meets a machine without
 # a toolkit, and it replaces the project's GPU architectures with its own.
 
-find_library(FUSEKIT_TORCH_CPU_LIBRARY torch_cpu
-  PATHS ${PROJECT_SOURCE_DIR}/.deps/python/torch PATH_SUFFIXES lib ../../lib REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/Locate.cmake)
+fusekit_locate_torch(${FUSEKIT_DEPS_DIR}/python/torch)
+if(NOT FUSEKIT_TORCH_CPU_LIBRARY)
+  message(FATAL_ERROR "fusekit needs LibTorch: put it on CMAKE_PREFIX_PATH, install PyTorch, or run scripts/setup")
+endif()
 cmake_path(GET FUSEKIT_TORCH_CPU_LIBRARY PARENT_PATH FUSEKIT_TORCH_LIBRARY_DIR)
 cmake_path(GET FUSEKIT_TORCH_LIBRARY_DIR PARENT_PATH FUSEKIT_TORCH_ROOT)
+fusekit_read_torch_version(FUSEKIT_TORCH_VERSION ${FUSEKIT_TORCH_CPU_LIBRARY})
 
 set(_libraries torch torch_cpu c10)
 set(FUSEKIT_TORCH_HAS_CUDA OFF)

@@ -8,6 +8,7 @@ endif()
 add_library(fusekit SHARED ${host_sources})
 add_library(fusekit::fusekit ALIAS fusekit)
 target_include_directories(fusekit PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_compile_features(fusekit INTERFACE cxx_std_20)
 target_link_libraries(fusekit PUBLIC fusekit::torch)
 fusekit_enable_warnings(fusekit)
 
@@ -19,8 +20,7 @@ if(FUSEKIT_WITH_CUDA)
   set_source_files_properties(${portable_kernels} PROPERTIES COMPILE_OPTIONS "${FUSEKIT_PORTABLE_GENCODE}")
 
   if(FUSEKIT_HOPPER_GENCODE)
-    find_path(FUSEKIT_CUTLASS_INCLUDE_DIR cute/arch/mma_sm90_gmma.hpp
-      PATHS ${PROJECT_SOURCE_DIR}/.deps/cutlass/cutlass_library/source PATH_SUFFIXES include REQUIRED)
+    fusekit_require_cutlass()
     target_include_directories(fusekit SYSTEM PRIVATE ${FUSEKIT_CUTLASS_INCLUDE_DIR})
     target_sources(fusekit PRIVATE ${hopper_kernels})
     set_source_files_properties(${hopper_kernels} PROPERTIES COMPILE_OPTIONS "${FUSEKIT_HOPPER_GENCODE}")

@@ -1,0 +1,33 @@
+# cmake --install and cpack: the library, its headers, find_package(fusekit), the driver and its configs.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# LibTorch is not copied. What is installed looks for it where it was at build time, after LD_LIBRARY_PATH.
+set_target_properties(fusekit PROPERTIES INSTALL_RPATH ${FUSEKIT_TORCH_LIBRARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS fusekit EXPORT fusekit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES ops/fusekit.h TYPE INCLUDE)
+install(DIRECTORY ops/fusekit TYPE INCLUDE)
+
+set(_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fusekit)
+configure_file(cmake/fusekit-config.cmake.in package/fusekit-config.cmake @ONLY)
+write_basic_package_version_file(package/fusekit-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT fusekit NAMESPACE fusekit:: FILE fusekit-targets.cmake DESTINATION ${_package_dir})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${_package_dir})
+install(FILES cmake/LibTorch.cmake cmake/Locate.cmake DESTINATION ${_package_dir})
+
+if(TARGET fusekit_driver)
+  file(RELATIVE_PATH _bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(fusekit_driver PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${_bin_to_lib};${FUSEKIT_TORCH_LIBRARY_DIR}" INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS fusekit_driver)
+  install(DIRECTORY configs schema DESTINATION ${CMAKE_INSTALL_DATADIR}/fusekit)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME fusekit-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_SOURCE_GENERATOR "") # A source archive would take in .deps; git archive does not.
+  include(CPack)
+endif()

@@ -1,0 +1,37 @@
+# For scripts/setup: looks for each dependency as the build does, and lists those that are missing in missing.txt.
+cmake_minimum_required(VERSION 3.25)
+project(fusekit_probe LANGUAGES CXX)
+include(../Locate.cmake)
+
+set(missing "")
+function(probe debian_package)
+  find_package(${ARGN} CONFIG QUIET)
+  if(NOT ${ARGV1}_FOUND)
+    set(missing ${missing} ${debian_package} PARENT_SCOPE)
+  endif()
+endfunction()
+
+probe(libcli11-dev CLI11)
+probe(libfmt-dev fmt)
+probe(libgmock-dev GTest)
+probe(libspdlog-dev spdlog)
+probe(nlohmann-json3-dev nlohmann_json 3.11)
+if(NOT TARGET GTest::gmock)
+  list(APPEND missing libgmock-dev)
+endif()
+
+fusekit_locate_torch(${FUSEKIT_DEPS_DIR}/python/torch)
+if(NOT FUSEKIT_TORCH_CPU_LIBRARY)
+  list(APPEND missing torch)
+endif()
+
+fusekit_locate_nvcc()
+fusekit_locate_cutlass()
+cmake_path(REPLACE_FILENAME FUSEKIT_TORCH_CPU_LIBRARY libtorch_cuda.so OUTPUT_VARIABLE torch_cuda)
+if(CMAKE_CUDA_COMPILER AND NOT FUSEKIT_CUTLASS_INCLUDE_DIR AND (EXISTS ${torch_cuda} OR torch IN_LIST missing))
+  list(APPEND missing cutlass)
+endif()
+
+list(REMOVE_DUPLICATES missing)
+list(JOIN missing "\n" lines)
+file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "${lines}")
