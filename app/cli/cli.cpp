@@ -1,0 +1,90 @@
+#include "cli/cli.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+
+#include "cli/list.h"
+#include "config/schema.h"
+#include "log/log.h"
+#include "run/op_specs.h"
+#include "run/run_command.h"
+
+namespace fusekit::app {
+namespace {
+
+/// Adds an option whose value is one of `names`, which are in the order of the enum's values.
+template <typename Enum, std::size_t kCount, typename Target>
+void add_choice(CLI::App& command, const std::string& flag, const std::array<std::string_view, kCount>& names,
+                Target& target, const std::string& help) {
+  command
+      .add_option_function<std::string>(
+          flag, [&names, &target](const std::string& name) { target = from_name<Enum>(names, name); }, help)
+      ->transform(CLI::IsMember(std::vector<std::string>(names.begin(), names.end()), CLI::ignore_case));
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Check and time the cases of one or more configs");
+  run->add_option("CONFIG", options.configs, "Config files")->required()->type_name("FILE");
+  run->add_option("--out", options.out, "Where the tables go (default: results/DEVICE)")->type_name("DIR");
+  run->add_option("--device", options.device, "Default: the first GPU, or else the CPU")->type_name("cpu|cuda:N");
+  add_choice<Timing>(*run, "--timing", kTimingNames, options.timing, "Default: graph on a GPU, host on the CPU");
+  run->add_option("--filter", options.filter, "Keep the cases whose description has all these words");
+  run->add_option("--set", options.assignments, "Replace the values of an axis, an option, dtype or pass")
+      ->type_name("AXIS=V,V")
+      ->allow_extra_args(false);
+  CLI::Option* check_only = run->add_flag("--check-only", options.check_only, "Check, but do not time");
+  run->add_flag("--dry-run", options.dry_run, "List the cases, and run nothing");
+  CLI::Option* resume = run->add_flag("--resume", options.resume, "Go on from an interrupted run");
+  run->add_flag("--profile", options.profile, "Run each case once inside an NVTX range, for Nsight")
+      ->excludes(check_only, resume);
+  return run;
+}
+
+int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color) {
+  RunOptions run_options;
+  run_options.color = color;
+
+  CLI::App app("Checks, times and compares fusekit's ops", "fusekit");
+  app.set_version_flag("--version", "fusekit " FUSEKIT_VERSION);
+  app.require_subcommand(0, 1);
+  const CLI::App* run = add_run(app, run_options);
+  const CLI::App* list = app.add_subcommand("list", "List the ops with their axes and options");
+  const CLI::App* schema = app.add_subcommand("schema", "Print the JSON Schema of configs");
+
+  try {
+    std::ranges::reverse(arguments);  // as CLI11 wants them
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error, out, std::cerr) == 0 ? kExitFine : kExitWrongCall;
+  }
+
+  if (run->parsed()) return run_command(run_options, out);
+  if (list->parsed()) {
+    list_ops(op_specs(), out);
+  } else if (schema->parsed()) {
+    out << config::json_schema(op_specs());
+  } else {
+    std::cerr << app.help();
+    return kExitWrongCall;
+  }
+  return kExitFine;
+}
+
+}  // namespace
+
+int execute(std::vector<std::string> arguments, std::ostream& out, bool color) {
+  try {
+    const int status = parse_and_execute(std::move(arguments), out, color);
+    if (out.flush()) return status;
+    logging::error("cannot write to standard output");
+  } catch (const std::exception& error) {
+    logging::error(error.what());
+  }
+  return kExitWrongCall;
+}
+
+}  // namespace fusekit::app

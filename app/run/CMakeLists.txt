@@ -1,0 +1,23 @@
+set(stamp ${CMAKE_CURRENT_BINARY_DIR}/commit_stamp.cpp)
+add_custom_target(fusekit_stamp_commit BYPRODUCTS ${stamp} COMMENT "Reading the commit" VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DOUTPUT=${stamp}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/stamp_commit.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fusekit_run STATIC ${sources} ${stamp})
+add_dependencies(fusekit_run fusekit_stamp_commit)
+target_link_libraries(fusekit_run PUBLIC fusekit::fusekit fusekit_config fusekit_results fusekit_log)
+fusekit_enable_warnings(fusekit_run)
+
+if(FUSEKIT_WITH_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp)
+  target_sources(fusekit_run PRIVATE ${cuda_sources} cuda/probes.cu)
+  set_source_files_properties(cuda/probes.cu PROPERTIES COMPILE_OPTIONS "${FUSEKIT_PORTABLE_GENCODE}")
+  target_compile_definitions(fusekit_run PUBLIC FUSEKIT_WITH_CUDA)
+  target_link_libraries(fusekit_run PUBLIC CUDA::cudart ${CMAKE_DL_LIBS})
+endif()
+
+# Nearly all of the compile time is LibTorch's headers, and nearly all of the run time is in its libraries.
+target_precompile_headers(fusekit_run PRIVATE <ATen/Context.h> <ATen/core/Tensor.h> <torch/csrc/autograd/autograd.h>)
+target_compile_options(fusekit_run PUBLIC $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+set_source_files_properties(${stamp} build_info.cpp schedule.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,18 @@
+// What the device can do at best, and from that the least time that a call can take.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "results/table.h"
+#include "run/device.h"
+
+namespace fusekit::app {
+
+/// The cost of a launch is that of `timing`. A ceiling that cannot be measured is logged and left empty.
+results::Ceilings measure_ceilings(Device& device, Timing timing);
+
+/// The larger of the time to move `bytes` and to multiply `flops` in the number format, plus one launch.
+std::optional<double> limit_us(const results::Ceilings& ceilings, double bytes, double flops, std::string_view format);
+
+}  // namespace fusekit::app

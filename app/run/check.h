@@ -1,0 +1,32 @@
+// Compares every provider of a problem with the reference in fp64.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "run/device.h"
+#include "run/outcome.h"
+#include "run/problem.h"
+
+namespace fusekit::app {
+
+struct Verdict {
+  Outcome outcome;
+  std::optional<double> error;         ///< the largest relative error, if it is finite
+  std::optional<double> max_abs_diff;  ///< of the outputs from the `torch` provider's; ours only
+};
+
+/// An op takes other paths when it must save tensors for a backward, so each provider is tried both ways.
+struct Verdicts {
+  Verdict inference;  ///< the outputs, with no gradient asked for
+  Verdict training;   ///< the outputs and all gradients; fails too if `inference` does
+
+  [[nodiscard]] const Verdict& of(Pass pass) const { return pass == Pass::kForward ? inference : training; }
+};
+
+/// One entry for each provider. The reference is computed once for them all, in slices of about `slice_elements`.
+/// What a provider throws goes into its verdict.
+std::vector<Verdicts> check(Device& device, const Problem& problem, bool backward, std::int64_t slice_elements);
+
+}  // namespace fusekit::app

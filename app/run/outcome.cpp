@@ -1,0 +1,26 @@
+#include "run/outcome.h"
+
+#include <c10/util/Exception.h>
+
+#include <new>
+#include <string_view>
+
+namespace fusekit::app {
+
+Outcome attempt(const std::function<void()>& action) {
+  try {
+    action();
+    return {};
+  } catch (const c10::OutOfMemoryError&) {
+    return {kOutOfMemory, "out of memory"};
+  } catch (const std::bad_alloc&) {
+    return {kOutOfMemory, "out of memory"};
+  } catch (const std::exception& error) {
+    // LibTorch follows the first line with advice and a backtrace.
+    const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+    const std::string_view message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+    return {results::Status::kError, std::string(message.substr(0, message.find('\n')))};
+  }
+}
+
+}  // namespace fusekit::app

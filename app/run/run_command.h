@@ -1,0 +1,41 @@
+// `fusekit run`: from config files to result tables.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/modes.h"
+
+namespace fusekit::app {
+
+enum ExitStatus : int {  // NOLINT(performance-enum-size): main returns it
+  kExitFine = 0,
+  kExitFailed = 1,     ///< a failed check, a failed case or a regression
+  kExitWrongCall = 2,  ///< or a bad file
+  kExitInterrupted = 130,
+};
+
+struct RunOptions {
+  std::vector<std::filesystem::path> configs;
+  std::filesystem::path out;     ///< empty for results/DEVICE
+  std::string device;            ///< see open_device
+  std::optional<Timing> timing;  ///< by default graph on a GPU and host on the CPU
+  std::string filter;
+  std::vector<std::string> assignments;  ///< each AXIS=V,V
+  bool check_only = false;
+  bool dry_run = false;
+  bool resume = false;
+  bool profile = false;
+  bool color = false;
+};
+
+/// Prints tables to `out`. Throws for a wrong call or a bad file, before anything runs wherever that can be known.
+ExitStatus run_command(const RunOptions& options, std::ostream& out);
+
+/// The folder under results/ for a device: "h100" for "NVIDIA H100 80GB HBM3".
+std::string folder_name(const std::string& device_name);
+
+}  // namespace fusekit::app

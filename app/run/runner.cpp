@@ -1,0 +1,205 @@
+#include "run/runner.h"
+
+#include <c10/core/AutogradState.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include "config/config.h"
+#include "log/log.h"
+#include "run/calls.h"
+#include "run/ceilings.h"
+#include "run/check.h"
+#include "run/measure.h"
+#include "run/schedule.h"
+#include "run/tf32_switch.h"
+
+namespace fusekit::app {
+namespace {
+
+using results::Row;
+using results::Status;
+
+Pass pass_of(const config::Case& item) { return from_name<Pass>(kPassNames, item.pass); }
+
+bool has_backward(CaseGroup cases) {
+  return std::ranges::any_of(cases, [](const config::Case& item) { return pass_of(item) != Pass::kForward; });
+}
+
+/// Handing each backward to autograd's own thread slows down capture, and takes its kernels out of a profiler's range.
+[[nodiscard]] auto use_autograd_threads(bool use) {
+  const bool before = c10::AutogradState::get_tls_state().get_multithreading_enabled();
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(use);
+  return c10::make_scope_exit([before] { c10::AutogradState::get_tls_state().set_multithreading_enabled(before); });
+}
+
+/// Also keeps sizes whose product overflows away from LibTorch.
+void require_room(const Device& device, const Problem& problem) {
+  TORCH_CHECK_WITH(OutOfMemoryError,
+                   problem.footprint(Pass::kForward) <= static_cast<double>(device.info().memory_bytes),
+                   "the case is larger than the device");
+}
+
+Row make_row(const config::Case& item, const std::string& provider, Timing timing, const Verdict& verdict) {
+  Row row;
+  row.op = item.op;
+  row.params = item.params;
+  row.dtype = item.dtype;
+  row.pass = item.pass;
+  row.label = item.label;
+  row.provider = provider;
+  row.timing = to_string(timing);
+  row.status = verdict.outcome.status;
+  row.reason = verdict.outcome.reason;
+  row.error = verdict.error;
+  if (verdict.max_abs_diff) row.metrics.emplace_back("max_abs_diff", *verdict.max_abs_diff);
+  return row;
+}
+
+/// Of rows with one provider's name, keeps the fastest.
+std::vector<Row> best_of_each_provider(std::vector<Row> rows) {
+  const auto rank = [](const Row& row) { return std::pair(row.status != Status::kOk, row.time_us()); };
+  std::vector<Row> best;
+  for (Row& row : rows) {
+    const auto rival = std::ranges::find(best, row.provider, &Row::provider);
+    if (rival == best.end()) {
+      best.push_back(std::move(row));
+    } else if (rank(row) < rank(*rival)) {
+      *rival = std::move(row);
+    }
+  }
+  return best;
+}
+
+class GroupRun {
+ public:
+  GroupRun(Device& device, const Problem& problem, CaseGroup cases, const RunSettings& settings)
+      : device_(device), problem_(problem), cases_(cases), settings_(settings) {}
+
+  std::vector<Row> rows() {
+    const Outcome outcome = attempt([&] { check_and_make_inputs(); });
+    if (!outcome.ok()) {
+      const Verdict failure{outcome, {}, {}};
+      verdicts_.assign(problem_.providers.size(), {failure, failure});
+    }
+    std::vector<Row> all;
+    for (const config::Case& item : cases_) std::ranges::move(rows_of(item), std::back_inserter(all));
+    return all;
+  }
+
+ private:
+  void check_and_make_inputs() {
+    const DeviceInfo& info = device_.info();
+    require_room(device_, problem_);
+    // The reference and the comparison hold some twenty fp64 tensors of a slice's size.
+    verdicts_ = check(device_, problem_, has_backward(cases_), /*slice_elements=*/info.memory_bytes / 2048);
+
+    const bool rotate = info.torch.is_cuda() && !settings_.check_only && settings_.timing != Timing::kCold;
+    const int count = rotation_sets(problem_.footprint(Pass::kForward), static_cast<double>(info.cache_bytes));
+    sets_.emplace(problem_, info.torch, rotate ? count : 1, has_backward(cases_));
+  }
+
+  std::vector<Row> rows_of(const config::Case& item) {
+    const Pass pass = pass_of(item);
+    const bool nothing_to_time = !settings_.check_only && total_bytes(problem_.outputs) == 0;
+    std::vector<Row> rows;
+    rows.reserve(problem_.providers.size());  // entrants point into it
+    std::vector<Entrant> entrants;
+    for (std::size_t i = 0; i < problem_.providers.size(); ++i) {
+      const Provider& provider = problem_.providers[i];
+      if (!provider.supports(pass)) continue;
+      Verdict verdict = verdicts_[i].of(pass);
+      if (verdict.outcome.ok() && nothing_to_time) verdict.outcome = {Status::kSkipped, "the output is empty"};
+      rows.push_back(make_row(item, provider.name, settings_.timing, verdict));
+      if (verdict.outcome.ok()) entrants.push_back({&provider, &rows.back()});
+    }
+    const auto timing = settings_.check_only ? std::nullopt : std::optional(settings_.timing);
+    if (sets_) measure(device_, problem_, *sets_, pass, timing, entrants);
+    for (Row& row : rows) add_rates(row, pass);
+    return best_of_each_provider(std::move(rows));
+  }
+
+  void add_rates(Row& row, Pass pass) const {
+    if (!row.timed()) return;
+    const double us = row.time_us();
+    const double bytes = problem_.bytes(pass);
+    const double flops = problem_.flops(pass);
+    row.gb_per_s = 1e-3 * bytes / us;
+    if (flops > 0) row.tflop_per_s = 1e-6 * flops / us;
+    const bool tf32 = problem_.tf32 && row.dtype == "fp32" && device_.info().torch.is_cuda();
+    if (const auto limit = limit_us(settings_.ceilings, bytes, flops, tf32 ? "tf32" : row.dtype)) {
+      row.limit_fraction = *limit / us;
+    }
+  }
+
+  Device& device_;
+  const Problem& problem_;
+  CaseGroup cases_;
+  const RunSettings& settings_;
+  std::vector<Verdicts> verdicts_;
+  std::optional<InputSets> sets_;
+};
+
+std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {
+  std::vector<Row> rows;
+  const Outcome outcome = attempt([&] {
+    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    const Tf32Switch tf32(problem.tf32);
+    rows = GroupRun(device, problem, cases, settings).rows();
+  });
+  if (outcome.ok()) return rows;
+  for (const config::Case& item : cases) rows.push_back(make_row(item, "fused", settings.timing, {outcome, {}, {}}));
+  return rows;
+}
+
+}  // namespace
+
+std::vector<CaseGroup> group_passes(std::span<const config::Case> cases) {
+  const auto differ = [](const config::Case& a, const config::Case& b) {
+    return std::tie(a.op, a.params, a.dtype) != std::tie(b.op, b.params, b.dtype);
+  };
+  std::vector<CaseGroup> groups;
+  for (auto first = cases.begin(); first != cases.end();) {
+    const auto last = std::find_if(first, cases.end(), [&](const config::Case& item) { return differ(*first, item); });
+    groups.emplace_back(first, last);
+    first = last;
+  }
+  return groups;
+}
+
+std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {
+  const auto threads = use_autograd_threads(settings.timing == Timing::kHost);
+  device.trim_memory(device.info().memory_bytes / 2);
+  std::vector<Row> rows = run_once(device, workload, cases, settings);
+
+  // What earlier cases left in the graphs' pool is of no use outside a graph, so a second try may fit.
+  const bool short_of_memory = std::ranges::count(rows, kOutOfMemory, &Row::status) > 0;
+  if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
+  device.trim_memory(0);
+  return run_once(device, workload, cases, settings);
+}
+
+bool profile_cases(Device& device, const Workload& workload, CaseGroup cases) {
+  const auto threads = use_autograd_threads(false);
+  const Outcome outcome = attempt([&] {
+    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    require_room(device, problem);
+    const Tf32Switch tf32(problem.tf32);
+    const InputSets sets(problem, device.info().torch, 1, has_backward(cases));
+    for (const config::Case& item : cases) {
+      for (const Provider& provider : problem.providers) {
+        if (!provider.supports(pass_of(item))) continue;
+        Calls calls(provider, pass_of(item), sets);
+        calls.prepare(1);
+        calls.run(1);
+        sets.restore();
+        device.run_in_profiler_range(
+            provider.name, [&] { device.run_in_profiler_range(config::describe(item), [&] { calls.run(1); }); });
+      }
+    }
+  });
+  if (!outcome.ok()) logging::error(config::describe(cases.front()), ": ", outcome.reason);
+  return outcome.ok();
+}
+
+}  // namespace fusekit::app

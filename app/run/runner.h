@@ -1,0 +1,33 @@
+// Takes cases from their description to their rows: check, then time.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "config/op_spec.h"
+#include "results/table.h"
+#include "run/device.h"
+#include "run/workload.h"
+
+namespace fusekit::app {
+
+/// Cases that differ in their pass alone. They share their inputs and their check.
+using CaseGroup = std::span<const config::Case>;
+
+std::vector<CaseGroup> group_passes(std::span<const config::Case> cases);
+
+struct RunSettings {
+  Timing timing = Timing::kHost;
+  bool check_only = false;
+  results::Ceilings ceilings = {};
+};
+
+/// A row for each pass and provider. Whatever goes wrong is a row's status, not an exception.
+std::vector<results::Row> run_cases(Device& device, const Workload& workload, CaseGroup cases,
+                                    const RunSettings& settings);
+
+/// Runs each pass of each provider once, after a warm-up, inside two profiler ranges: the provider's name and the
+/// case's description. Logs what fails, and returns whether all ran.
+bool profile_cases(Device& device, const Workload& workload, CaseGroup cases);
+
+}  // namespace fusekit::app

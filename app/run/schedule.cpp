@@ -1,0 +1,45 @@
+#include "run/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fusekit::app {
+namespace {
+
+constexpr int kMaxCalls = 128;
+
+int clamped(double count, int least, int most) { return static_cast<int>(std::clamp<double>(count, least, most)); }
+
+}  // namespace
+
+int rotation_sets(double footprint, double cache_bytes) {
+  return clamped(std::ceil(5 * cache_bytes / std::max(footprint, 1.0)), 1, kMaxCalls);
+}
+
+bool is_warm(int sets, double footprint, double cache_bytes) { return sets * footprint < 3 * cache_bytes; }
+
+int calls_per_graph(const CallCost& call, int sets, double cache_bytes) {
+  // Starting a graph costs a few microseconds, which several calls share unless one is long enough to hide them.
+  const bool long_call = call.footprint >= 1e9 || call.flops >= 2e11;
+  const int least = long_call ? 1 : 4;
+
+  // Capture costs far more than replay, so a provider of many launches gets fewer calls, but never so few that a row
+  // turns warm.
+  constexpr int kLaunchesPerGraph = 512;
+  const int affordable = kLaunchesPerGraph / std::max(call.launches, 1);
+  const int to_stay_cold = is_warm(sets, call.footprint, cache_bytes) ? 0 : rotation_sets(call.footprint, cache_bytes);
+  return std::max(least, std::min(sets, std::max(affordable, to_stay_cold)));
+}
+
+int calls_per_host_sample(double call_us) {
+  constexpr double kSampleUs = 1000;
+  return clamped(kSampleUs / std::max(call_us, 1.0), 1, kMaxCalls);
+}
+
+int rounds(double sample_us) {
+  constexpr double kRowUs = 15'000;
+  constexpr int kEnoughForRankTest = 10;
+  return clamped(kRowUs / std::max(sample_us, 1.0), kEnoughForRankTest, 15);
+}
+
+}  // namespace fusekit::app
