@@ -2,8 +2,11 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
 add_library(fusekit_results STATIC
-  descriptor.cpp document.cpp files.cpp journal.cpp json_object.cpp json_read.cpp json_write.cpp overview.cpp
-  params.cpp render.cpp run_store.cpp statistics.cpp table.cpp text.cpp)
+  descriptor.cpp document.cpp files.cpp git.cpp journal.cpp json_object.cpp json_read.cpp json_write.cpp overview.cpp
+  params.cpp render.cpp run_store.cpp sources.cpp statistics.cpp table.cpp text.cpp)
 target_include_directories(fusekit_results PUBLIC ${PROJECT_SOURCE_DIR}/app)
 target_link_libraries(fusekit_results PRIVATE fusekit_log fmt::fmt-header-only nlohmann_json::nlohmann_json)
 fusekit_enable_warnings(fusekit_results)
+# Higher levels double the time to compile fmt and nlohmann_json, and only the reader is ever in a hurry.
+target_compile_options(fusekit_results PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(json_read.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

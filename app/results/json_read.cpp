@@ -108,7 +108,7 @@ class Members {
 void read_status(const Members& members, Row& row) {
   const std::string name = members.name("status");
   row.reason = members.text("reason");
-  for (const Status status : {Status::kOk, Status::kSkipped, Status::kFailed, Status::kError}) {
+  for (const Status status : {Status::kOk, Status::kSkipped, Status::kOutOfMemory, Status::kFailed, Status::kError}) {
     row.status = status;
     if (name == to_string(status)) return;
   }

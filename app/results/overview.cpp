@@ -28,12 +28,6 @@ Text outcome(const Row& row) {
   return {std::string(to_string(row.status)), is_failure(row.status) ? Tone::kBad : Tone::kPlain};
 }
 
-// The row whose figures stand for a case: the first of ours.
-const Row& lead(const CaseRows& rows) {
-  const auto ours = std::ranges::find_if(rows, &Row::ours);
-  return ours == rows.end() ? *rows.front() : **ours;
-}
-
 Text remarks(const CaseRows& rows) {
   std::vector<std::string_view> words;
   if (std::ranges::any_of(rows, &Row::warm)) words.emplace_back("warm");
@@ -61,26 +55,26 @@ class CaseSection {
     for (std::size_t i = 0; i < cases_.size(); ++i) section_.grid.lines[i].push_back(cell(cases_[i]));
   }
 
-  void add_from_lead(Column column, const std::function<Text(const Row&)>& cell) {
-    add(std::move(column), [&](const CaseRows& rows) { return cell(lead(rows)); });
+  void add_from_main(Column column, const std::function<Text(const Row&)>& cell) {
+    add(std::move(column), [&](const CaseRows& rows) { return cell(main_row(rows)); });
   }
 
   // What every case has in common goes into the heading, after `prefix`, and takes no column.
   void add_unless_constant(Column column, const std::string& prefix, const std::function<std::string(const Row&)>& of) {
-    const std::string first = of(lead(cases_.front()));
-    if (std::ranges::all_of(cases_, [&](const CaseRows& rows) { return of(lead(rows)) == first; })) {
+    const std::string first = of(main_row(cases_.front()));
+    if (std::ranges::all_of(cases_, [&](const CaseRows& rows) { return of(main_row(rows)) == first; })) {
       section_.heading += ' ' + prefix + first;
     } else {
-      add_from_lead(std::move(column), of);
+      add_from_main(std::move(column), of);
     }
   }
 
   void add_identity() {
     std::vector<std::string> names;
     for (const CaseRows& rows : cases_) {
-      for (const Param& param : lead(rows).params) add_once(names, param.name);
+      for (const Param& param : main_row(rows).params) add_once(names, param.name);
     }
-    add_from_lead({"label"}, &Row::label);
+    add_from_main({"label"}, &Row::label);
     for (const std::string& name : names) {
       add_unless_constant({name, Align::kRight}, name + '=', [&](const Row& row) {
         const Value* value = row.params.find(name);
@@ -98,7 +92,7 @@ class CaseSection {
       for (const Row* row : rows) add_once(providers, row->provider);
       timed = timed || std::ranges::any_of(rows, &Row::timed);
     }
-    section_.heading += timed ? " (" + lead(cases_.front()).timing + " timing)" : " (not timed)";
+    section_.heading += timed ? " (" + main_row(cases_.front()).timing + " timing)" : " (not timed)";
     for (const std::string& provider : providers) {
       add({timed ? provider + " µs" : provider, Align::kRight}, [&](const CaseRows& rows) {
         const auto found = std::ranges::find(rows, provider, &Row::provider);
@@ -109,42 +103,43 @@ class CaseSection {
 
   void add_figures() {
     const bool heavy = is_compute_heavy(cases_);
-    add_from_lead({"speed-up", Align::kRight}, [](const Row& row) { return speedup_text(row.speedup); });
-    add_from_lead({heavy ? "TFLOP/s" : "GB/s", Align::kRight},
+    add_from_main({"speed-up", Align::kRight}, [](const Row& row) { return speedup_text(row.speedup); });
+    add_from_main({heavy ? "TFLOP/s" : "GB/s", Align::kRight},
                   [&](const Row& row) { return format_figure(heavy ? row.tflop_per_s : row.gb_per_s); });
-    add_from_lead({"of limit", Align::kRight}, [](const Row& row) { return format_share(row.limit_fraction); });
-    add_from_lead({"error", Align::kRight}, [](const Row& row) { return format_error(row.error); });
+    add_from_main({"of limit", Align::kRight}, [](const Row& row) { return format_share(row.limit_fraction); });
+    add_from_main({"error", Align::kRight}, [](const Row& row) { return format_error(row.error); });
 
     std::vector<std::string> metrics;
     for (const CaseRows& rows : cases_) {
-      for (const Metric& metric : lead(rows).metrics) add_once(metrics, metric.first);
+      for (const Metric& metric : main_row(rows).metrics) add_once(metrics, metric.first);
     }
     for (const std::string& name : metrics) {
-      add_from_lead({name, Align::kRight}, [&](const Row& row) {
+      add_from_main({name, Align::kRight}, [&](const Row& row) {
         const auto found = std::ranges::find(row.metrics, name, &Metric::first);
         return found == row.metrics.end() ? "" : format_figure(found->second);
       });
     }
-    add_from_lead({"path"}, &Row::path);
+    add_from_main({"path"}, &Row::path);
     add({"note"}, remarks);
   }
 
-  // Every failure gets a line. Skipped rows share one for each provider and reason, since they come by the hundred.
+  // Every failure gets a line. Rows that did not run share one for each reason, since they come by the hundred.
   void add_reasons() {
-    std::vector<const Row*> skipped;
+    std::vector<const Row*> not_run;
     for (const CaseRows& rows : cases_) {
       for (const Row* row : rows) {
-        if (row->status == Status::kSkipped) skipped.push_back(row);
-        if (!is_failure(row->status)) continue;
-        section_.notes.emplace_back(
-            fmt::format("{}: {} on {}: {}", to_string(row->status), row->provider, describe_case(*row), row->reason),
-            Tone::kBad);
+        if (is_failure(row->status)) {
+          section_.notes.emplace_back(row->provider + " on " + describe_case(*row) + ": " + describe_status(*row),
+                                      Tone::kBad);
+        } else if (row->status != Status::kOk) {
+          not_run.push_back(row);
+        }
       }
     }
-    for (const auto& alike : group_by(skipped, [](const Row* row) { return std::pair(row->provider, row->reason); })) {
+    for (const auto& alike : group_by(not_run, [](const Row* row) { return row->provider + describe_status(*row); })) {
       const Row& row = *alike.front();
       const std::string where = alike.size() == 1 ? describe_case(row) : fmt::format("{} cases", alike.size());
-      section_.notes.emplace_back(fmt::format("skipped: {} on {}: {}", row.provider, where, row.reason));
+      section_.notes.emplace_back(row.provider + " on " + where + ": " + describe_status(row));
     }
   }
 
@@ -157,13 +152,13 @@ std::vector<Text> summary_line(std::span<const CaseRows> cases) {
   std::vector<double> fractions;
   std::size_t failures = 0;
   for (const CaseRows& rows : cases) {
-    const Row& row = lead(rows);
+    const Row& row = main_row(rows);
     if (row.speedup > 0) speedups.push_back(row.speedup.value_or(0));
     if (row.ours() && row.limit_fraction > 0) fractions.push_back(row.limit_fraction.value_or(0));
     if (std::ranges::any_of(rows, is_failure, &Row::status)) ++failures;
   }
   std::ranges::sort(speedups);
-  const Row& first = lead(cases.front());
+  const Row& first = main_row(cases.front());
   return {first.op,
           first.pass,
           speedups.empty() && fractions.empty() ? "" : first.timing,

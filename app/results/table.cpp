@@ -1,5 +1,7 @@
 #include "results/table.h"
 
+#include <algorithm>
+
 #include "results/group.h"
 #include "results/statistics.h"
 
@@ -18,6 +20,8 @@ std::string_view to_string(Status status) {
       return "ok";
     case Status::kSkipped:
       return "skipped";
+    case Status::kOutOfMemory:
+      return "out_of_memory";
     case Status::kFailed:
       return "failed";
     case Status::kError:
@@ -52,11 +56,21 @@ std::string describe_case(const Row& row) {
   return text;
 }
 
+std::string describe_status(const Row& row) {
+  std::string text(to_string(row.status));
+  return row.reason.empty() ? text : text.append(" (").append(row.reason).append(")");
+}
+
 std::vector<CaseRows> group_by_case(std::span<const Row> rows) {
   std::vector<const Row*> pointers;
   pointers.reserve(rows.size());
   for (const Row& row : rows) pointers.push_back(&row);
   return group_by(pointers, [](const Row* row) { return case_key(*row); });
+}
+
+const Row& main_row(const CaseRows& rows) {
+  const auto ours = std::ranges::find_if(rows, &Row::ours);
+  return ours == rows.end() ? *rows.front() : **ours;
 }
 
 const Row* fastest_baseline(std::span<const Row* const> rows) {

@@ -14,10 +14,11 @@
 namespace fusekit::results {
 
 enum class Status : std::uint8_t {
-  kOk,       ///< "ok": passed the check, and was timed unless the run only checks
-  kSkipped,  ///< "skipped": the provider cannot run this case, or the case does not fit the device
-  kFailed,   ///< "failed": the result was wrong
-  kError,    ///< "error": the provider threw, or could not be timed
+  kOk,           ///< "ok": passed the check, and was timed unless the run only checks
+  kSkipped,      ///< "skipped": the provider cannot run this case
+  kOutOfMemory,  ///< "out_of_memory": the case does not fit the device, which is no failure
+  kFailed,       ///< "failed": the result was wrong
+  kError,        ///< "error": the provider threw, or could not be timed
 };
 
 [[nodiscard]] std::string_view to_string(Status status);
@@ -113,11 +114,17 @@ struct Table {
 /// "matmul BERT m=2048 k=768 n=768 fp16 fwd"
 [[nodiscard]] std::string describe_case(const Row& row);
 
+/// "ok", or the status with its reason: "failed (dx is off by 0.5)".
+[[nodiscard]] std::string describe_status(const Row& row);
+
 /// The rows of one case, one for each provider.
 using CaseRows = std::vector<const Row*>;
 
 /// Cases and their rows keep the order of `rows`.
 [[nodiscard]] std::vector<CaseRows> group_by_case(std::span<const Row> rows);
+
+/// The row whose figures stand for a case: the first of ours, or else the first.
+[[nodiscard]] const Row& main_row(const CaseRows& rows);
 
 /// The timed baseline with the lowest median among the rows of one case, or null.
 [[nodiscard]] const Row* fastest_baseline(std::span<const Row* const> rows);

@@ -1,0 +1,44 @@
+#include "diff/diff.h"
+
+#include <cmath>
+#include <future>
+#include <ostream>
+
+#include "diff/compare.h"
+#include "diff/print.h"
+#include "log/log.h"
+#include "results/files.h"
+#include "results/sources.h"
+
+namespace fusekit::diff {
+namespace {
+
+std::string print(const Comparison& comparison, const Options& options) {
+  if (options.format == Format::kJson) return to_json(comparison, options);
+  const std::vector<results::Section> sections = to_sections(comparison, options);
+  return options.format == Format::kMarkdown ? to_markdown(sections) : to_text(sections, options.color);
+}
+
+}  // namespace
+
+int run(const Options& options, std::ostream& out) {
+  if (!std::isfinite(options.threshold_percent) || options.threshold_percent < 0) {
+    logging::error("--threshold must be a percentage of 0 or more, but is ", options.threshold_percent);
+    return 2;
+  }
+  try {
+    // Parsing is most of the work.
+    auto loading = std::async(std::launch::async, results::load_tables, options.new_side);
+    const std::vector<results::Table> old_tables = results::load_tables(options.old_side);
+    const std::vector<results::Table> new_tables = loading.get();
+
+    const Comparison comparison = compare(old_tables, new_tables, options);
+    if (!(out << print(comparison, options) << std::flush)) throw results::FileError("cannot write the comparison");
+    return comparison.regressions() == 0 ? 0 : 1;
+  } catch (const results::FileError& error) {
+    logging::error(error.what());
+    return 2;
+  }
+}
+
+}  // namespace fusekit::diff

@@ -1,0 +1,119 @@
+#include "diff/judge.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include "results/statistics.h"
+#include "results/text.h"
+
+namespace fusekit::diff {
+namespace {
+
+using results::Status;
+
+constexpr double kSignificance = 0.01;
+constexpr std::size_t kFewestSamples = 5;  // with fewer on both sides, no ranking reaches kSignificance
+constexpr double kErrorGrowth = 2;
+
+// An error up to this is ordinary rounding, however small it was before: half the unit roundoff of the 16-bit types,
+// and room for another order of summation in the wider ones.
+double harmless_error(const std::string& dtype) {
+  if (dtype == "bf16") return 0x1p-9;
+  if (dtype == "fp16") return 0x1p-12;
+  return dtype == "fp64" ? 1e-14 : 1e-6;
+}
+
+void add_note(Change& change, const std::string& note) { change.note.append(change.note.empty() ? "" : "; ") += note; }
+
+// Judges everything but speed. The verdict stays kSkipped where both rows are ok.
+Change judge_outcome(const Row& before, const Row& after) {
+  Change change;
+  change.before = &before;
+  change.after = &after;
+  if (before.status == Status::kOk && is_failure(after.status)) change.verdict = Verdict::kFailed;
+  if (is_failure(before.status) && after.status == Status::kOk) change.verdict = Verdict::kFixed;
+
+  if (after.status != Status::kOk) {
+    change.note = (before.status == after.status ? "still " : "now ") + describe_status(after);
+  } else if (before.status != Status::kOk) {
+    change.note = "was " + describe_status(before);
+  } else if (before.error && after.error > std::max(kErrorGrowth * *before.error, harmless_error(after.dtype))) {
+    change.less_accurate = true;
+    change.note = "error " + results::format_error(before.error) + " to " + results::format_error(after.error);
+  } else if (!before.timed() || !after.timed()) {
+    change.note = "not timed";
+  }
+  return change;
+}
+
+void judge_speed(Change& change, double slowdown, std::span<const double> old_costs, std::span<const double> new_costs,
+                 double threshold_percent) {
+  const Row& before = *change.before;
+  const Row& after = *change.after;
+  change.slowdown = slowdown;
+  change.verdict = Verdict::kSame;
+  if (std::max(slowdown, 1 / slowdown) <= 1 + threshold_percent / 100) return;
+
+  const bool slower = slowdown > 1;
+  change.p_value = results::rank_test(old_costs, new_costs);
+  change.verdict = Verdict::kUnclear;
+  if (change.p_value >= kSignificance) {
+    const bool few = std::min(old_costs.size(), new_costs.size()) < kFewestSamples;
+    add_note(change, few ? "too few samples" : "samples overlap");
+  } else if (before.throttled != after.throttled && after.throttled == slower) {
+    add_note(change, slower ? "only the new run was throttled" : "only the old run was throttled");
+  } else {
+    change.verdict = slower ? Verdict::kSlower : Verdict::kFaster;
+  }
+  if (before.warm != after.warm) add_note(change, after.warm ? "now warm" : "no longer warm");
+  if (before.path != after.path) add_note(change, "path " + before.path + " to " + after.path);
+}
+
+// Providers take turns, so samples of one index saw the same clock. Dividing them brings in the baseline's noise too.
+std::vector<double> relative_costs(const Row& row, const Row& baseline) {
+  std::vector<double> costs = row.samples_us;
+  const bool paired = costs.size() == baseline.samples_us.size();
+  for (std::size_t i = 0; i < costs.size(); ++i) {
+    costs[i] /= paired && baseline.samples_us[i] > 0 ? baseline.samples_us[i] : baseline.time_us();
+  }
+  return costs;
+}
+
+}  // namespace
+
+std::string_view to_string(Verdict verdict) {
+  constexpr std::array kNames = {"failed", "slower", "unclear", "same", "faster", "fixed", "skipped"};
+  return kNames.at(static_cast<std::size_t>(verdict));
+}
+
+Change judge(const Row& before, const Row& after, double threshold_percent) {
+  Change change = judge_outcome(before, after);
+  if (before.timed()) change.old_value = before.time_us();
+  if (after.timed()) change.new_value = after.time_us();
+  if (before.timed() && after.timed()) {
+    judge_speed(change, after.time_us() / before.time_us(), before.samples_us, after.samples_us, threshold_percent);
+  }
+  return change;
+}
+
+Change judge_relative(const Row& before, const Row* old_baseline, const Row& after, const Row* new_baseline,
+                      double threshold_percent) {
+  Change change = judge_outcome(before, after);
+  if (!before.timed() || !after.timed()) return change;
+  if (old_baseline == nullptr || new_baseline == nullptr) {
+    add_note(change, "no baseline was timed on both sides");
+    return change;
+  }
+  const double old_speedup = old_baseline->time_us() / before.time_us();
+  const double new_speedup = new_baseline->time_us() / after.time_us();
+  change.old_value = old_speedup;
+  change.new_value = new_speedup;
+  judge_speed(change, old_speedup / new_speedup, relative_costs(before, *old_baseline),
+              relative_costs(after, *new_baseline), threshold_percent);
+  if (change.verdict != Verdict::kSame) add_note(change, "over " + old_baseline->provider);
+  return change;
+}
+
+}  // namespace fusekit::diff

@@ -1,0 +1,122 @@
+#include "report/page.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "results/group.h"
+#include "results/overview.h"
+#include "results/text.h"
+
+namespace fusekit::report {
+namespace {
+
+using results::escape_xml;
+using results::Section;
+
+constexpr std::size_t kOpenPlots = 6;  // for each op; the rest are folded away
+
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>fusekit results</title>
+<style>
+body { font: 15px/1.5 system-ui, Helvetica, Arial, sans-serif; color: #1f2328; background: #fff;
+       max-width: 1400px; margin: 0 auto; padding: 8px clamp(10px, 3vw, 40px) 48px; overflow-wrap: anywhere; }
+h2 { margin: 40px 0 8px; padding-bottom: 4px; border-bottom: 1px solid #d1d9e0; }
+h2 small { font-weight: normal; color: #59636e; }
+h3 { margin: 24px 0 8px; font-size: 16px; }
+p { margin: 2px 0; color: #59636e; }
+a, summary { color: #0072b2; }
+nav { display: flex; flex-wrap: wrap; gap: 4px 20px; margin-top: 20px; }
+summary { cursor: pointer; margin: 10px 0; }
+.grid { overflow-x: auto; margin-bottom: 8px; }
+table { border-collapse: collapse; white-space: nowrap; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #e4e7eb; }
+tr:hover td { background: #f6f8fa; }
+.right { text-align: right; }
+.good { color: #0072b2; }
+.caution { color: #b04e00; }
+.bad { color: #cf222e; font-weight: 600; }
+.plots { display: grid; gap: 12px; align-items: start;
+         grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
+.plots svg { width: 100%; max-width: 600px; height: auto; box-sizing: border-box; border: 1px solid #e4e7eb;
+             border-radius: 6px; }
+@media (max-width: 480px) { th, td { padding: 3px 5px; font-size: 12px; } }
+</style>
+</head>
+<body>
+<h1>fusekit results</h1>
+)";
+
+// Text of the page's own, or escaped already.
+std::string element(const std::string& tag, const std::string& html, const std::string& attributes = "") {
+  return '<' + tag + (attributes.empty() ? "" : " ") + attributes + '>' + html + "</" + tag + ">\n";
+}
+
+std::string folded(const std::string& summary, const std::string& html) {
+  return element("details", element("summary", escape_xml(summary)) + html);
+}
+
+std::string gallery(std::span<const Figure> figures) {
+  std::string html;
+  for (const Figure& figure : figures) html += figure.svg;
+  return element("div", html, "class=\"plots\"");
+}
+
+std::string plots_of_op(std::vector<Figure> figures) {
+  const auto slices = std::ranges::stable_partition(figures, [](const Figure& figure) { return !figure.is_slice; });
+  const std::size_t overviews = figures.size() - slices.size();
+  const std::size_t open = std::min(kOpenPlots, overviews == 0 ? figures.size() : overviews);
+  std::string html = element("h3", escape_xml(figures.front().op)) + gallery(std::span(figures).first(open));
+  if (open < figures.size()) {
+    html +=
+        folded("More plots (" + std::to_string(figures.size() - open) + ")", gallery(std::span(figures).subspan(open)));
+  }
+  return html;
+}
+
+// The summaries of all tables in one grid. The name and the device take a column only if they tell lines apart.
+Section overall_summary(std::span<const Chapter> chapters) {
+  const auto differ = [&](std::string results::Meta::*field) {
+    return std::ranges::any_of(chapters, [&](const Chapter& chapter) {
+      return chapter.table->meta.*field != chapters.front().table->meta.*field;
+    });
+  };
+  const bool names = differ(&results::Meta::name);
+  const bool devices = differ(&results::Meta::device);
+  Section all = results::summary({});
+  all.grid.columns.insert(all.grid.columns.end(), {{"table"}, {"device"}});
+  for (const Chapter& chapter : chapters) {
+    const auto& [meta, rows] = *chapter.table;
+    Section own = summary(rows);
+    for (auto& line : own.grid.lines) {
+      line.insert(line.end(), {names ? meta.name : "", devices ? meta.device : ""});
+      all.grid.lines.push_back(std::move(line));
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string make_page(std::span<const Chapter> chapters) {
+  std::string links;
+  std::string body;
+  for (std::size_t i = 0; i < chapters.size(); ++i) {
+    const auto& [meta, rows] = *chapters[i].table;
+    const std::string anchor = "table-" + std::to_string(i + 1);
+    links += element("a", escape_xml(meta.name), "href=\"#" + anchor + '"');
+    body +=
+        element("h2", escape_xml(meta.name) + ' ' + element("small", escape_xml(meta.device)), "id=\"" + anchor + '"');
+    body += results::to_html({circumstances(meta)});
+    for (auto& figures : results::group_by(chapters[i].figures, &Figure::op)) body += plots_of_op(std::move(figures));
+    body += folded("Table of all cases", to_html(case_sections(rows)));
+  }
+  return std::string(kHead) + results::to_html({overall_summary(chapters)}) +
+         (chapters.size() > 1 ? element("nav", links) : "") + body + "</body>\n</html>\n";
+}
+
+}  // namespace fusekit::report

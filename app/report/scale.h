@@ -1,0 +1,45 @@
+// Mapping values to pixels, with round ticks.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace fusekit::report {
+
+struct Tick {
+  double value;
+  std::string label;
+};
+
+/// `from` and `to` are the pixels of the lowest and the highest value.
+class Scale {
+ public:
+  /// From 0 to a round number at or above `greatest`, which is positive.
+  static Scale linear(double greatest, double from, double to);
+
+  /// Between round numbers around two positive values.
+  static Scale logarithmic(double least, double greatest, double from, double to);
+
+  /// With ticks at ascending sizes, as many as fit. Logarithmic if the sizes grow by factors rather than by steps.
+  static Scale over_sizes(std::span<const std::int64_t> sizes, double from, double to);
+
+  [[nodiscard]] double operator()(double value) const;
+  [[nodiscard]] const std::vector<Tick>& ticks() const { return ticks_; }
+
+ private:
+  Scale(double least, double greatest, bool is_logarithmic, double from, double to);
+
+  double least_;
+  double greatest_;
+  bool logarithmic_;
+  double from_;
+  double to_;
+  std::vector<Tick> ticks_;
+};
+
+/// "768", "16K" for 16384, "2M" for 2097152.
+[[nodiscard]] std::string format_size(std::int64_t size);
+
+}  // namespace fusekit::report

@@ -1,0 +1,77 @@
+#include "results/git.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <sstream>
+
+#include "results/descriptor.h"
+#include "results/files.h"
+
+namespace fusekit::results {
+namespace {
+
+pid_t spawn_git(std::vector<std::string> arguments, const Descriptor& output) {
+  arguments.insert(arguments.begin(), "git");
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.number(), STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, "git", &actions, nullptr, pointers.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw_file_error("run", "git", error);
+  return child;
+}
+
+}  // namespace
+
+std::optional<std::string> run_git(std::vector<std::string> arguments) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_file_error("run", "git", errno);
+  const Descriptor output(ends[0], "the output of git");
+  // The writing end closes with this statement, so that reading ends when git does.
+  const pid_t child = spawn_git(std::move(arguments), Descriptor(ends[1], output.path()));
+  std::string text = output.read_all();
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) throw_file_error("wait for", "git", errno);
+  }
+  if (status != 0) return std::nullopt;
+  return text;
+}
+
+std::optional<std::vector<GitFile>> list_git_files(const std::string& revision, const std::string& path) {
+  if (revision.empty() || revision.starts_with('-')) return std::nullopt;  // git would take it for an option
+  const auto tree = run_git({"rev-parse", "--verify", "--quiet", revision + "^{tree}"});
+  if (!tree) return std::nullopt;
+  const auto listing = run_git({"ls-tree", "-r", "-z", "--full-tree", tree->substr(0, tree->find('\n')), "--", path});
+  if (!listing) return std::nullopt;
+
+  // Each entry is "MODE TYPE OBJECT\tPATH\0".
+  std::vector<GitFile> files;
+  std::istringstream entries(*listing);
+  std::string mode;
+  std::string type;
+  GitFile file;
+  while (entries >> mode >> type >> file.object && std::getline(entries.ignore(), file.path, '\0')) {
+    if (mode.starts_with("100")) files.push_back(file);
+  }
+  return files;
+}
+
+std::string read_git_file(const GitFile& file) {
+  std::optional<std::string> text = run_git({"cat-file", "blob", file.object});
+  if (!text) throw FileError("git cannot read " + file.path);
+  return std::move(*text);
+}
+
+}  // namespace fusekit::results
