@@ -24,4 +24,5 @@ add_library(fusekit::torch INTERFACE IMPORTED GLOBAL)
 target_include_directories(fusekit::torch INTERFACE
   ${FUSEKIT_TORCH_ROOT}/include ${FUSEKIT_TORCH_ROOT}/include/torch/csrc/api/include)
 # LibTorch's backends register themselves when loaded, so the linker must keep them unreferenced.
-target_link_libraries(fusekit::torch INTERFACE -Wl,--push-state,--no-as-needed ${_libraries} -Wl,--pop-state)
+# libstdc++ goes first because libtorch.so exports a broken copy of std::filesystem, whose remove_all crashes.
+target_link_libraries(fusekit::torch INTERFACE -Wl,--push-state,--no-as-needed,-lstdc++ ${_libraries} -Wl,--pop-state)
