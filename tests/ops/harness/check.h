@@ -1,0 +1,54 @@
+// Draws a case's data, runs it, and judges the result against the fp64 reference.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "harness/case.h"
+
+namespace fusekit::test {
+
+struct Sample {
+  Tensors inputs;
+  /// The gradient that comes in for each output.
+  Tensors upstream;
+
+  /// A copy on `device`, in the same layouts.
+  [[nodiscard]] Sample to(at::Device device) const;
+};
+
+struct Result {
+  Tensors outputs;
+  /// One for each input, undefined where none was asked for.
+  Tensors gradients;
+};
+
+Sample draw(const Case& c, at::Device device, std::uint64_t seed = 0);
+
+/// The inputs, detached, and needing a gradient where the case asks for one.
+Tensors leaves(const Case& c, const Tensors& inputs);
+
+/// The gradient of each of `inputs` that needs one, from those outputs that the case gives a gradient.
+Tensors differentiate(const Case& c, const Tensors& outputs, const Tensors& inputs, const Tensors& upstream,
+                      bool create_graph = false);
+
+/// Runs the op forward, and backward if the case asks for a gradient. An in-place op changes the sample.
+Result evaluate(const Case& c, const Sample& sample);
+
+/// The reference is computed on the sample's device, which need not be the result's.
+testing::AssertionResult matches_reference(const Case& c, const Sample& sample, const Result& result);
+
+testing::AssertionResult same_bits(const Case& c, const Result& got, const Result& want);
+
+/// Runs a copy of `sample` on `device` in poisoned memory. The result must match the reference, and no memory of
+/// the inputs or incoming gradients may change but the elements that the op is meant to write.
+testing::AssertionResult check(const Case& c, const Sample& sample, at::Device device);
+
+/// Fails the test once for all cases that `test` fails or throws on, naming each with the kernel paths it took.
+void expect_all(const Cases& cases, const std::function<testing::AssertionResult(const Case&)>& test);
+
+/// Draws and checks each case.
+void check_all(const Cases& cases, at::Device device);
+
+}  // namespace fusekit::test

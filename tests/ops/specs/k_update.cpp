@@ -1,0 +1,66 @@
+#include <ATen/ATen.h>
+
+#include "fusekit/ops.h"
+#include "harness/op.h"
+
+namespace fusekit::test {
+namespace {
+
+Case k_update_case(const Shape& sizes, at::ScalarType dtype, bool broadcast_ka = false) {
+  Shape ka(broadcast_ka ? sizes.size() : 1, 1);
+  ka.back() = sizes.back();
+  const std::int64_t rows = c10::multiply_integers(sizes.begin(), sizes.end() - 1);
+  return {
+      .label = "k_update",
+      .inputs = {{"k", sizes, dtype}, {"a", sizes, dtype}, {"ka", ka, dtype}},
+      .outputs = {{"out", sizes, dtype}},
+      .run = [](const Tensors& in) -> Tensors { return {k_update(in[0], in[1], in[2])}; },
+      .reference = [](const Tensors& in) -> Tensors { return {in[0] * (1 + (in[1] - 1) * in[2])}; },
+      .magnitude = [](const Tensors& in) -> Tensors {
+        return {rising_abs(in[0]) * (1 + (rising_abs(in[1]) + 1) * rising_abs(in[2]))};
+      },
+      .tolerance = {.forward = arithmetic_error(dtype, 1), .backward = arithmetic_error(dtype, rows)},
+  };
+}
+
+Cases with_shapes(const std::vector<Shape>& shapes, at::ScalarType dtype) {
+  Cases cases;
+  for (const Shape& sizes : shapes) cases.push_back(k_update_case(sizes, dtype, cases.size() % 2 == 1));
+  return cases;
+}
+
+Cases awkward(at::ScalarType dtype) {
+  std::vector<Shape> shapes = {{5}, {768}, {2, 3, 4, 5, 16}, {1, 65536, 64}, {70001, 3}, {8, 517, 1024}, {2, 131080}};
+  for (const std::int64_t width : {1, 2, 7, 8, 24, 64, 100, 255, 256, 264, 768, 1001, 2048, 2560, 4096, 4104, 16392}) {
+    for (const std::int64_t rows : {1, 3, 67}) shapes.push_back({1, rows, width});
+    if (width <= 1024) shapes.push_back({3, 701, width});
+  }
+  return with_shapes(shapes, dtype);
+}
+
+const Registration kRegistration({
+    .name = "k_update",
+    .typical =
+        [](at::ScalarType dtype) {
+          return with_shapes({{3, 21, 768}, {5, 41, 50}}, dtype);
+        },
+    .awkward = awkward,
+    .empty =
+        [](at::ScalarType dtype) {
+          return with_shapes({{0, 64}, {3, 0, 2520}, {4, 0}, {0}}, dtype);
+        },
+    .random =
+        [](Random& random, at::ScalarType dtype) {
+          const std::int64_t width = random.size(8192);
+          const Shape sizes = {random.between(1, 4), random.size(200000 / width), width};
+          return k_update_case(sizes, dtype, random.one_in(2));
+        },
+    .rows =
+        [](std::int64_t rows, std::int64_t width, at::ScalarType dtype) {
+          return k_update_case({rows, width}, dtype);
+        },
+    .wrong_shapes = {{"a", {4, 9}}, {"a", {5, 8}}, {"ka", {9}}, {"ka", {4, 8}}},
+});
+
+}  // namespace
+}  // namespace fusekit::test
