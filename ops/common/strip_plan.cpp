@@ -8,14 +8,13 @@
 namespace fusekit {
 
 StripPlan plan_strips(int64_t rows, int64_t width, DType dtype, bool sums_columns, const DeviceInfo& device) {
-  constexpr int kResidentBlocks = 3;
   const int64_t vectors = ceil_div(width, vector_length(dtype));
 
   StripPlan plan;
   plan.lanes = ceil_pow2(static_cast<int>(std::min<int64_t>(vectors, kWarpSize)));
   plan.height = StripPlan::kThreads / plan.lanes;
   plan.strips = static_cast<int>(ceil_div(vectors, plan.lanes));
-  plan.first_wave = kResidentBlocks * device.sm_count;
+  plan.first_wave = StripPlan::kResidentBlocks * device.sm_count;
 
   const int64_t steps = ceil_div(rows, plan.height * StripPlan::kRowsInFlight);
   const int most_blocks = sums_columns ? plan.first_wave : std::numeric_limits<int>::max();

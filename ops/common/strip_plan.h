@@ -14,7 +14,8 @@ namespace fusekit {
 
 struct StripPlan {
   static constexpr int kThreads = 256;
-  static constexpr int kRowsInFlight = 2;  ///< rows that a thread loads before it uses the first
+  static constexpr int kResidentBlocks = 3;  ///< on one SM
+  static constexpr int kRowsInFlight = 2;    ///< rows that a thread loads before it uses the first
 
   int lanes = 0;
   int height = 0;

@@ -1,8 +1,13 @@
-// For benchmarks and tests: which kernel path did an op take?
+// For benchmarks and tests: see which kernel path an op took, or force the choice.
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
+
+namespace at {
+class Tensor;
+}
 
 namespace fusekit {
 
@@ -20,6 +25,23 @@ class PathRecorder {
 
  private:
   std::vector<std::string> paths_;
+};
+
+/// The names of the GEMM engine's kernels that can compute `a @ b`; empty if the product takes the fallback.
+std::vector<std::string> gemm_kernels(const at::Tensor& a, const at::Tensor& b);
+
+/// While it lives, every product of `linear` and `matmul` in the process runs the named kernel: one of
+/// `gemm_kernels`, "fallback" (cuBLAS plus an epilogue kernel) or "auto". A product that the kernel cannot compute
+/// takes the automatic choice. Throws c10::Error for a name that no kernel has.
+class ForceGemmKernel {
+ public:
+  explicit ForceGemmKernel(std::string_view name);
+  ~ForceGemmKernel();
+  ForceGemmKernel(const ForceGemmKernel&) = delete;
+  ForceGemmKernel& operator=(const ForceGemmKernel&) = delete;
+
+ private:
+  int previous_;
 };
 
 }  // namespace fusekit

@@ -38,4 +38,14 @@ void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const std::o
 /// RWKV-7's key update, `k * (1 + (a - 1) * ka)`. `k` and `a` are `[..., D]`; `ka` is `[D]` or `[1, ..., 1, D]`.
 at::Tensor k_update(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka);
 
+/// `activation(x @ weight^T + bias)`. `x` is `[..., K]`, `weight` is `[N, K]` and `bias` is `[N]`.
+/// fp32 products use TF32 only while LibTorch's TF32 switch is on.
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const std::optional<at::Tensor>& bias = std::nullopt,
+                  Activation activation = Activation::None);
+
+/// `activation(a @ b + addend)`. `a` is `[M, K]`, `b` is `[K, N]`, and `addend` is `[M, N]` or broadcasts to it.
+/// fp32 products use TF32 only while LibTorch's TF32 switch is on.
+at::Tensor matmul(const at::Tensor& a, const at::Tensor& b, const std::optional<at::Tensor>& addend = std::nullopt,
+                  Activation activation = Activation::None);
+
 }  // namespace fusekit

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(StripPlan::kThreads)
 }
 
 template <typename T, bool kVectorized>
-__global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? 3 : 1)
+__global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::kResidentBlocks : 1)
     k_update_backward(const __grid_constant__ KUpdateInputs in, const __grid_constant__ KUpdateGradients grad,
                       const __grid_constant__ StripPlan plan) {
   using Values = Floats<kVectorLength<T>>;

@@ -1,0 +1,117 @@
+// The activations' names, their CPU forms, and the op that takes a gradient back through one.
+#include "activation/activation.h"
+
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/gelu_backward.h>
+#include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/silu_backward.h>
+
+#include <algorithm>
+
+#include "common/dispatch.h"
+#include "common/record_path.h"
+
+namespace fusekit {
+
+Activation check_activation(const Checks& checks, std::string_view name) {
+  const auto* const found = std::ranges::find(kActivationNames, name);
+  if (found == kActivationNames.end()) {
+    checks.that(false, "activation must be one of ", c10::Join(", ", kActivationNames), "; got \"", name, "\"");
+  }
+  return static_cast<Activation>(found - kActivationNames.begin());
+}
+
+Activation parse_activation(std::string_view name) { return check_activation(Checks("parse_activation"), name); }
+
+at::Tensor activate_with_aten(Activation activation, const at::Tensor& z) {
+  switch (activation) {
+    case Activation::None:
+      break;
+    case Activation::Relu:
+      return z.relu();
+    case Activation::LeakyRelu:
+      return at::leaky_relu(z, kLeakySlope);
+    case Activation::Gelu:
+      return at::gelu(z);
+    case Activation::GeluTanh:
+      return at::gelu(z, "tanh");
+    case Activation::SquaredRelu:
+      return z.relu().square();
+    case Activation::StarRelu:
+      return z.relu().square().mul(kStarScale).add(kStarShift);
+    case Activation::Smelu:
+      return z.where(z.ge(2), z.add(2).relu().square().div(8));
+    case Activation::Silu:
+      return at::silu(z);
+  }
+  return z;
+}
+
+Activation check_activation_backward(const at::Tensor& grad, const OptionalTensor& saved, std::string_view name) {
+  constexpr Checks kChecks("_activation_backward");
+  const Activation activation = check_activation(kChecks, name);
+  kChecks.floating({"grad", grad});
+  kChecks.rank({"grad", grad}, 2);
+  if (activation != Activation::None) kChecks.alike({"saved", saved.value_or(at::Tensor())}, {"grad", grad});
+  return activation;
+}
+
+namespace {
+
+at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad, const at::Tensor& saved) {
+  const auto where_positive = [&](const at::Tensor& value) { return value.masked_fill(saved.le(0), 0); };
+  switch (activation) {
+    case Activation::None:
+      break;
+    case Activation::Relu:
+      return where_positive(grad);
+    case Activation::LeakyRelu:
+      return grad.where(saved.gt(0), grad.mul(kLeakySlope));
+    case Activation::Gelu:
+      return at::gelu_backward(grad, saved);
+    case Activation::GeluTanh:
+      return at::gelu_backward(grad, saved, "tanh");
+    case Activation::SquaredRelu:
+      return where_positive(grad.mul(2).mul(saved));
+    case Activation::StarRelu:
+      return where_positive(grad.mul(2 * kStarScale).mul(saved));
+    case Activation::Smelu:
+      return where_positive(grad.mul(saved.div(2).clamp_max(1).sqrt()));
+    case Activation::Silu:
+      return at::silu_backward(grad, saved);
+  }
+  return grad;
+}
+
+std::tuple<at::Tensor, at::Tensor> backward_cpu(const at::Tensor& grad, const OptionalTensor& saved,
+                                                std::string_view name, std::array<bool, 2> wanted) {
+  const Activation activation = check_activation_backward(grad, saved, name);
+  const at::Tensor dz = wanted[0] ? contiguous_empty_like(grad) : at::Tensor();
+  const at::Tensor sums = wanted[1] ? at::empty_symint({grad.sym_size(1)}, grad.options()) : at::Tensor();
+  if (grad.is_meta()) return {dz, sums};
+
+  record_path("cpu");
+  const at::Tensor exact =
+      backpropagate_with_aten(activation, widened(grad), given(saved) ? widened(saved.value()) : at::Tensor());
+  if (dz.defined()) dz.copy_(exact);
+  if (sums.defined()) sums.copy_(exact.sum(0));
+  return {dz, sums};
+}
+
+}  // namespace
+
+std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const OptionalTensor& saved,
+                                                       std::string_view activation, std::array<bool, 2> wanted) {
+  static const auto op = find_op<decltype(activation_backward)>("fusekit::_activation_backward");
+  return op.call(grad, saved, activation, wanted);
+}
+
+TORCH_LIBRARY_FRAGMENT(fusekit, library) {
+  library.def("_activation_backward(Tensor grad, Tensor? saved, str activation, bool[2] wanted) -> (Tensor, Tensor)");
+  library.impl("_activation_backward", c10::DispatchKey::CPU, TORCH_FN(backward_cpu));
+  library.impl("_activation_backward", c10::DispatchKey::Meta, TORCH_FN(backward_cpu));
+  library.impl("_activation_backward", c10::DispatchKey::Autograd, no_second_derivative());
+}
+
+}  // namespace fusekit

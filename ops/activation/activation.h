@@ -1,0 +1,29 @@
+// The activations on tensors, as linear and matmul use them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <array>
+#include <optional>
+#include <tuple>
+
+#include "activation/properties.h"
+#include "common/checks.h"
+
+namespace fusekit {
+
+/// `parse_activation`, with the op's name in the error.
+Activation check_activation(const Checks& checks, std::string_view name);
+
+/// The activation through ATen, for the CPU path.
+at::Tensor activate_with_aten(Activation activation, const at::Tensor& z);
+
+/// From the gradient of an activation's `[M, N]` output: that of its input, and that input gradient's column sums,
+/// each if wanted. `saved` is the output or the pre-activation, as `needs_preactivation` says.
+std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
+                                                       std::string_view activation, std::array<bool, 2> wanted);
+
+Activation check_activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
+                                     std::string_view activation);
+
+}  // namespace fusekit

@@ -1,0 +1,150 @@
+// The activations and their derivatives in fp32. NaN and infinity behave as in ATen.
+#pragma once
+
+#include <type_traits>
+
+#include "activation/properties.h"
+#include "common/vector.cuh"
+
+namespace fusekit {
+
+/// `Fast` is good to 4e-7, far below the rounding of 16-bit outputs and TF32 inputs. `Full` is for true fp32.
+enum class Accuracy { Fast, Full };
+
+namespace detail {
+
+inline constexpr float kLog2E = 1.44269504f;
+
+__device__ inline float exp2_approximate(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+/// Keeps NaN, unlike fmaxf.
+__device__ inline float relu(float z) {
+  float result;
+  asm("max.NaN.f32 %0, %1, 0f00000000;" : "=f"(result) : "f"(z));
+  return result;
+}
+
+template <Accuracy kAccuracy>
+__device__ inline float exponential(float x) {
+  return kAccuracy == Accuracy::Full ? expf(x) : exp2_approximate(x * kLog2E);
+}
+
+template <Accuracy kAccuracy>
+__device__ inline float sigmoid(float x) {
+  const float denominator = 1.0f + exponential<kAccuracy>(-x);
+  return kAccuracy == Accuracy::Full ? 1.0f / denominator : __fdividef(1.0f, denominator);
+}
+
+/// The fast form is a minimax fit to log2 of the tail, which falls steadily and so needs no clamp. It takes under half
+/// the instructions of erff, which decides whether the epilogue hides behind a short main loop.
+template <Accuracy kAccuracy>
+__device__ inline float normal_cdf(float z) {
+  constexpr float kCoefficients[] = {4.71474765e-5f, -8.21307399e-4f, 8.12561955e-3f, -5.33321783e-2f,
+                                     -0.458915216f,  -1.15113764f,    -1.0f};
+  float log_tail = -1.11948802e-6f;
+#pragma unroll
+  for (const float coefficient : kCoefficients) log_tail = fmaf(log_tail, fabsf(z), coefficient);
+  const float tail = kAccuracy == Accuracy::Full ? 0.5f * erfcf(fabsf(z) * 0.707106781f) : exp2_approximate(log_tail);
+  return z < 0.0f ? tail : 1.0f - tail;
+}
+
+// gelu_tanh is z * sigmoid(z * (kTanhLinear + kTanhCubic * z^2)).
+inline constexpr float kTanhLinear = 2 * kGeluTanhScale;
+inline constexpr float kTanhCubic = 2 * kGeluTanhScale * kGeluTanhCubic;
+
+template <Activation kActivation, Accuracy kAccuracy>
+__device__ inline float activate(float z) {
+  switch (kActivation) {
+    case Activation::Relu:
+      return relu(z);
+    case Activation::LeakyRelu:
+      return fmaxf(z, z * float{kLeakySlope});
+    case Activation::Gelu:
+      return z * normal_cdf<kAccuracy>(z);
+    case Activation::GeluTanh:
+      return z * sigmoid<kAccuracy>(z * fmaf(kTanhCubic * z, z, kTanhLinear));
+    case Activation::SquaredRelu:
+      return relu(z) * relu(z);
+    case Activation::StarRelu:
+      return fmaf(float{kStarScale} * relu(z), relu(z), float{kStarShift});
+    case Activation::Smelu:
+      return z >= 2.0f ? z : relu(z + 2.0f) * relu(z + 2.0f) * 0.125f;
+    case Activation::Silu:
+      return z * sigmoid<kAccuracy>(z);
+    default:
+      return z;
+  }
+}
+
+/// `saved` is the output or the pre-activation, as `needs_preactivation` says.
+template <Activation kActivation, Accuracy kAccuracy>
+__device__ inline float backpropagate(float grad, float saved) {
+  const float z = saved;
+  switch (kActivation) {
+    case Activation::Relu:
+      return saved <= 0.0f ? 0.0f : grad;
+    case Activation::LeakyRelu:
+      return saved > 0.0f ? grad : grad * float{kLeakySlope};
+    case Activation::Gelu:
+      return grad * fmaf(z * 0.398942280f, exponential<kAccuracy>(-0.5f * z * z), normal_cdf<kAccuracy>(z));
+    case Activation::GeluTanh: {
+      const float gate = sigmoid<kAccuracy>(z * fmaf(kTanhCubic * z, z, kTanhLinear));
+      return grad * fmaf(z * gate * (1.0f - gate), fmaf(3 * kTanhCubic * z, z, kTanhLinear), gate);
+    }
+    case Activation::SquaredRelu:
+      return z <= 0.0f ? 0.0f : grad * 2.0f * z;
+    case Activation::StarRelu:
+      return z <= 0.0f ? 0.0f : grad * float{2 * kStarScale} * z;
+    case Activation::Smelu:
+      return saved <= 0.0f ? 0.0f : saved >= 2.0f ? grad : grad * sqrtf(0.5f * saved);
+    case Activation::Silu: {
+      const float gate = sigmoid<kAccuracy>(z);
+      return grad * gate * fmaf(z, 1.0f - gate, 1.0f);
+    }
+    default:
+      return grad;
+  }
+}
+
+/// Calls `body` with `activation` as a compile-time constant, unless it is None. The branch is uniform and is taken
+/// once for many values, so one kernel serves all activations at no cost.
+template <int kIndex = 1, typename Body>
+__device__ inline void with_activation(Activation activation, Body&& body) {
+  if (activation == static_cast<Activation>(kIndex)) {
+    body(std::integral_constant<Activation, static_cast<Activation>(kIndex)>{});
+  } else if constexpr (kIndex < static_cast<int>(Activation::Silu)) {
+    with_activation<kIndex + 1>(activation, body);
+  }
+}
+
+}  // namespace detail
+
+template <Accuracy kAccuracy, size_t N>
+__device__ inline void activate(Activation activation, Floats<N>& values) {
+  if (activation == Activation::None) return;
+  detail::with_activation(activation, [&](auto constant) {
+#pragma unroll
+    for (float& value : values) value = detail::activate<decltype(constant)::value, kAccuracy>(value);
+  });
+}
+
+/// Turns the gradient of the output into that of the pre-activation.
+template <Accuracy kAccuracy, size_t N>
+__device__ inline void backpropagate(Activation activation, Floats<N>& grads, const Floats<N>& saved) {
+  if (activation == Activation::None) return;
+  detail::with_activation(activation, [&](auto constant) {
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      grads[i] = detail::backpropagate<decltype(constant)::value, kAccuracy>(grads[i], saved[i]);
+  });
+}
+
+/// For kernels whose fp32 inputs have not been through TF32.
+template <typename T>
+inline constexpr Accuracy kAccuracyFor = std::is_same_v<T, float> ? Accuracy::Full : Accuracy::Fast;
+
+}  // namespace fusekit

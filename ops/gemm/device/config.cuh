@@ -1,0 +1,85 @@
+// What a GEMM kernel knows at compile time (Config) and at run time (KernelParams).
+//
+// Only the tile and the element type are template arguments. Layouts, clusters, pipeline depth and the epilogue are
+// uniform branches outside the inner loop, which keeps the number of kernels small.
+#pragma once
+
+#include <cuda.h>
+
+#include "common/arithmetic.h"
+#include "common/stream.h"
+#include "common/vector.cuh"
+#include "gemm/plan.h"
+
+namespace fusekit::gemm {
+
+inline constexpr int kWarpgroupThreads = 128;
+inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
+inline constexpr int kWgmmaM = 64;
+
+struct KernelParams {
+  CUtensorMap a, b, out, preactivation, addend;
+  GemmProblem problem;
+  GemmPlan plan;
+  bool independent;  ///< of the kernel before it; see Prior
+};
+
+template <typename T>
+inline constexpr DType kDTypeOf = std::is_same_v<T, float>    ? DType::Float
+                                  : std::is_same_v<T, __half> ? DType::Half
+                                                              : DType::BFloat16;
+
+/// An operand that is not K-major lies in shared memory as slabs: all of a step's K, by this many elements of M or N.
+constexpr int slab_width(int extent, DType dtype) {
+  const int span = kStepBytes / size_of(dtype);
+  return extent % span == 0 ? span : span / 2;
+}
+
+/// The shape, in the output, of one piece of a warp's accumulators.
+struct PieceShape {
+  int rows;
+  int columns;
+};
+
+constexpr PieceShape piece_shape(const Tile& tile, DType dtype, bool swapped) {
+  const int rows = tile.feed == Feed::Registers && !swapped ? 32 : 16;
+  return {rows, kWarpSize * tile.piece_values(dtype) / rows};
+}
+
+template <typename Element, int kTileIndex, bool kIsSwapped>
+struct Config {
+  using T = Element;
+  static constexpr Tile kTile = kTiles[kTileIndex];
+  static constexpr DType kDType = kDTypeOf<T>;
+  static constexpr bool kSwapped = kIsSwapped;
+  static constexpr bool kPingPong = kTile.schedule == Schedule::PingPong;
+  static constexpr bool kFromRegisters = kTile.feed == Feed::Registers;
+  static constexpr bool kCanSplit = kTile.can_split();
+
+  static constexpr int kM = kTile.m;
+  static constexpr int kN = kTile.n;
+  static constexpr int kK = kStepBytes / sizeof(T);
+  static constexpr int kConsumers = kTile.consumers();
+  static constexpr int kSharers = kTile.sharers();
+  static constexpr int kThreads = (kConsumers + 1) * kWarpgroupThreads;
+  static constexpr int kWarpgroupM = kTile.warpgroup_m();
+  static constexpr int kBands = kWarpgroupM / kWgmmaM;  ///< wgmma instructions, one above the other
+  static constexpr int kBandValues = kN / 2;
+
+  static constexpr int kStageBytes = kTile.stage_bytes();
+  static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
+
+  static constexpr int kPieceValues = kTile.piece_values(kDType);
+  static constexpr int kPieceBytes = kTile.piece_bytes(kDType);
+  static constexpr int kPieces = kTile.accumulators() / kPieceValues;
+  static constexpr int kPieceColumns = piece_shape(kTile, kDType, kSwapped).columns;
+
+  using Accumulators = float[kBands][kBandValues];
+  using Piece = Floats<kPieceValues>;
+};
+
+/// Defined in one source file for each element type, so that they compile side by side.
+template <typename T>
+void launch_kernel(const KernelParams& params, const Stream& stream);
+
+}  // namespace fusekit::gemm

@@ -1,0 +1,124 @@
+// Where a thread's accumulators belong in the output, and how a piece of them moves through shared memory.
+#pragma once
+
+#include <cute/arch/copy_sm75.hpp>
+#include <cute/arch/copy_sm90.hpp>
+
+#include "gemm/device/shared_memory.cuh"
+
+namespace fusekit::gemm {
+
+/// In wgmma's layout a thread holds, of each 16 x 8 block, columns 2 * pair and the next, in rows group and group + 8.
+struct Lane {
+  const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize % kWarpgroupWarps, 0);  // known to be uniform
+  const int index = threadIdx.x % kWarpSize;
+  const int group = index / 4;
+  const int pair = index % 4;
+};
+
+/// When A goes through registers, any row of it can play any row of the instruction. A thread's two rows in a band
+/// are this one and the next, of its warp's 32: that makes its reads 8 bytes wide and free of bank conflicts.
+__device__ inline int interleaved_row(const Lane& lane, int band) {
+  return lane.group % 2 * 2 + lane.group / 4 * 4 + band * 8 + lane.group / 2 % 2 * 16;
+}
+
+/// A place in the output.
+struct Position {
+  int row;
+  int column;
+
+  __device__ Position operator+(const Position& other) const { return {row + other.row, column + other.column}; }
+};
+
+/// From the kernel's orientation to the output's.
+template <typename C>
+__device__ Position position(int m, int n) {
+  return C::kSwapped ? Position{n, m} : Position{m, n};
+}
+
+/// Values 2i and 2i + 1 of a piece are always neighbours in a row of the output.
+template <typename C>
+class Fragment {
+ public:
+  using Piece = typename C::Piece;
+
+  /// Value `i` of piece `piece`. Both must be known at compile time.
+  __device__ static float value(const typename C::Accumulators& sums, int piece, int i) {
+    if (!C::kFromRegisters) return sums[piece / kPiecesAcross][piece % kPiecesAcross * C::kPieceValues + i];
+    return sums[i / 8][piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i)];
+  }
+
+  /// A piece's corner, from that of the warpgroup's part of the tile.
+  __device__ Position corner(int piece) const {
+    if (C::kFromRegisters) return position<C>(lane.warp * kWarpSize, piece * 16);
+    return {piece / kPiecesAcross * kWgmmaM + lane.warp * 16, piece % kPiecesAcross * C::kPieceColumns};
+  }
+
+  /// Value `i`'s place within its piece.
+  __device__ Position place(int i) const {
+    if (!C::kFromRegisters) return {lane.group + 8 * row_bit(i), i / 4 * 8 + 2 * lane.pair + column_bit(i)};
+    return position<C>(interleaved_row(lane, i / 8) + row_bit(i), (i & 4) * 2 + 2 * lane.pair + column_bit(i));
+  }
+
+  /// Rounds a piece into `buffer`, in the layout that TMA stores from.
+  __device__ void write(const Piece& values, std::byte* buffer) const {
+    if constexpr (C::kDType == DType::Float) {
+#pragma unroll
+      for (int i = 0; i < C::kPieceValues; i += 2) pair_at(buffer, i) = {values[i], values[i + 1]};
+    } else {
+      const auto packed = pack<T>(values);
+#pragma unroll
+      for (int i = 0; i < C::kPieceValues; i += 8) {
+        const uint32_t* words = packed.words + i / 2;
+        cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3], matrix_row_at(buffer, i));
+      }
+    }
+  }
+
+  /// Adds the piece that TMA has loaded into `buffer`.
+  __device__ void add(Piece& values, std::byte* buffer) const {
+    if constexpr (C::kDType == DType::Float) {
+#pragma unroll
+      for (int i = 0; i < C::kPieceValues; i += 2) {
+        const float2 pair = pair_at(buffer, i);
+        values[i] += pair.x;
+        values[i + 1] += pair.y;
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < C::kPieceValues; i += 8) {
+        Packed<T> packed;
+        auto& words = packed.words;
+        cute::SM75_U32x4_LDSM_N::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
+#pragma unroll
+        for (int j = 0; j < 8; ++j) values[i + j] += unpack(packed)[j];
+      }
+    }
+  }
+
+  const Lane lane;
+
+ private:
+  using T = typename C::T;
+  static constexpr int kPiecesAcross = C::kPieces / C::kBands;
+  static constexpr int kRowBytes = C::kPieceColumns * sizeof(T);
+
+  // Which of the thread's two rows and two columns, in the kernel's orientation, value i has.
+  __device__ static constexpr int row_bit(int i) { return C::kSwapped ? i % 2 : i / 2 % 2; }
+  __device__ static constexpr int column_bit(int i) { return C::kSwapped ? i / 2 % 2 : i % 2; }
+
+  __device__ static std::byte* address(std::byte* buffer, Position at) {
+    return buffer + swizzled<kRowBytes>(at.row * kRowBytes + at.column * sizeof(T));
+  }
+
+  __device__ float2& pair_at(std::byte* buffer, int i) const {
+    return *reinterpret_cast<float2*>(address(buffer, place(i)));
+  }
+
+  /// The row of an 8 x 8 matrix that this lane addresses when values i to i + 7 move as four such matrices.
+  __device__ cute::uint128_t& matrix_row_at(std::byte* buffer, int i) const {
+    return *reinterpret_cast<cute::uint128_t*>(address(buffer, {lane.index % 16, 2 * i + lane.index / 16 * 8}));
+  }
+};
+
+}  // namespace fusekit::gemm

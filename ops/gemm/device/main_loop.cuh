@@ -1,0 +1,115 @@
+// A consumer warpgroup's loop over K. One batch of wgmma is always in flight while the next is issued.
+#pragma once
+
+#include "gemm/device/fragment.cuh"
+#include "gemm/device/shared_memory.cuh"
+#include "gemm/device/wgmma.cuh"
+
+namespace fusekit::gemm {
+
+template <typename C>
+class MainLoop {
+ public:
+  using Accumulators = typename C::Accumulators;
+
+  /// `first_row` is the warpgroup's, within the tile.
+  __device__ MainLoop(StageReader<C>& reader, int first_row, int steps)
+      : reader_(reader), first_row_(first_row), steps_(steps) {}
+
+  /// Calls `issued` as soon as the tensor cores have been given the last of the work.
+  template <typename Callback>
+  __device__ void run(Accumulators& sums, const GemmLayout& layout, Callback&& issued) {
+    if constexpr (C::kFromRegisters) {
+      through_registers(sums, issued);
+    } else if constexpr (C::kDType == DType::Float) {
+      from_shared_memory<true, true>(sums, issued);
+    } else if (layout.a_k_major) {
+      layout.b_k_major ? from_shared_memory<true, true>(sums, issued) : from_shared_memory<true, false>(sums, issued);
+    } else {
+      layout.b_k_major ? from_shared_memory<false, true>(sums, issued) : from_shared_memory<false, false>(sums, issued);
+    }
+  }
+
+ private:
+  template <bool kAKMajor, bool kBKMajor, typename Callback>
+  __device__ void from_shared_memory(Accumulators& sums, Callback& issued) {
+    const Descriptor<C, C::kM, kAKMajor> a(reader_.data(0) + first_row_ * kStepBytes);
+    const Descriptor<C, C::kN, kBKMajor> b(reader_.data(0) + C::kM * kStepBytes);
+    int previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step) {
+      const int stage = reader_.acquire();
+      cute::warpgroup_arrive();
+#pragma unroll
+      for (int slice = 0; slice < kSlicesPerStep; ++slice) {
+#pragma unroll
+        for (int band = 0; band < C::kBands; ++band) {
+          wgmma<SharedMemoryInstruction<C, kAKMajor, kBKMajor>>(sums[band], step > 0 || slice > 0,
+                                                                a.at(stage, slice, band * kWgmmaM), b.at(stage, slice));
+        }
+      }
+      cute::warpgroup_commit_batch();
+      cute::warpgroup_wait<1>();
+      if (step > 0) reader_.release(previous);
+      previous = stage;
+    }
+    drain(sums, previous, issued);
+  }
+
+  /// A warp reads its own slab of A, 32 wide, into two sets of registers that take turns.
+  template <typename Callback>
+  __device__ void through_registers(Accumulators& sums, Callback& issued) {
+    static_assert(C::kBands == 2);
+    const Descriptor<C, C::kN, true> b(reader_.data(0) + C::kM * kStepBytes);
+    const Lane lane;
+    const int slab = (first_row_ + lane.warp * kWarpSize) * kStepBytes;
+    const auto read_pair = [&](int stage, int band, int k) {
+      const int in_group = swizzled<kStepBytes>((k % 8 + lane.pair) * kStepBytes + interleaved_row(lane, band) * 4);
+      return *reinterpret_cast<const uint2*>(reader_.data(stage) + slab + k / 8 * 8 * kStepBytes + in_group);
+    };
+    int previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step) {
+      const int stage = reader_.acquire();
+#pragma unroll
+      for (int first = 0; first < kSlicesPerStep; first += 2) {
+        uint2 a[2][2][2];
+#pragma unroll
+        for (int i = 0; i < 8; ++i)
+          a[i / 4][i / 2 % 2][i % 2] = read_pair(stage, i / 2 % 2, (first + i / 4) * 8 + i % 2 * 4);
+        cute::warpgroup_arrive();
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const uint2(&pairs)[2] = a[i / 2][i % 2];
+          const int slice = first + i / 2;
+          wgmma<typename Instructions<C::kN>::Tf32FromRegisters>(
+              sums[i % 2], step > 0 || slice > 0, pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, b.at(stage, slice));
+        }
+        cute::warpgroup_commit_batch();
+        cute::warpgroup_wait<1>();
+        if (first == 0 && step > 0) reader_.release(previous);
+      }
+      previous = stage;
+    }
+    drain(sums, previous, issued);
+  }
+
+  template <typename Callback>
+  __device__ void drain(Accumulators& sums, int last_stage, Callback& issued) {
+    issued();
+    cute::warpgroup_wait<0>();
+    reader_.release(last_stage);
+    // The compiler does not know that the wait is what makes the sums valid.
+#pragma unroll
+    for (auto& band : sums) {
+#pragma unroll
+      for (float& sum : band) cute::warpgroup_fence_operand(sum);
+    }
+  }
+
+  StageReader<C>& reader_;
+  const int first_row_;
+  const int steps_;
+};
+
+}  // namespace fusekit::gemm

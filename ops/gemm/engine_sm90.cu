@@ -1,0 +1,113 @@
+// The host side of an engine launch: TMA maps, and what the device can run at once.
+#include "gemm/engine.h"
+
+#include <cudaTypedefs.h>
+
+#include <mutex>
+
+#include "common/launch.cuh"
+#include "gemm/device/config.cuh"
+
+namespace fusekit {
+namespace {
+
+/// Looked up at run time, so that the library loads on a machine without a GPU driver.
+PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
+  static const auto encoder = [] {
+    void* function = nullptr;
+    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault));
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  return encoder;
+}
+
+/// A map of `matrix`, which `has_tma_rows`. Boxes that reach past its edge are filled with zeros, or clipped.
+CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows, int box_columns,
+                       const DeviceInfo& device) {
+  const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.columns), static_cast<cuuint64_t>(matrix.rows)};
+  const cuuint64_t pitch =
+      round_up((matrix.rows == 1 ? matrix.columns : matrix.row_stride) * element_bytes, kVectorBytes);
+  const cuuint32_t box[] = {static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
+  const cuuint32_t steps[] = {1, 1};
+  const auto swizzle = box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+  CUtensorMap map;
+  const auto encode = [&] {
+    return tensor_map_encoder()(&map, type, 2, matrix.data, extents, &pitch, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  if (encode() != CUDA_SUCCESS) {
+    // A thread that has made no runtime call yet, as autograd's may not have, has no context for the driver to use.
+    check_cuda(cudaSetDevice(device.index));
+    check_cuda(encode() == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue);
+  }
+  return map;
+}
+
+gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& plan, const DeviceInfo& device) {
+  const Tile& tile = plan.choice.tile();
+  const GemmLayout& layout = plan.layout;
+  const int bytes = size_of(problem.dtype);
+  const bool fp32 = problem.dtype == DType::Float;
+
+  // `operand` is [M or N, K]. A TFLOAT32 map rounds as it loads, where wgmma alone would truncate.
+  const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int sharers) {
+    const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    const int depth = kStepBytes / bytes;
+    if (k_major) return tensor_map(operand, type, bytes, extent / sharers, depth, device);
+    return tensor_map(operand.transposed(), type, bytes, depth / sharers, gemm::slab_width(extent, problem.dtype),
+                      device);
+  };
+  const auto piece_map = [&](const Matrix& matrix) {
+    const gemm::PieceShape piece = gemm::piece_shape(tile, problem.dtype, layout.swapped);
+    const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    return tensor_map(matrix, type, bytes, piece.rows, piece.columns, device);
+  };
+
+  gemm::KernelParams params{};
+  const GemmProblem oriented = layout.swapped ? problem.transposed() : problem;
+  params.a = operand_map(oriented.a, layout.a_k_major, tile.m, plan.choice.cluster_n);
+  params.b = operand_map(oriented.b.transposed(), layout.b_k_major, tile.n, plan.choice.cluster_m);
+  if (layout.tiled_output) params.out = piece_map(problem.out);
+  if (layout.tiled_output && problem.preactivation.data != nullptr)
+    params.preactivation = piece_map(problem.preactivation);
+  if (layout.addend == AddendKind::Tiled) params.addend = piece_map(problem.addend);
+  params.problem = problem;
+  params.plan = plan;
+  return params;
+}
+
+/// Stands in for the engine's kernels, which also fill an SM, in the occupancy query.
+__global__ void whole_sm_kernel() {}
+
+GemmDevice query_device(const DeviceInfo& info) {
+  constexpr int kOverHalfAnSm = 200 * 1024;
+  check_cuda(cudaFuncSetAttribute(whole_sm_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kOverHalfAnSm));
+  GemmDevice device;
+  device.resident_clusters[1] = info.sm_count;
+  for (unsigned size = 2; size <= kMaxCluster; ++size) {
+    cudaLaunchAttribute cluster{};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {size, 1, 1};
+    const cudaLaunchConfig_t config{size, gemm::kWarpgroupThreads, kOverHalfAnSm, nullptr, &cluster, 1};
+    check_cuda(cudaOccupancyMaxActiveClusters(&device.resident_clusters[size], whole_sm_kernel, &config));
+  }
+  return device;
+}
+
+}  // namespace
+
+const GemmDevice& gemm_device(const DeviceInfo& device) {
+  constexpr int kMaxDevices = 128;  // as in LibTorch
+  static std::array<std::once_flag, kMaxDevices> once;
+  static std::array<GemmDevice, kMaxDevices> devices;
+  std::call_once(once.at(device.index), [&] { devices.at(device.index) = query_device(device); });
+  return devices.at(device.index);
+}
+
+void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, Prior prior, const Stream& stream) {
+  gemm::KernelParams params = kernel_params(problem, plan, stream.device);
+  params.independent = prior == Prior::IndependentProduct;
+  with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type)>(params, stream); });
+}
+
+}  // namespace fusekit

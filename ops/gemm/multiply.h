@@ -1,0 +1,35 @@
+// Runs one product on a GPU: on the engine where it can, and otherwise through cuBLAS plus an epilogue kernel.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <vector>
+
+#include "gemm/engine.h"
+
+namespace fusekit {
+
+class GpuCall;
+
+/// GemmProblem as tensors. `out` is dense, row- or column-major; `addend` and `preactivation` may be undefined.
+struct Multiplication {
+  at::Tensor a;
+  at::Tensor b;
+  at::Tensor out;
+  at::Tensor addend = {};
+  at::Tensor preactivation = {};
+  Activation activation = Activation::None;
+};
+
+Matrix as_matrix(const at::Tensor& tensor);
+
+/// Whether the device, the TF32 switch and ForceGemmKernel allow the engine for this dtype.
+bool engine_allowed(DType dtype, const DeviceInfo& device);
+
+/// Returns whether the engine took the product.
+bool multiply(GpuCall& call, const Multiplication& work, Prior prior = Prior::Unknown);
+
+std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace fusekit

@@ -1,0 +1,126 @@
+#include "gemm/multiply.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/mm.h>
+
+#include <algorithm>
+
+#include "common/gpu_call.h"
+#include "common/record_path.h"
+#include "gemm/helper_kernels.h"
+
+namespace fusekit {
+namespace {
+
+#ifdef FUSEKIT_WITH_HOPPER
+constexpr bool kEngineBuilt = true;
+#else
+constexpr bool kEngineBuilt = false;
+#endif
+
+/// `tensor` has up to two dimensions and broadcasts to `shape`.
+Matrix broadcast(const at::Tensor& tensor, const Matrix& shape) {
+  if (!tensor.defined()) return {};
+  const auto stride = [&](int64_t dim) {
+    return tensor.dim() >= -dim && tensor.size(dim) > 1 ? tensor.stride(dim) : 0;
+  };
+  return {tensor.data_ptr(), shape.rows, shape.columns, stride(-2), stride(-1)};
+}
+
+GemmProblem describe(const Multiplication& work) {
+  const Matrix out = as_matrix(work.out);
+  return {dtype_of(work.a),
+          as_matrix(work.a),
+          as_matrix(work.b),
+          out,
+          broadcast(work.addend, out),
+          as_matrix(work.preactivation),
+          work.activation};
+}
+
+bool multiply_on_engine(GpuCall& call, const Multiplication& work, [[maybe_unused]] Prior prior) {
+  if (!engine_allowed(dtype_of(work.a), call.device())) return false;
+  const GemmProblem problem = work.out.is_contiguous() ? describe(work) : describe(work).transposed();
+  const std::optional<GemmLayout> layout = gemm_layout(problem);
+  if (!layout) return false;
+  if constexpr (kEngineBuilt) {
+    const GemmDevice& device = gemm_device(call.device());
+    const int forced = forced_gemm_choice();
+    std::optional<GemmPlan> plan;
+    if (forced >= 0) plan = plan_gemm(problem, *layout, all_gemm_choices()[forced], device);
+    if (!plan) plan = best_gemm_plan(problem, *layout, device);
+    if (recording_paths()) record_path(plan->choice.name());
+    launch_gemm(problem, *plan, prior, call.stream());
+  }
+  return true;
+}
+
+/// cuBLAS leaves fp32 sums, so that the result is still rounded once. `work.out` is row-major.
+void multiply_with_cublas(GpuCall& call, const Multiplication& work) {
+  const GemmProblem whole = describe(work);
+  if (whole.dtype == DType::Float) {
+    at::Tensor out = work.out;
+    at::mm_out(out, work.a, work.b);
+    if (!work.addend.defined() && !work.preactivation.defined() && work.activation == Activation::None) return;
+    return launch_epilogue(out.const_data_ptr<float>(), whole, call.stream());
+  }
+
+  // Bands of rows bound the scratch memory, and keep the sums in L2 until the epilogue has read them.
+  constexpr int64_t kBandElements = int64_t{8} << 20;
+  const int64_t band = std::min(whole.m(), round_up(ceil_div(kBandElements, whole.n()), 256));
+  const at::Tensor scratch = call.empty({band, whole.n()}, at::kFloat);
+  for (int64_t first = 0; first < whole.m(); first += band) {
+    const int64_t rows = std::min(band, whole.m() - first);
+    at::Tensor sums = scratch.narrow(0, 0, rows);
+    whole.k() == 0 ? sums.zero_() : at::mm_out(sums, work.a.narrow(0, first, rows), work.b, at::kFloat);
+    GemmProblem part = whole;
+    for (Matrix* matrix : {&part.a, &part.out, &part.addend, &part.preactivation}) {
+      if (matrix->data != nullptr) {
+        matrix->data = static_cast<std::byte*>(matrix->data) + first * matrix->row_stride * size_of(part.dtype);
+      }
+      matrix->rows = rows;
+    }
+    launch_epilogue(sums.const_data_ptr<float>(), part, call.stream());
+  }
+}
+
+}  // namespace
+
+Matrix as_matrix(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return {tensor.data_ptr(), tensor.size(0), tensor.size(1), tensor.stride(0), tensor.stride(1)};
+}
+
+bool engine_allowed(DType dtype, const DeviceInfo& device) {
+  const auto tf32 = [] {
+    return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+           at::Float32Precision::TF32;
+  };
+  return kEngineBuilt && device.compute_capability == 90 && forced_gemm_choice() != kFallbackChoice &&
+         (dtype != DType::Float || tf32());
+}
+
+bool multiply(GpuCall& call, const Multiplication& work, Prior prior) {
+  if (work.out.numel() == 0) return false;
+  if (multiply_on_engine(call, work, prior)) return true;
+  record_path("fallback_cublas");
+  multiply_with_cublas(call, work.out.is_contiguous() ? work : Multiplication{work.b.t(), work.a.t(), work.out.t()});
+  return false;
+}
+
+std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b) {
+  const GpuCall call(a);
+  GemmProblem problem = describe({a, b, {}});
+  problem.out = {nullptr, problem.m(), problem.n(), problem.n(), 1};
+  const std::optional<GemmLayout> layout = gemm_layout(problem);
+  std::vector<std::string> names;
+  if (!layout || !engine_allowed(problem.dtype, call.device())) return names;
+  if constexpr (kEngineBuilt) {
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      if (plan_gemm(problem, *layout, choice, gemm_device(call.device()))) names.push_back(choice.name());
+    }
+  }
+  return names;
+}
+
+}  // namespace fusekit

@@ -1,0 +1,94 @@
+#include "gemm/plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "common/arithmetic.h"
+#include "gemm/cost_model.h"
+
+namespace fusekit {
+namespace {
+
+constexpr int kSharedBytes = 227 * 1024;
+
+AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
+  if (problem.addend.data == nullptr) return AddendKind::None;
+  if (problem.addend.row_stride == 0 || problem.addend.rows == 1) return AddendKind::Bias;
+  return tiled_output && has_tma_rows(problem.addend, problem.dtype) ? AddendKind::Tiled : AddendKind::Strided;
+}
+
+/// Shares shared memory between the pipeline and the epilogue. The epilogue gets room for two pieces a warp, or for
+/// the whole tile if it has an addend to fetch ahead, as far as that leaves four stages; then it gets what is left.
+void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
+  const Tile& tile = plan.choice.tile();
+  const int pieces = tile.accumulators() / tile.piece_values(problem.dtype);
+  const int room = kSharedBytes - tile.bookkeeping_bytes();
+  plan.slot_bytes = tile.piece_bytes(problem.dtype) * (problem.preactivation.data != nullptr ? 2 : 1);
+  const int bytes_per_slot = 4 * tile.consumers() * plan.slot_bytes;
+  const int wanted_slots = plan.layout.addend == AddendKind::Tiled ? pieces : std::min(pieces, 2);
+
+  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), 4, kMaxStages);
+  plan.slots = std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_slot, pieces, kMaxSlots});
+  plan.shared_bytes = plan.stages * tile.stage_bytes() + plan.slots * bytes_per_slot + tile.bookkeeping_bytes();
+}
+
+}  // namespace
+
+std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
+  constexpr int64_t kMaxOutputs = int64_t{1} << 36;  // keeps the number of tiles within an int
+  if (problem.m() == 0 || problem.n() == 0 || problem.k() == 0 || problem.m() > kMaxOutputs / problem.n()) {
+    return std::nullopt;
+  }
+  const auto by_rows = [&](const Matrix& matrix) { return has_tma_rows(matrix, problem.dtype); };
+  GemmLayout layout;
+  layout.a_k_major = by_rows(problem.a);
+  layout.b_k_major = by_rows(problem.b.transposed());
+  if ((!layout.a_k_major && !by_rows(problem.a.transposed())) || (!layout.b_k_major && !by_rows(problem.b))) {
+    return std::nullopt;
+  }
+  if (problem.dtype == DType::Float && !(layout.a_k_major && layout.b_k_major)) {
+    if (!layout.a_k_major && !layout.b_k_major) return std::nullopt;
+    layout.feed = Feed::Registers;
+    layout.swapped = layout.a_k_major;
+    layout.a_k_major = false;
+    layout.b_k_major = true;
+  }
+  layout.tiled_output = by_rows(problem.out);
+  layout.addend = addend_kind(problem, layout.tiled_output);
+  return layout;
+}
+
+std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
+                                  const GemmDevice& device) {
+  const Tile& tile = choice.tile();
+  if (tile.feed != layout.feed) return std::nullopt;
+  GemmPlan plan{.layout = layout, .choice = choice};
+  plan.cluster_tiles_m =
+      static_cast<int>(ceil_div(layout.swapped ? problem.n() : problem.m(), tile.m * choice.cluster_m));
+  plan.cluster_tiles_n =
+      static_cast<int>(ceil_div(layout.swapped ? problem.m() : problem.n(), tile.n * choice.cluster_n));
+  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
+  const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
+  const int resident = device.resident_clusters.at(choice.cluster());
+  // A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more.
+  if (resident == 0 || choice.split > plan.k_steps || (choice.split > 1 && tiles > 2 * resident)) return std::nullopt;
+  plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
+  divide_shared_memory(problem, plan);
+  return plan.slots > 0 ? std::optional(plan) : std::nullopt;
+}
+
+GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
+  GemmPlan best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const GemmChoice& choice : all_gemm_choices()) {
+    const std::optional<GemmPlan> plan = plan_gemm(problem, layout, choice, device);
+    if (!plan) continue;
+    if (const double cost = estimate_cycles(problem, *plan, device); cost < least) {
+      least = cost;
+      best = *plan;
+    }
+  }
+  return best;
+}
+
+}  // namespace fusekit

@@ -1,0 +1,61 @@
+// From a product to everything its launch needs. Pure functions of the problem and the device.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "gemm/choice.h"
+#include "gemm/problem.h"
+
+namespace fusekit {
+
+struct GemmDevice {
+  /// For each cluster size, how many clusters run at once. Clusters don't span GPCs, so some SMs may be left over.
+  std::array<int, kMaxCluster + 1> resident_clusters{};
+
+  [[nodiscard]] constexpr int sm_count() const { return resident_clusters[1]; }
+};
+
+/// How the epilogue gets its addend.
+enum class AddendKind {
+  None,
+  Bias,     ///< one row for all: kept in shared memory
+  Tiled,    ///< by TMA, while the main loop runs
+  Strided,  ///< element by element
+};
+
+/// What the operands' layouts decide, whatever the tile.
+struct GemmLayout {
+  Feed feed = Feed::SharedMemory;
+  bool swapped = false;   ///< the kernel's A is b^T and its B is a^T, and it stores its tiles transposed
+  bool a_k_major = true;  ///< of the kernel's operands
+  bool b_k_major = true;
+  bool tiled_output = true;  ///< stored by TMA, or else element by element
+  AddendKind addend = AddendKind::None;
+};
+
+/// Nothing if the engine cannot address the operands. `problem.out` must be row-major.
+std::optional<GemmLayout> gemm_layout(const GemmProblem& problem);
+
+struct GemmPlan {
+  GemmLayout layout;
+  GemmChoice choice;
+  int cluster_tiles_m = 0;  ///< the output in the kernel's orientation, in units of what one cluster covers
+  int cluster_tiles_n = 0;
+  int k_steps = 0;
+  int clusters = 0;  ///< launched; each takes every `clusters`-th tile
+  int stages = 0;
+  int prefetched_steps = 2;  ///< asked of L2 while the kernel before still runs
+  int slots = 0;             ///< pieces of output that one warp can have on their way in or out
+  int slot_bytes = 0;
+  int shared_bytes = 0;
+};
+
+/// Nothing if `choice` cannot compute the product.
+std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
+                                  const GemmDevice& device);
+
+/// The plan that the cost model expects to be fastest.
+GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device);
+
+}  // namespace fusekit

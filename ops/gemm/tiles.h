@@ -1,0 +1,76 @@
+// The tile shapes that the engine is compiled for, and the shared memory that each needs.
+#pragma once
+
+#include <array>
+
+#include "common/dtype.h"
+
+namespace fusekit {
+
+/// How a block's consumer warpgroups share its work.
+enum class Schedule {
+  Solo,         ///< one warpgroup
+  Cooperative,  ///< two, each with half of the tile's rows
+  PingPong,     ///< two, with alternate tiles, so that one's epilogue hides behind the other's main loop
+};
+
+/// Where wgmma gets its A operand. TF32 instructions read only K-major operands from shared memory, so an operand that
+/// is not K-major becomes A and goes through registers.
+enum class Feed { SharedMemory, Registers };
+
+/// A pipeline stage holds this many bytes along K of each of the tile's rows and columns: one swizzle span.
+inline constexpr int kStepBytes = 128;
+inline constexpr int kMaxStages = 16;
+inline constexpr int kMaxSlots = 12;
+
+struct Tile {
+  int m;
+  int n;
+  Schedule schedule;
+  Feed feed = Feed::SharedMemory;
+
+  [[nodiscard]] constexpr int consumers() const { return schedule == Schedule::Solo ? 1 : 2; }
+  /// The number of warpgroups that work on one tile.
+  [[nodiscard]] constexpr int sharers() const { return schedule == Schedule::Cooperative ? 2 : 1; }
+  [[nodiscard]] constexpr int warpgroup_m() const { return m / sharers(); }
+  [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
+  [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
+
+  /// Adding up a split takes registers that the largest tiles don't have, and leaves one tile a block.
+  [[nodiscard]] constexpr bool can_split() const {
+    return accumulators() <= 128 && (schedule != Schedule::PingPong || feed == Feed::Registers);
+  }
+
+  /// The epilogue handles a warp's accumulators in pieces of this many values a thread.
+  [[nodiscard]] constexpr int piece_values(DType dtype) const {
+    return dtype != DType::Float && n % 64 == 0 && accumulators() <= 128 ? 32 : 16;
+  }
+  [[nodiscard]] constexpr int piece_bytes(DType dtype) const { return 32 * piece_values(dtype) * size_of(dtype); }
+
+  /// Shared memory besides the stages and the pieces: barriers, then one fp32 bias row for each consumer.
+  [[nodiscard]] constexpr int bookkeeping_bytes() const { return 1024 + consumers() * 256 * 4; }
+};
+
+inline constexpr std::array kTiles = {
+    Tile{128, 256, Schedule::Cooperative},
+    Tile{128, 192, Schedule::Cooperative},
+    Tile{128, 160, Schedule::Cooperative},
+    Tile{128, 128, Schedule::Cooperative},
+    Tile{128, 96, Schedule::Cooperative},
+    Tile{128, 64, Schedule::Cooperative},
+    Tile{128, 32, Schedule::Cooperative},
+    Tile{128, 192, Schedule::PingPong},
+    Tile{128, 128, Schedule::PingPong},
+    Tile{64, 192, Schedule::PingPong},
+    Tile{64, 128, Schedule::Solo},
+    Tile{64, 96, Schedule::Solo},
+    Tile{64, 64, Schedule::Solo},
+    Tile{64, 32, Schedule::Solo},
+    Tile{256, 128, Schedule::Cooperative, Feed::Registers},
+    Tile{256, 96, Schedule::Cooperative, Feed::Registers},
+    Tile{128, 128, Schedule::PingPong, Feed::Registers},
+    Tile{128, 64, Schedule::PingPong, Feed::Registers},
+    Tile{128, 32, Schedule::PingPong, Feed::Registers},
+};
+
+}  // namespace fusekit
