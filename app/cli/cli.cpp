@@ -9,7 +9,9 @@
 
 #include "cli/list.h"
 #include "config/schema.h"
+#include "diff/diff.h"
 #include "log/log.h"
+#include "report/report.h"
 #include "run/op_specs.h"
 #include "run/run_command.h"
 
@@ -44,14 +46,41 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   return run;
 }
 
+CLI::App* add_diff(CLI::App& app, diff::Options& options) {
+  static constexpr std::array<std::string_view, 3> kFormats = {"text", "markdown", "json"};
+  CLI::App* diff = app.add_subcommand("diff", "Compare two sets of results");
+  diff->add_option("OLD", options.old_side, "A result file, a folder of them, or a git revision")->required();
+  diff->add_option("NEW", options.new_side, "The same for the other side")->required();
+  diff->add_option("--threshold", options.threshold_percent, "The least change that counts (default: 5)")
+      ->type_name("PERCENT")
+      ->check([](const std::string& text) {
+        const double percent = std::strtod(text.c_str(), nullptr);
+        return std::isfinite(percent) && percent >= 0 ? "" : "expected a number of 0 or more, got " + text;
+      });
+  diff->add_flag("--relative", options.relative, "Compare speed-ups over the baseline, not times");
+  add_choice<diff::Format>(*diff, "--format", kFormats, options.format, "Default: text");
+  return diff;
+}
+
+CLI::App* add_report(CLI::App& app, report::Options& options) {
+  CLI::App* report = app.add_subcommand("report", "Write SVG plots and an HTML page");
+  report->add_option("RESULTS", options.results, "Result files, folders of them, or git revisions")->required();
+  report->add_option("--out", options.out, "Where the page and the plots go")->required()->type_name("DIR");
+  return report;
+}
+
 int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color) {
   RunOptions run_options;
-  run_options.color = color;
+  diff::Options diff_options;
+  report::Options report_options;
+  run_options.color = diff_options.color = color;
 
   CLI::App app("Checks, times and compares fusekit's ops", "fusekit");
   app.set_version_flag("--version", "fusekit " FUSEKIT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* run = add_run(app, run_options);
+  const CLI::App* diff = add_diff(app, diff_options);
+  const CLI::App* report = add_report(app, report_options);
   const CLI::App* list = app.add_subcommand("list", "List the ops with their axes and options");
   const CLI::App* schema = app.add_subcommand("schema", "Print the JSON Schema of configs");
 
@@ -63,6 +92,8 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   }
 
   if (run->parsed()) return run_command(run_options, out);
+  if (diff->parsed()) return diff::run(diff_options, out);
+  if (report->parsed()) return report::run(report_options);
   if (list->parsed()) {
     list_ops(op_specs(), out);
   } else if (schema->parsed()) {

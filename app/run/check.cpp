@@ -199,7 +199,8 @@ std::vector<Verdicts> check(Device& device, const Problem& problem, bool backwar
   const auto baseline = std::ranges::find_if(
       trials, [](const Trial& trial) { return trial.provider->name == "torch" && trial.verdict->outcome.ok(); });
   for (const Trial& trial : trials) {
-    if (baseline == trials.end() || !trial.provider->ours() || !trial.verdict->outcome.ok()) continue;
+    if (!problem.wants_max_abs_diff || baseline == trials.end()) break;
+    if (!trial.provider->ours() || !trial.verdict->outcome.ok()) continue;
     trial.verdict->max_abs_diff = checker.max_abs_diff(trial, *baseline);
   }
 

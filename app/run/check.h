@@ -14,7 +14,7 @@ namespace fusekit::app {
 struct Verdict {
   Outcome outcome;
   std::optional<double> error;         ///< the largest relative error, if it is finite
-  std::optional<double> max_abs_diff;  ///< of the outputs from the `torch` provider's; ours only
+  std::optional<double> max_abs_diff;  ///< of the outputs from the `torch` provider's; see Problem
 };
 
 /// An op takes other paths when it must save tensors for a backward, so each provider is tried both ways.

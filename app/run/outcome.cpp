@@ -12,9 +12,9 @@ Outcome attempt(const std::function<void()>& action) {
     action();
     return {};
   } catch (const c10::OutOfMemoryError&) {
-    return {kOutOfMemory, "out of memory"};
+    return {results::Status::kOutOfMemory, "out of memory"};
   } catch (const std::bad_alloc&) {
-    return {kOutOfMemory, "out of memory"};
+    return {results::Status::kOutOfMemory, "out of memory"};
   } catch (const std::exception& error) {
     // LibTorch follows the first line with advice and a backtrace.
     const auto* from_torch = dynamic_cast<const c10::Error*>(&error);

@@ -15,8 +15,6 @@ struct Outcome {
   [[nodiscard]] bool ok() const { return status == results::Status::kOk; }
 };
 
-inline constexpr auto kOutOfMemory = results::Status::kSkipped;
-
 Outcome attempt(const std::function<void()>& action);
 
 }  // namespace fusekit::app

@@ -79,9 +79,10 @@ struct Problem {
   /// quantity that crosses it has a deviation near 1. May be unset.
   Function distance_to_kink = {};
 
-  double longest_sum = 1;  ///< the most terms that any output or gradient adds up
-  bool in_place = false;   ///< a provider overwrites its inputs
-  bool tf32 = false;       ///< LibTorch's TF32 switch is on
+  double longest_sum = 1;           ///< the most terms that any output or gradient adds up
+  bool in_place = false;            ///< a provider overwrites its inputs
+  bool wants_max_abs_diff = false;  ///< our rows give the largest difference from the `torch` provider's outputs
+  bool tf32 = false;                ///< LibTorch's TF32 switch is on
 
   double backward_bytes = 0;  ///< the least that the backward reads and writes; the forward's follow from the shapes
   double forward_flops = 0;   ///< of matrix products only

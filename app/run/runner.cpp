@@ -173,7 +173,7 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
   std::vector<Row> rows = run_once(device, workload, cases, settings);
 
   // What earlier cases left in the graphs' pool is of no use outside a graph, so a second try may fit.
-  const bool short_of_memory = std::ranges::count(rows, kOutOfMemory, &Row::status) > 0;
+  const bool short_of_memory = std::ranges::count(rows, Status::kOutOfMemory, &Row::status) > 0;
   if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
   device.trim_memory(0);
   return run_once(device, workload, cases, settings);
