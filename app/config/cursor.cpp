@@ -60,6 +60,9 @@ std::vector<std::optional<Cursor>> Cursor::fields(std::span<const std::string> k
           fmt::format("line {}: {}{}", child.line, parent_ == nullptr ? "" : path() + ": ", error.what()));
     }
   }
+  for (auto& field : fields) {
+    if (field && field->kind() == Kind::Null) field.reset();
+  }
   return fields;
 }
 

@@ -27,7 +27,8 @@ class Cursor {
   /// The entries of a list, which may not be empty. Anything else stands for a list of one.
   [[nodiscard]] std::vector<Cursor> entries() const;
 
-  /// An object's value for each of `keys`, if it has one. Refuses a repeated key, and any other as an unknown `noun`.
+  /// An object's value for each of `keys`, unless that is missing or null. Refuses a repeated key, and any other
+  /// as an unknown `noun`.
   [[nodiscard]] std::vector<std::optional<Cursor>> fields(std::span<const std::string> keys,
                                                           std::string_view noun) const;
 

@@ -7,3 +7,6 @@ target_link_libraries(config_tests PRIVATE fusekit_config GTest::gmock GTest::gt
 target_compile_options(config_tests PRIVATE -O0) # Optimising these costs far longer than running them.
 fusekit_enable_warnings(config_tests)
 gtest_discover_tests(config_tests DISCOVERY_MODE PRE_TEST)
+
+add_test(NAME config.schema COMMAND python3 -B -m unittest --verbose WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(config.schema PROPERTIES ENVIRONMENT FUSEKIT_DRIVER=$<TARGET_FILE:fusekit_driver>)
