@@ -61,7 +61,7 @@ std::string bar_plot(const Panel& panel, Quantity quantity, const std::string& s
     for (std::size_t i = 0; i < providers.size(); ++i) {
       const auto row = std::ranges::find(rows, providers[i], &Row::provider);
       const double middle = top + kBarPitch * (static_cast<double>(i) + 0.5);
-      if (row != rows.end()) draw_bar(canvas, x, middle, **row, quantity, series_color(i));
+      if (row != rows.end()) draw_bar(canvas, x, middle, **row, quantity, series_color(providers, i));
     }
     if (const auto limit = read_limit(rows, quantity)) {
       canvas.limit_line(std::array{Point{x(*limit), top}, Point{x(*limit), y}});

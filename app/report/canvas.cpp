@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <sstream>
 
 #include "results/text.h"
@@ -41,10 +43,15 @@ std::vector<std::string> wrap(const std::string& text) {
 
 }  // namespace
 
-std::string_view series_color(std::size_t index) {
-  constexpr std::array kColors = {"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00",
-                                  "#56b4e9", "#7a5195", "#8c8c2a", "#8c564b", "#7f7f7f"};
-  return kColors.at(index % kColors.size());
+std::string_view series_color(std::span<const std::string> providers, std::size_t index) {
+  // These four stay apart for readers with a colour deficiency.
+  static const std::map<std::string, std::string_view> usual = {
+      {"fused", "#0072b2"}, {"torch", "#e69f00"}, {"aten", "#009e73"}, {"cublaslt", "#cc79a7"}};
+  constexpr std::array kOthers = {"#56b4e9", "#d55e00", "#7a5195", "#8c8c2a", "#8c564b", "#7f7f7f"};
+  if (usual.contains(providers[index])) return usual.at(providers[index]);
+  const auto others_before =
+      std::ranges::count_if(providers.first(index), [](const std::string& name) { return !usual.contains(name); });
+  return kOthers.at(static_cast<std::size_t>(others_before) % kOthers.size());
 }
 
 Canvas::Canvas(const std::string& title, const std::string& subtitle) : description_(title + ", " + subtitle) {
@@ -72,7 +79,7 @@ void Canvas::legend(std::span<const std::string> providers, bool with_limit) {
   };
   for (std::size_t i = 0; i < providers.size(); ++i) {
     const Point key = place(shorten(providers[i], kInnerWidth / 2));
-    box({key.x, key.y - 3}, {kKeyWidth, 6}, series_color(i));
+    box({key.x, key.y - 3}, {kKeyWidth, 6}, series_color(providers, i));
   }
   if (with_limit) {
     const Point key = place("limit");

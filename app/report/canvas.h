@@ -20,8 +20,8 @@ inline constexpr std::string_view kInk = "#1f2328";
 inline constexpr std::string_view kMuted = "#59636e";
 inline constexpr std::string_view kFaint = "#e4e7eb";
 
-/// The colour of the provider at this index. The first ones stay apart for readers with a colour deficiency.
-[[nodiscard]] std::string_view series_color(std::size_t index);
+/// The colour of one of a plot's providers. The usual ones have the same in every plot.
+[[nodiscard]] std::string_view series_color(std::span<const std::string> providers, std::size_t index);
 
 class Canvas {
  public:

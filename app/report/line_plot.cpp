@@ -112,8 +112,8 @@ std::string line_plot(const Panel& panel, Quantity quantity, const std::string& 
   const LinePlot plot(panel, quantity, canvas);
   plot.draw_axes();
   plot.draw_limit();
-  // The first provider is ours, and goes on top.
-  for (std::size_t i = providers.size(); i-- > 0;) plot.draw_provider(providers[i], series_color(i));
+  // Backwards, since ours comes first and belongs on top.
+  for (std::size_t i = providers.size(); i-- > 0;) plot.draw_provider(providers[i], series_color(providers, i));
   return canvas.finish(plot.bottom() + 46);
 }
 

@@ -40,7 +40,7 @@ tr:hover td { background: #f6f8fa; }
 .good { color: #0072b2; }
 .caution { color: #b04e00; }
 .bad { color: #cf222e; font-weight: 600; }
-.plots { display: grid; gap: 12px; align-items: start;
+.plots { display: grid; gap: 12px; margin-top: 12px; align-items: start;
          grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
 .plots svg { width: 100%; max-width: 600px; height: auto; box-sizing: border-box; border: 1px solid #e4e7eb;
              border-radius: 6px; }
@@ -70,7 +70,7 @@ std::string plots_of_op(std::vector<Figure> figures) {
   const auto slices = std::ranges::stable_partition(figures, [](const Figure& figure) { return !figure.is_slice; });
   const std::size_t overviews = figures.size() - slices.size();
   const std::size_t open = std::min(kOpenPlots, overviews == 0 ? figures.size() : overviews);
-  std::string html = element("h3", escape_xml(figures.front().op)) + gallery(std::span(figures).first(open));
+  std::string html = gallery(std::span(figures).first(open));
   if (open < figures.size()) {
     html +=
         folded("More plots (" + std::to_string(figures.size() - open) + ")", gallery(std::span(figures).subspan(open)));
@@ -93,7 +93,7 @@ Section overall_summary(std::span<const Chapter> chapters) {
     const auto& [meta, rows] = *chapter.table;
     Section own = summary(rows);
     for (auto& line : own.grid.lines) {
-      line.insert(line.end(), {names ? meta.name : "", devices ? meta.device : ""});
+      line.insert(line.end(), {names && meta.name != line.front().text ? meta.name : "", devices ? meta.device : ""});
       all.grid.lines.push_back(std::move(line));
     }
   }
@@ -112,7 +112,11 @@ std::string make_page(std::span<const Chapter> chapters) {
     body +=
         element("h2", escape_xml(meta.name) + ' ' + element("small", escape_xml(meta.device)), "id=\"" + anchor + '"');
     body += results::to_html({circumstances(meta)});
-    for (auto& figures : results::group_by(chapters[i].figures, &Figure::op)) body += plots_of_op(std::move(figures));
+    for (auto& figures : results::group_by(chapters[i].figures, &Figure::op)) {
+      const bool heading_says_it = figures.front().op == meta.name && figures.size() == chapters[i].figures.size();
+      if (!heading_says_it) body += element("h3", escape_xml(figures.front().op));
+      body += plots_of_op(std::move(figures));
+    }
     body += folded("Table of all cases", to_html(case_sections(rows)));
   }
   return std::string(kHead) + results::to_html({overall_summary(chapters)}) +

@@ -15,7 +15,6 @@ using results::Params;
 using results::Row;
 
 constexpr std::size_t kShortestSweep = 3;
-constexpr double kEmptiestGrid = 0.6;  // a sweep may have holes, such as cases that ran out of memory
 constexpr std::size_t kMostBars = 16;
 
 // Integers are sizes, and everything else is an option. Cases share a panel if they differ only in the sizes' values.
@@ -30,7 +29,7 @@ auto panel_key(const CaseRows& rows) {
       options.set(name, value);
     }
   }
-  return std::tuple(row.op, row.timing, row.dtype, row.pass, identity(options), sizes, row.label.empty());
+  return std::tuple(row.op, row.timing, row.dtype, row.pass, identity(options), sizes);
 }
 
 // The sizes that vary, if the cases are their cross product; nothing if the cases are a list of shapes.
@@ -43,9 +42,8 @@ std::vector<std::string> swept_axes(const Panel& panel) {
     grid_size *= static_cast<double>(count);
   }
   std::ranges::stable_sort(varying, std::greater(), [](const auto& axis) { return axis.first; });
-  const bool crossed = static_cast<double>(panel.cases.size()) >= kEmptiestGrid * grid_size;
-  const bool labelled = !panel.first().label.empty() && panel.first().label != panel.cases.back().front()->label;
-  if (labelled || !crossed || panel.cases.size() < kShortestSweep) return {};
+  const bool crossed = static_cast<double>(panel.cases.size()) == grid_size;
+  if (!crossed || varying.empty() || varying.front().first < kShortestSweep) return {};
 
   std::vector<std::string> axes;
   axes.reserve(varying.size());
@@ -53,22 +51,38 @@ std::vector<std::string> swept_axes(const Panel& panel) {
   return axes;
 }
 
-void add_fitting(const Panel& panel, std::vector<Panel>& panels) {  // NOLINT(misc-no-recursion): once for each axis
-  if (panel.axes.size() > 2) {
-    for (const Panel& slice : panel.slices()) add_fitting(slice, panels);
-  } else if (!panel.axes.empty()) {
+void add_sweep(const Panel& panel, std::vector<Panel>& panels) {  // NOLINT(misc-no-recursion): once for each axis
+  if (panel.axes.size() <= 2) {
     panels.push_back(panel);
-  } else {
-    for (std::size_t i = 0; i < panel.cases.size(); ++i) {
-      if (i % kMostBars == 0) panels.emplace_back();
-      panels.back().cases.push_back(panel.cases[i]);
+    return;
+  }
+  for (const Panel& slice : panel.slices()) add_sweep(slice, panels);
+}
+
+// The cases of one label may be a sweep. Those that are not share the bars.
+void add_panels(const std::vector<CaseRows>& cases, std::vector<Panel>& panels) {
+  std::vector<CaseRows> listed;
+  for (auto& of_label : results::group_by(cases, [](const CaseRows& rows) { return rows.front()->label; })) {
+    Panel panel{std::move(of_label), {}};
+    panel.axes = swept_axes(panel);
+    if (panel.axes.empty()) {
+      listed.insert(listed.end(), panel.cases.begin(), panel.cases.end());
+    } else {
+      add_sweep(panel, panels);
     }
+  }
+  for (std::size_t i = 0; i < listed.size(); ++i) {
+    if (i % kMostBars == 0) panels.emplace_back();
+    panels.back().cases.push_back(listed[i]);
   }
 }
 
 }  // namespace
 
-std::string Panel::title() const { return first().op + ' ' + first().dtype + ' ' + first().pass; }
+std::string Panel::title() const {
+  const std::string title = first().op + ' ' + first().dtype + ' ' + first().pass;
+  return axes.empty() || first().label.empty() ? title : title + ": " + first().label;
+}
 
 Params Panel::constants() const {
   Params constants;
@@ -105,14 +119,9 @@ std::vector<Panel> Panel::slices() const {
 }
 
 std::vector<Panel> make_panels(std::span<const Row> rows) {
-  std::vector<CaseRows> timed = group_by_case(rows);
-  std::erase_if(timed, [](const CaseRows& one) { return std::ranges::none_of(one, &Row::timed); });
   std::vector<Panel> panels;
-  for (auto& cases : results::group_by(timed, panel_key)) {
-    Panel panel{std::move(cases), {}};
-    panel.axes = swept_axes(panel);
-    add_fitting(panel, panels);
-  }
+  for (const auto& cases : results::group_by(group_by_case(rows), panel_key)) add_panels(cases, panels);
+  std::erase_if(panels, [](const Panel& panel) { return panel.providers().empty(); });
   return panels;
 }
 

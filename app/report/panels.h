@@ -10,7 +10,7 @@
 
 namespace fusekit::report {
 
-/// Timed cases of one op that differ only in their sizes.
+/// Cases of one op that differ only in their sizes.
 struct Panel {
   std::vector<results::CaseRows> cases;
   /// The swept axes, the one with more values first. None for a list of shapes.
@@ -18,13 +18,13 @@ struct Panel {
 
   [[nodiscard]] const results::Row& first() const { return *cases.front().front(); }
 
-  /// "rms_norm bf16 fwd"
+  /// "rms_norm bf16 fwd", and for a sweep its label.
   [[nodiscard]] std::string title() const;
 
   /// The axes and options that are the same in every case.
   [[nodiscard]] results::Params constants() const;
 
-  /// In the order of their rows.
+  /// Those with a time, in the order of their rows.
   [[nodiscard]] std::vector<std::string> providers() const;
 
   /// The values of an axis, ascending.
@@ -34,7 +34,7 @@ struct Panel {
   [[nodiscard]] std::vector<Panel> slices() const;
 };
 
-/// Panels with no axis, one or two.
+/// Panels with no axis, one or two, each with something timed.
 [[nodiscard]] std::vector<Panel> make_panels(std::span<const results::Row> rows);
 
 }  // namespace fusekit::report

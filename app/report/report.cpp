@@ -72,6 +72,7 @@ class Illustrator {
   }
 
   void add_lines(const Panel& panel, bool is_slice) {
+    if (panel.providers().empty()) return;
     const Quantity rate = main_quantity(panel);
     if (rate != Quantity::kTime) add(panel, name_of(rate), line_plot(panel, rate, subtitle(panel)), is_slice);
     add(panel, name_of(Quantity::kTime), line_plot(panel, Quantity::kTime, subtitle(panel)), is_slice);

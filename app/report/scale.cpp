@@ -9,7 +9,8 @@
 namespace fusekit::report {
 namespace {
 
-constexpr double kLinearTicks = 6;
+constexpr double kLinearTicks = 7;
+constexpr double kHeadroom = 1.05;
 constexpr std::size_t kMostLogarithmicTicks = 9;
 
 // The least of 1, 2, 5, 10, 20, ... (and their tenths) that is at least `value`.
@@ -34,9 +35,8 @@ Scale::Scale(double least, double greatest, bool is_logarithmic, double from, do
 
 Scale Scale::linear(double greatest, double from, double to) {
   const double step = round_up(greatest / kLinearTicks);
-  const auto steps = static_cast<int>(std::ceil(greatest / step));
-  Scale scale(0, steps * step, false, from, to);
-  for (int i = 0; i <= steps; ++i) scale.ticks_.push_back(round_tick(i * step));
+  Scale scale(0, greatest * kHeadroom, false, from, to);
+  for (int i = 0; i * step <= scale.greatest_; ++i) scale.ticks_.push_back(round_tick(i * step));
   return scale;
 }
 

@@ -16,7 +16,7 @@ struct Tick {
 /// `from` and `to` are the pixels of the lowest and the highest value.
 class Scale {
  public:
-  /// From 0 to a round number at or above `greatest`, which is positive.
+  /// From 0 to a little above `greatest`, which is positive.
   static Scale linear(double greatest, double from, double to);
 
   /// Between round numbers around two positive values.
