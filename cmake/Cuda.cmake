@@ -20,6 +20,8 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
+# An enclosing project's find_package(Torch) adds architectures that the kernels do not compile for.
+string(REGEX REPLACE "-gencode[ =][^ ]+" "" CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS}")
 
 # Every architecture but 90a, whose code runs on Hopper alone, also embeds PTX for newer GPUs.
 set(FUSEKIT_HOPPER_GENCODE "")

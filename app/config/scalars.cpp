@@ -25,9 +25,8 @@ template <typename Number>
 std::optional<Number> to_number(std::string_view text) {
   Number value{};
   text = trim(text);
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value);
-  return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 double parse_float(std::string_view text) {
