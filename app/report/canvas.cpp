@@ -30,12 +30,16 @@ std::string tooltip_element(std::string_view tooltip) {
 
 std::vector<std::string> wrap(const std::string& text) {
   std::vector<std::string> lines;
-  std::istringstream words(text);
-  for (std::string word; words >> word;) {
-    if (lines.empty() || Canvas::width_of(lines.back() + ' ' + word) > kInnerWidth) {
-      lines.push_back(Canvas::shorten(word, kInnerWidth));
-    } else {
-      lines.back() += ' ' + word;
+  std::istringstream paragraphs(text);
+  for (std::string paragraph; std::getline(paragraphs, paragraph);) {
+    const std::size_t first = lines.size();
+    std::istringstream words(paragraph);
+    for (std::string word; words >> word;) {
+      if (lines.size() == first || Canvas::width_of(lines.back() + ' ' + word) > kInnerWidth) {
+        lines.push_back(Canvas::shorten(word, kInnerWidth));
+      } else {
+        lines.back() += ' ' + word;
+      }
     }
   }
   return lines;

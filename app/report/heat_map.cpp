@@ -21,8 +21,8 @@ constexpr double kTallest = 640;
 constexpr double kTextHeight = 14;
 constexpr double kTextWidth = 30;
 
-// From -1 at half the baseline's speed to 1 at twice. Every map has this scale, so that maps compare.
-double strength(double speedup) { return std::clamp(std::log2(speedup), -1.0, 1.0); }
+// From -1 at a quarter of the baseline's speed to 1 at four times. Every map has this scale, so that maps compare.
+double strength(double speedup) { return std::clamp(std::log2(speedup) / 2, -1.0, 1.0); }
 
 // Orange for a loss and blue for a gain, through near white.
 std::string shade(double speedup) {
@@ -70,9 +70,10 @@ void draw_cell(Canvas& canvas, Point corner, Point size, const CaseRows& rows) {
   if (size.x < kTextWidth || size.y < kTextHeight) return;
 
   const std::string missing = is_failure(row.status) ? "fail" : "–";
-  const std::string figure = results::format_ratio(speedup).substr(0, speedup < 100 ? 4 : 3);
-  canvas.text({corner.x + size.x / 2, corner.y + size.y / 2}, compared ? (speedup < 999 ? figure : "999+") : missing,
-              Anchor::kMiddle, std::abs(strength(speedup)) > 0.75 ? "#fff" : kInk);
+  const std::string figure =
+      speedup < 1 ? results::format_ratio(speedup).substr(0, 4) : results::format_figure(speedup);
+  canvas.text({corner.x + size.x / 2, corner.y + size.y / 2}, compared ? figure : missing, Anchor::kMiddle,
+              std::abs(strength(speedup)) > 0.75 ? "#fff" : kInk);
 }
 
 void draw_key(Canvas& canvas, double y) {
@@ -81,10 +82,10 @@ void draw_key(Canvas& canvas, double y) {
   constexpr double kMiddle = kRight - 40 - kSteps * kStepWidth;
   canvas.text({Canvas::kMargin, y}, "speed-up over the fastest baseline", Anchor::kStart, kInk);
   for (int step = -kSteps; step < kSteps; ++step) {
-    canvas.box({kMiddle + step * kStepWidth, y - 5}, {kStepWidth, 10}, shade(std::exp2((step + 0.5) / kSteps)));
+    canvas.box({kMiddle + step * kStepWidth, y - 5}, {kStepWidth, 10}, shade(std::pow(4, (step + 0.5) / kSteps)));
   }
-  canvas.text({kMiddle - kSteps * kStepWidth - 5, y}, "0.5x", Anchor::kEnd);
-  canvas.text({kMiddle + kSteps * kStepWidth + 5, y}, "2x", Anchor::kStart);
+  canvas.text({kMiddle - kSteps * kStepWidth - 5, y}, "0.25x", Anchor::kEnd);
+  canvas.text({kMiddle + kSteps * kStepWidth + 5, y}, "4x", Anchor::kStart);
 }
 
 }  // namespace

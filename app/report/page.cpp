@@ -93,7 +93,7 @@ Section overall_summary(std::span<const Chapter> chapters) {
     const auto& [meta, rows] = *chapter.table;
     Section own = summary(rows);
     for (auto& line : own.grid.lines) {
-      line.insert(line.end(), {names && meta.name != line.front().text ? meta.name : "", devices ? meta.device : ""});
+      line.insert(line.end(), {names ? meta.name : "", devices ? meta.device : ""});
       all.grid.lines.push_back(std::move(line));
     }
   }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "log/log.h"
 #include "report/page.h"
@@ -47,7 +48,11 @@ bool has_speedup(const Panel& panel) {
 // Draws the plots of one table.
 class Illustrator {
  public:
-  Illustrator(const Table& table, FileNames& names) : chapter_{&table, {}}, names_(&names) {}
+  Illustrator(const Table& table, FileNames& names) : chapter_{&table, {}}, names_(&names) {
+    for (const results::Row& row : table.rows) {
+      for (const auto& [name, value] : row.params) values_[{row.op, name}].insert(value);
+    }
+  }
 
   Chapter draw() && {
     for (const Panel& panel : make_panels(chapter_.table->rows)) {
@@ -66,9 +71,7 @@ class Illustrator {
 
  private:
   [[nodiscard]] std::string subtitle(const Panel& panel) const {
-    const std::string constants = to_string(panel.constants());
-    return constants + (constants.empty() ? "" : " · ") + chapter_.table->meta.device + " · " + panel.first().timing +
-           " timing";
+    return to_string(panel.constants()) + '\n' + chapter_.table->meta.device + ", " + panel.first().timing + " timing";
   }
 
   void add_lines(const Panel& panel, bool is_slice) {
@@ -81,12 +84,17 @@ class Illustrator {
   void add(const Panel& panel, const std::string& kind, std::string svg, bool is_slice) {
     const std::string& name = chapter_.table->meta.name;
     const std::string& op = panel.first().op;
-    const std::string subject = (name == op ? "" : name + ' ') + panel.title() + ' ' + to_string(panel.constants());
+    results::Params telling;  // what sets this plot apart from the op's others
+    for (const auto& [param, value] : panel.constants()) {
+      if (values_.at({op, param}).size() > 1) telling.set(param, value);
+    }
+    const std::string subject = (name == op ? "" : name + ' ') + panel.title() + ' ' + to_string(telling);
     chapter_.figures.push_back({op, names_->next(subject, kind), std::move(svg), is_slice});
   }
 
   Chapter chapter_;
   FileNames* names_;
+  std::map<std::pair<std::string, std::string>, std::set<results::Value>> values_;  // by op and param
 };
 
 void write_report(const Options& options) {

@@ -191,7 +191,7 @@ Section circumstances(const Meta& meta) {
   Section section;
   section.notes.emplace_back(fmt::format("Device: {}", fmt::join(setup, ", ")));
   section.notes.emplace_back("Commit: " + describe_commit(meta));
-  section.notes.emplace_back(fmt::format("Inputs: {}, seed {}", meta.distribution, meta.seed));
+  section.notes.emplace_back(fmt::format("Inputs (seed {}): {}", meta.seed, meta.distribution));
   if (!ceilings.empty()) section.notes.emplace_back(fmt::format("Measured ceilings: {}", fmt::join(ceilings, ", ")));
   return section;
 }
@@ -213,7 +213,13 @@ Section summary(std::span<const Row> rows) {
 std::vector<Section> case_sections(std::span<const Row> rows) {
   std::vector<Section> sections;
   const auto section_of = [](const CaseRows& one) { return std::pair(one.front()->op, one.front()->timing); };
-  for (const auto& cases : group_by(group_by_case(rows), section_of)) sections.push_back(CaseSection(cases).take());
+  for (const auto& cases : group_by(group_by_case(rows), section_of)) {
+    // A sweep reads best unbroken by the other passes.
+    std::vector<CaseRows> ordered;
+    const auto block_of = [](const CaseRows& one) { return std::pair(one.front()->dtype, one.front()->pass); };
+    for (const auto& block : group_by(cases, block_of)) ordered.insert(ordered.end(), block.begin(), block.end());
+    sections.push_back(CaseSection(ordered).take());
+  }
   return sections;
 }
 

@@ -19,7 +19,7 @@ std::vector<std::size_t> doubled_ranks(std::span<const double> values, std::span
   std::vector<std::size_t> ranks;
   ranks.reserve(values.size());
   for (const double value : values) {
-    const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), value);
+    const auto [first, last] = std::ranges::equal_range(sorted, value);
     ranks.push_back(static_cast<std::size_t>((first - sorted.begin()) + (last - sorted.begin()) + 1));
   }
   return ranks;

@@ -44,9 +44,8 @@ class Report : public InTemporaryFolder {
 
 TEST_F(Report, ASweepGetsLinesWithBandsAndTheLimit) {
   const std::string page = draw(make_table(sweep({1, 2, 4, 8}, {64}), "rms_norm"));
-  EXPECT_THAT(list("out"), ElementsAre("index.html", "rms_norm-bf16-fwd-hidden-64-bandwidth.svg",
-                                       "rms_norm-bf16-fwd-hidden-64-time.svg"));
-  const std::string plot = read_file("out/rms_norm-bf16-fwd-hidden-64-time.svg");
+  EXPECT_THAT(list("out"), ElementsAre("index.html", "rms_norm-bf16-fwd-bandwidth.svg", "rms_norm-bf16-fwd-time.svg"));
+  const std::string plot = read_file("out/rms_norm-bf16-fwd-time.svg");
   EXPECT_EQ(count_in(plot, "<polygon"), 2);
   EXPECT_EQ(count_in(plot, "<circle"), 8);
   EXPECT_EQ(count_in(plot, "stroke-dasharray"), 2);  // the limit and its key
@@ -58,7 +57,7 @@ TEST_F(Report, AFailedCaseBreaksItsLine) {
   std::vector<Row> rows = sweep({1, 2, 4, 8, 16}, {64});
   rows[4] = with_status(rows[4], Status::kFailed, "y has a NaN");
   EXPECT_THAT(draw(make_table(rows, "rms_norm")), HasSubstr("y has a NaN"));
-  EXPECT_EQ(count_in(read_file("out/rms_norm-bf16-fwd-hidden-64-time.svg"), "<polygon"), 3);
+  EXPECT_EQ(count_in(read_file("out/rms_norm-bf16-fwd-time.svg"), "<polygon"), 3);
 }
 
 TEST_F(Report, TwoAxesGetAHeatMapAndItsSlices) {
