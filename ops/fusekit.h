@@ -3,4 +3,5 @@
 
 #include "fusekit/cumsum.h"        // running sums
 #include "fusekit/kernel_paths.h"  // see which kernel ran, or force a choice
+#include "fusekit/modules.h"       // torch::nn modules on the ops
 #include "fusekit/ops.h"           // the ops

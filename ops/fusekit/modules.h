@@ -1,0 +1,125 @@
+// torch::nn modules on the fused ops. They work with torch::optim, torch::save, clone() and nn::Sequential.
+#pragma once
+
+#include <torch/nn/cloneable.h>
+#include <torch/nn/init.h>
+#include <torch/nn/options/linear.h>
+#include <torch/nn/pimpl.h>
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <tuple>
+
+#include "fusekit/ops.h"
+
+namespace fusekit {
+namespace detail {
+
+inline std::optional<at::Tensor> if_defined(const at::Tensor& parameter) {
+  return parameter.defined() ? std::optional(parameter) : std::nullopt;
+}
+
+}  // namespace detail
+
+/// torch::nn::Linear followed by an activation, in one kernel. It has the same parameter names and draws the same
+/// initial values from the same seed, so each loads the other's checkpoints.
+///
+///     fusekit::Linear up(1024, 4096, fusekit::Activation::Gelu);
+///     fusekit::Linear down(torch::nn::LinearOptions(4096, 1024).bias(false));
+class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
+ public:
+  LinearImpl(std::int64_t in_features, std::int64_t out_features, Activation then = Activation::None)
+      : LinearImpl(torch::nn::LinearOptions(in_features, out_features), then) {}
+
+  explicit LinearImpl(const torch::nn::LinearOptions& linear_options, Activation then = Activation::None)
+      : options(linear_options), activation(then) {
+    LinearImpl::reset();
+  }
+
+  void reset() override {
+    weight = register_parameter("weight", torch::empty({options.out_features(), options.in_features()}));
+    bias = register_parameter("bias", options.bias() ? torch::empty({options.out_features()}) : at::Tensor(),
+                              /*requires_grad=*/options.bias());
+    reset_parameters();
+  }
+
+  /// Draws both parameters uniformly from within `1 / sqrt(in_features)` of zero.
+  void reset_parameters() {
+    const std::int64_t fan_in = options.in_features();
+    if (weight.numel() > 0) torch::nn::init::kaiming_uniform_(weight, std::sqrt(5.0));
+    const double bound = fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0.0;
+    if (bias.defined()) torch::nn::init::uniform_(bias, -bound, bound);
+  }
+
+  at::Tensor forward(const at::Tensor& x) { return fusekit::linear(x, weight, detail::if_defined(bias), activation); }
+
+  void pretty_print(std::ostream& stream) const override {
+    stream << "fusekit::Linear(in_features=" << options.in_features() << ", out_features=" << options.out_features()
+           << ", bias=" << (options.bias() ? "true" : "false") << ", activation=" << to_string(activation) << ")";
+  }
+
+  torch::nn::LinearOptions options;
+  Activation activation;
+  /// `[out_features, in_features]`
+  at::Tensor weight;
+  /// `[out_features]`, or undefined without a bias.
+  at::Tensor bias;
+};
+
+TORCH_MODULE(Linear);
+
+struct RMSNormOptions {
+  RMSNormOptions(std::int64_t width) : width_(width) {}  // NOLINT(google-explicit-constructor): as in torch::nn
+
+  /// The size of the input's last dimension.
+  TORCH_ARG(std::int64_t, width);
+  TORCH_ARG(double, eps) = kDefaultEps;
+  /// Whether there is a weight.
+  TORCH_ARG(bool, elementwise_affine) = true;
+  /// Added to the weight, which starts at `1 - weight_offset`.
+  TORCH_ARG(double, weight_offset) = 0.0;
+};
+
+/// `rms_norm` over the last dimension, with a parameter named `weight`.
+///
+///     fusekit::RMSNorm norm(4096);
+///     fusekit::RMSNorm centred(fusekit::RMSNormOptions(4096).eps(1e-5).weight_offset(1.0));
+class RMSNormImpl : public torch::nn::Cloneable<RMSNormImpl> {
+ public:
+  explicit RMSNormImpl(const RMSNormOptions& norm_options) : options(norm_options) { RMSNormImpl::reset(); }
+
+  void reset() override {
+    const bool affine = options.elementwise_affine();
+    weight = register_parameter("weight", affine ? torch::empty({options.width()}) : at::Tensor(), affine);
+    reset_parameters();
+  }
+
+  void reset_parameters() {
+    if (weight.defined()) torch::nn::init::constant_(weight, 1.0 - options.weight_offset());
+  }
+
+  at::Tensor forward(const at::Tensor& x) {
+    return fusekit::rms_norm(x, detail::if_defined(weight), options.eps(), options.weight_offset());
+  }
+
+  /// `add_rms_norm`: the norm of `x + residual`, and that sum.
+  std::tuple<at::Tensor, at::Tensor> forward_with_residual(const at::Tensor& x, const at::Tensor& residual) {
+    return fusekit::add_rms_norm(x, residual, detail::if_defined(weight), options.eps(), options.weight_offset());
+  }
+
+  void pretty_print(std::ostream& stream) const override {
+    stream << "fusekit::RMSNorm(" << options.width() << ", eps=" << options.eps()
+           << ", elementwise_affine=" << (options.elementwise_affine() ? "true" : "false")
+           << ", weight_offset=" << options.weight_offset() << ")";
+  }
+
+  RMSNormOptions options;
+  /// `[width]`, or undefined without `elementwise_affine`.
+  at::Tensor weight;
+};
+
+TORCH_MODULE(RMSNorm);
+
+}  // namespace fusekit
