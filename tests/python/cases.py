@@ -1,0 +1,106 @@
+"""Every op with sample arguments, and the library that they come from."""
+
+import os
+import unittest
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+torch.ops.load_library(os.environ["FUSEKIT_LIBRARY"])
+
+WIDTH = 64
+FEATURES = 48
+
+
+@dataclass(frozen=True)
+class Case:
+    """`shapes(rows)` gives the leading tensor arguments, `args` and `kwargs` the rest."""
+
+    op: str
+    shapes: Callable[[int], list[tuple[int, ...] | None]]
+    args: tuple = ()
+    kwargs: dict = field(default_factory=dict)
+    in_place: bool = False
+
+    @property
+    def overload(self):
+        return getattr(torch.ops.fusekit, self.op).default
+
+    def tensors(self, device, dtype=torch.float32, rows=6):
+        generator = torch.Generator().manual_seed(rows)
+        return [
+            shape and torch.randn(shape, generator=generator).to(device, dtype).requires_grad_(not self.in_place)
+            for shape in self.shapes(rows)
+        ]
+
+    def options(self, device):
+        return {name: value.to(device) if torch.is_tensor(value) else value for name, value in self.kwargs.items()}
+
+    def bind(self, device):
+        """The op as a function from its tensors to the tuple of those that it returns or writes."""
+        op, options = self.overload, self.options(device)
+
+        def call(*tensors):
+            result = op(*tensors, *self.args, **options)
+            if self.in_place:
+                return tensors[:2]
+            return result if isinstance(result, tuple) else (result,)
+
+        return call
+
+
+CASES = {
+    "k_update": Case("k_update", lambda n: [(2, n, WIDTH), (2, n, WIDTH), (1, 1, WIDTH)]),
+    "rms_norm": Case("rms_norm", lambda n: [(n, WIDTH), (WIDTH,)], (1e-5,), {"weight_offset": 1.0}),
+    "rms_norm_no_weight": Case("rms_norm", lambda n: [(2, n, WIDTH), None]),
+    "rms_norm_out": Case("rms_norm_out", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
+    "add_rms_norm": Case("add_rms_norm", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)]),
+    "add_rms_norm_": Case("add_rms_norm_", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
+    "cumsum": Case("cumsum", lambda n: [(2, n, WIDTH)], (-2,)),
+    "cumsum_options": Case(
+        "cumsum",
+        lambda n: [(1, n, WIDTH)],
+        (1,),
+        {
+            "reverse": True,
+            "exclusive": True,
+            "chunk_size": 2,
+            "cu_seqlens": torch.tensor([0, 3, 5], dtype=torch.int32),
+            "scale": 0.5,
+            "out_dtype": torch.float32,
+            "algorithm": "matmul",
+        },
+    ),
+    "linear": Case("linear", lambda n: [(2, n, WIDTH), (FEATURES, WIDTH), (FEATURES,)], ("gelu",)),
+    "linear_plain": Case("linear", lambda n: [(n, WIDTH), (FEATURES, WIDTH)]),
+    "matmul": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (n, FEATURES)], ("relu",)),
+    "matmul_broadcast": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (FEATURES,)], ("silu",)),
+}
+
+
+def outputs_and_gradients(function, tensors):
+    """What `function` gives, then the gradient of each tensor that needs one, under fixed random incoming ones."""
+    outputs = function(*tensors)
+    leaves = [tensor for tensor in tensors if tensor is not None and tensor.requires_grad]
+    if not leaves:
+        return outputs
+    generator = torch.Generator().manual_seed(0)
+    incoming = [torch.randn(output.shape, generator=generator).to(output) for output in outputs]
+    return (*outputs, *torch.autograd.grad(outputs, leaves, incoming))
+
+
+class DeviceTest(unittest.TestCase):
+    """A test on the device that FUSEKIT_DEVICE names."""
+
+    device = os.environ.get("FUSEKIT_DEVICE", "cpu")
+
+    def setUp(self):
+        if self.device == "cpu" or torch.cuda.is_available():
+            return
+        if os.environ.get("FUSEKIT_REQUIRE_GPU") == "1":
+            self.fail("FUSEKIT_REQUIRE_GPU=1, but there is no GPU")
+        self.skipTest("needs a GPU")
+
+    def assert_identical(self, actual, expected):
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0)

@@ -1,0 +1,105 @@
+"""The ops through torch.ops, with no binding code: opcheck, autocast and torch.compile."""
+
+import torch
+from cases import CASES, FEATURES, WIDTH, DeviceTest, outputs_and_gradients
+
+PRODUCTS = [name for name, case in CASES.items() if case.op in ("linear", "matmul")]
+
+
+class Registration(DeviceTest):
+    def test_every_public_op_has_a_case(self):
+        names = torch._C._dispatch_get_all_op_names()
+        ours = {name.removeprefix("fusekit::") for name in names if name.startswith("fusekit::")}
+        self.assertEqual({name for name in ours if not name.startswith("_")}, {case.op for case in CASES.values()})
+
+    def test_opcheck(self):
+        for name, case in CASES.items():
+            for dtype in (torch.float32, torch.bfloat16):
+                with self.subTest(name, dtype=dtype):
+                    args = (*case.tensors(self.device, dtype), *case.args)
+                    report = torch.library.opcheck(case.overload, args, case.options(self.device))
+                    self.assertEqual(set(report.values()), {"SUCCESS"})
+
+    def test_meta_strides_match_for_transposed_inputs_and_frozen_weights(self):
+        for name, case in CASES.items():
+            with self.subTest(name):
+                first, *rest = (tensor if tensor is None else tensor.detach() for tensor in case.tensors(self.device))
+                first = first.mT.contiguous().mT.requires_grad_(not case.in_place)
+                report = torch.library.opcheck(case.overload, (first, *rest, *case.args), case.options(self.device))
+                self.assertEqual(set(report.values()), {"SUCCESS"})
+
+
+class Autocast(DeviceTest):
+    def check(self, case, tensors, dtypes, autocast_dtype=torch.bfloat16):
+        """Under autocast, with the backward outside it, the op acts as if its tensors had been cast to `dtypes`."""
+        call = case.bind(self.device)
+
+        def cast_by_hand(*args):
+            return call(*(tensor.to(dtype) for tensor, dtype in zip(args, dtypes, strict=True)))
+
+        under_autocast = torch.autocast(self.device, autocast_dtype)(call)
+        copies = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in tensors]
+        expected = outputs_and_gradients(cast_by_hand, copies)
+        self.assert_identical(outputs_and_gradients(under_autocast, tensors), expected)
+
+    def test_products_run_in_the_lower_precision(self):
+        for name in PRODUCTS:
+            for dtype in (torch.bfloat16, torch.float16):
+                with self.subTest(name, dtype=dtype):
+                    tensors = CASES[name].tensors(self.device)
+                    self.check(CASES[name], tensors, [dtype] * len(tensors), dtype)
+
+    def test_the_other_ops_keep_their_precision(self):
+        for name in sorted(CASES.keys() - {*PRODUCTS, "rms_norm_no_weight"}):
+            for dtype in (torch.float32, torch.bfloat16):
+                with self.subTest(name, dtype=dtype):
+                    tensors = CASES[name].tensors(self.device, dtype)
+                    self.check(CASES[name], tensors, [dtype] * len(tensors))
+
+    def test_a_low_precision_activation_meets_fp32_parameters(self):
+        wide, low = torch.float32, torch.bfloat16
+        for name, dtypes in {"k_update": [wide] * 3, "add_rms_norm": [wide] * 3, "rms_norm": [low, wide]}.items():
+            with self.subTest(name):
+                first, *rest = CASES[name].tensors(self.device)
+                self.check(CASES[name], [first.detach().to(low).requires_grad_(), *rest], dtypes)
+
+
+def block(x, gain, up, bias, down):
+    """Every op that has a gradient, in one graph."""
+    ops = torch.ops.fusekit
+    hidden = ops.linear(ops.rms_norm(x, gain), up, bias, "gelu")
+    mixed = ops.cumsum(ops.k_update(ops.matmul(hidden, down), x, gain), 0)
+    return ops.add_rms_norm(mixed, x, gain)
+
+
+class Compile(DeviceTest):
+    def check(self, function, tensors_for, backend):
+        """One graph, with its backward, serves several sizes and gives what the eager call gives."""
+        torch.compiler.reset()
+        compiled = torch.compile(function, backend=backend, fullgraph=True, dynamic=True)
+        for rows, stance in ((6, "default"), (11, "fail_on_recompile"), (37, "fail_on_recompile")):
+            expected = outputs_and_gradients(function, tensors_for(rows))
+            with torch.compiler.set_stance(stance):
+                torch.testing.assert_close(outputs_and_gradients(compiled, tensors_for(rows)), expected)
+
+    def test_each_op(self):
+        for name, case in CASES.items():
+            with self.subTest(name):
+                self.check(case.bind(self.device), lambda n, case=case: case.tensors(self.device, rows=n), "aot_eager")
+
+    # Inductor takes seconds for a graph, so it gets one for all ops with a gradient and one for those without.
+    def test_a_block_under_inductor(self):
+        def tensors_for(rows):
+            torch.manual_seed(rows)
+            shapes = [(rows, WIDTH), (WIDTH,), (FEATURES, WIDTH), (FEATURES,), (FEATURES, WIDTH)]
+            return [torch.randn(shape, device=self.device).div(4).requires_grad_() for shape in shapes]
+
+        self.check(block, tensors_for, "inductor")
+
+    def test_in_place_ops_under_inductor(self):
+        def in_place(x, residual, weight):
+            torch.ops.fusekit.add_rms_norm_(x, residual, weight)
+            torch.ops.fusekit.rms_norm_out(x, x, weight)
+            return x, residual
+
+        self.check(in_place, lambda rows: CASES["add_rms_norm_"].tensors(self.device, rows=rows), "inductor")
