@@ -1,0 +1,59 @@
+// cumsum on a GPU: from tensors to launches.
+#include <torch/library.h>
+
+#include "common/gpu_call.h"
+#include "common/record_path.h"
+#include "cumsum/arguments.h"
+#include "cumsum/kernels.h"
+
+namespace fusekit::scan {
+namespace {
+
+std::optional<Layout> layout_of(const at::Tensor& x, int64_t dim) {
+  return make_layout(x.sizes().data(), x.strides().data(), x.dim(), dim);
+}
+
+Offsets offsets_of(const at::Tensor& cu_seqlens) {
+  if (!cu_seqlens.defined()) return {};
+  return {cu_seqlens.const_data_ptr(), cu_seqlens.numel(), cu_seqlens.stride(0), cu_seqlens.scalar_type() == at::kLong};
+}
+
+at::Tensor forward(const Arguments& arguments) {
+  at::Tensor x = arguments.x;
+  GpuCall call(x);
+  at::Tensor y = call.empty(x.sizes(), arguments.out_dtype);
+  if (y.numel() == 0) return y;
+
+  std::optional<Layout> layout = layout_of(x, arguments.dim);
+  if (!layout) {
+    x = x.contiguous();
+    layout = layout_of(x, arguments.dim);
+  }
+  const Plan plan = make_plan({.layout = layout.value(),
+                               .dtype = dtype_of(x),
+                               .aligned = reinterpret_cast<uintptr_t>(x.const_data_ptr()) % kVectorBytes == 0,
+                               .chunk_size = arguments.chunk_size,
+                               .has_offsets = arguments.cu_seqlens.defined(),
+                               .algorithm = arguments.algorithm},
+                              call.device().sm_count);
+  void* scratch = plan.chained ? call.scratch(plan.scratch_words() * int64_t{sizeof(uint32_t)}) : nullptr;
+  if (recording_paths()) record_path(path_name(plan));
+  launch_cumsum({.x = x.const_data_ptr(),
+                 .y = y.data_ptr(),
+                 .scratch = static_cast<uint32_t*>(scratch),
+                 .x_dtype = dtype_of(x),
+                 .y_dtype = dtype_of(y),
+                 .scale = static_cast<float>(arguments.scale),
+                 .exclusive = arguments.exclusive,
+                 .segments = {plan.layout.rows.size, plan.period, plan.chunk, offsets_of(arguments.cu_seqlens),
+                              arguments.reverse},
+                 .plan = plan},
+                call.stream());
+  return y;
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(fusekit, CUDA, library) { library.impl("cumsum", TORCH_FN(with_checked_arguments<forward>)); }
+
+}  // namespace fusekit::scan

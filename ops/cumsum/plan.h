@@ -1,0 +1,70 @@
+// How a cumsum is cut into tiles and shared among blocks: a pure function of the problem and the SM count.
+//
+// Each matrix of the layout is cut into strips of columns, and each strip into spans of rows. A block takes one span
+// and walks down it a tile at a time. Spans normally begin where the sum restarts, so that blocks need nothing from
+// each other. When that leaves too few blocks, the plan is chained: every tile is a span, and gets the sum of the
+// tiles before it through scratch memory (tile_tree.cuh).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/dtype.h"
+#include "cumsum/layout.h"
+
+namespace fusekit::scan {
+
+enum class Algorithm { Auto, Scan, Matmul };
+
+struct Problem {
+  Layout layout;
+  DType dtype = DType::Float;  ///< of x
+  bool aligned = true;         ///< x starts on a 16-byte boundary
+  std::optional<int64_t> chunk_size = std::nullopt;
+  bool has_offsets = false;
+  Algorithm algorithm = Algorithm::Auto;
+};
+
+enum class TileKind {
+  Vector,  ///< a thread holds a few rows of one 16-byte vector, and warps scan by shuffles
+  Matmul,  ///< the same, but warps multiply by a triangle
+  Staged,  ///< the tile passes through shared memory, and a thread holds many rows of one column
+};
+
+inline constexpr int kThreads = 256;
+inline constexpr int kStripVectors = 8;  ///< the width of a strip of vectors: one cache line
+inline constexpr int kLineBytes = kStripVectors * kVectorBytes;
+inline constexpr int kMaxTileColumns = 64;
+inline constexpr int kVectorRowsPerThread = 4;
+/// Odd, so that threads fall on different banks, and just above a power of two, so that such lengths fit a tile.
+inline constexpr int kStagedRowsPerThread = 33;
+
+struct Plan {
+  Layout layout;       ///< short matrices that follow each other in memory are stacked into one
+  int64_t period = 0;  ///< the rows of one matrix before stacking
+  int64_t chunk = 0;   ///< rows between restarts, at most `period`
+  TileKind kind = TileKind::Staged;
+  int tile_rows = 0;
+  int tile_columns = 0;
+  int64_t strips_per_matrix = 0;
+  int64_t strips = 0;
+  int64_t span_rows = 0;
+  int64_t spans = 0;  ///< in each strip
+  bool chained = false;
+  int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
+
+  [[nodiscard]] constexpr int64_t blocks() const { return strips * spans; }
+
+  /// A ticket counter, and a sum for each column of every tile that another follows.
+  [[nodiscard]] constexpr int64_t scratch_words() const {
+    return chained ? 1 + (spans - 1) * layout.matrices() * layout.columns.size : 0;
+  }
+};
+
+Plan make_plan(const Problem& problem, int sm_count);
+
+/// The name for `record_path`, such as "cumsum_scan_staged_chained".
+std::string path_name(const Plan& plan);
+
+}  // namespace fusekit::scan

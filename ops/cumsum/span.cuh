@@ -1,0 +1,86 @@
+// A block's share of a `Plan`: some rows of one strip.
+#pragma once
+
+#include "cumsum/kernels.h"
+
+namespace fusekit::scan {
+
+/// The `count` rows from `begin`. A row's place is its position in the order of summing, so that only loads and
+/// stores know of `reverse`.
+struct TileRows {
+  int64_t begin;
+  int count;
+  bool reverse;
+
+  /// Counted from `begin`.
+  __device__ int row_at(int place) const { return reverse ? count - 1 - place : place; }
+
+  /// The rows at `length` places from `first`, as far as there are any.
+  __device__ Range range(int first, int length) const {
+    const int held = max(min(count - first, length), 0);
+    const int64_t low = begin + (reverse ? count - first - held : first);
+    return {low, low + held};
+  }
+};
+
+struct Span {
+  Span() = default;
+
+  /// Spans are numbered across the strips first, and then in the order of summing.
+  __device__ Span(const Params& params, int64_t number) : reverse_(params.segments.reverse) {
+    const Plan& plan = params.plan;
+    int64_t strip = take_digit(number, plan.strips);
+    index = number;
+    const int64_t begin = (reverse_ ? plan.spans - 1 - index : index) * plan.span_rows;
+    rows_left_ = min(plan.span_rows, plan.layout.rows.size - begin);
+    edge_ = reverse_ ? begin + rows_left_ : begin;
+    tile_rows_ = plan.tile_rows;
+
+    const Axis& across = plan.layout.columns;
+    const int64_t column = take_digit(strip, plan.strips_per_matrix) * plan.tile_columns;
+    columns = static_cast<int>(min(across.size - column, int64_t{plan.tile_columns}));
+    batch_column = strip * across.size + column;
+    x_offset = column * across.x_stride;
+    y_offset = column * across.y_stride;
+#pragma unroll 1
+    for (const Axis* axis = plan.layout.batch; strip != 0; ++axis) {
+      const int64_t position = take_digit(strip, axis->size);
+      x_offset += position * axis->x_stride;
+      y_offset += position * axis->y_stride;
+    }
+  }
+
+  /// The tile that comes `ahead` tiles after the current one. Past the span's end its count is 0 or less.
+  __device__ TileRows tile(int ahead = 0) const {
+    const int skipped = ahead * tile_rows_;
+    const int count = static_cast<int>(min(rows_left_, int64_t{skipped + tile_rows_})) - skipped;
+    return {reverse_ ? edge_ - skipped - count : edge_ + skipped, count, reverse_};
+  }
+
+  __device__ void advance() {
+    edge_ += reverse_ ? -tile_rows_ : tile_rows_;
+    rows_left_ -= tile_rows_;
+  }
+
+  int64_t index;     ///< among the strip's spans
+  int64_t x_offset;  ///< of the strip's first column in row 0
+  int64_t y_offset;
+  int64_t batch_column;  ///< the strip's first column, counted through all matrices
+  int columns;
+
+ private:
+  /// Divides `number` by `radix` and returns the remainder.
+  __device__ static int64_t take_digit(int64_t& number, int64_t radix) {
+    const int64_t rest = number < radix ? 0 : static_cast<uint64_t>(number) / static_cast<uint64_t>(radix);
+    const int64_t digit = number - rest * radix;
+    number = rest;
+    return digit;
+  }
+
+  int64_t edge_;  ///< between the rows that are done and those that are left
+  int64_t rows_left_;
+  int tile_rows_;
+  bool reverse_;
+};
+
+}  // namespace fusekit::scan
