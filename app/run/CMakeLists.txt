@@ -9,9 +9,6 @@ add_dependencies(fusekit_run fusekit_stamp_commit)
 target_link_libraries(fusekit_run PUBLIC fusekit::fusekit fusekit_config fusekit_results fusekit_log)
 fusekit_enable_warnings(fusekit_run)
 
-# libtorch.so exports a private copy of std::filesystem, whose remove_all crashes. The real one must be found first.
-target_link_options(fusekit_run INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
-
 if(FUSEKIT_WITH_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp)
   target_sources(fusekit_run PRIVATE ${cuda_sources} cuda/probes.cu)
