@@ -3,7 +3,6 @@
 #include "activation/kernels.h"
 
 #include "activation/formulas.cuh"
-#include "common/column_sums.cuh"
 #include "common/strip.cuh"
 
 namespace fusekit {
@@ -27,7 +26,7 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::
         for (int i = 0; i < dz.size(); ++i) sums[i] += dz[i];
       },
       p.grad, p.saved);
-  if (p.sums.result != nullptr) store_column_sums<StripPlan::kThreads>(p.sums, strip.part, strip.column, sums);
+  strip.store_sums(p.sums, sums);
 }
 
 }  // namespace

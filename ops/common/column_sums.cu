@@ -14,17 +14,18 @@ constexpr int kLength = kVectorLength<float>;
 constexpr int kLoadsInFlight = 9;
 
 __global__ void __launch_bounds__(kThreads) add_partial_rows(const ColumnSums sums) {
-  const int64_t column = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * kLength;
-  ptx::let_next_kernel_start();
+  const int64_t first_column = int64_t{blockIdx.x} * blockDim.x * kLength;
+  const int64_t column = first_column + threadIdx.x * kLength;
   ptx::wait_for_prior_kernel();
+  ptx::let_next_kernel_start();
 
   Floats<kLength> total{};
   for (int first = threadIdx.y; first < sums.parts && column < sums.width; first += kLoadsInFlight * blockDim.y) {
-    Packed<float> loaded[kLoadsInFlight] = {};
+    Packed<float> loaded[kLoadsInFlight];
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
       const int part = first + i * blockDim.y;
-      if (part < sums.parts) loaded[i] = load_packed<kLength>(sums.partials + part * sums.pitch() + column);
+      loaded[i] = load_packed_if<kLength>(part < sums.parts, sums.partials + part * sums.pitch() + column);
     }
 #pragma unroll
     for (const Packed<float>& part : loaded) {
@@ -32,7 +33,7 @@ __global__ void __launch_bounds__(kThreads) add_partial_rows(const ColumnSums su
       for (int i = 0; i < kLength; ++i) total[i] += unpack(part)[i];
     }
   }
-  store_column_sums<kThreads>({sums.result, sums.dtype, sums.width}, 0, column, total);
+  store_column_sums<kThreads>({sums.result, sums.dtype, sums.width}, 0, first_column, blockDim.x, total);
 }
 
 }  // namespace

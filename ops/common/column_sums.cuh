@@ -6,49 +6,54 @@
 
 namespace fusekit {
 
-/// Adds `values` over threadIdx.y, in a fixed order. Threads with y = 0 get the total. The whole block must call.
-template <int kMaxThreads, size_t N>
-__device__ inline void sum_over_block_rows(Floats<N>& values) {
-  __shared__ float staged[N][kMaxThreads];
-  if (blockDim.y == 1) return;
-  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
-#pragma unroll
-  for (int i = 0; i < N; ++i) staged[i][thread] = values[i];
-  __syncthreads();
-  // Every row of threads takes some of the N sums, so that tall blocks are no slower than flat ones.
-  for (int i = threadIdx.y; i < N; i += blockDim.y) {
-    float total = 0.0f;
-#pragma unroll 4
-    for (int y = 0; y < blockDim.y; ++y) total += staged[i][y * blockDim.x + threadIdx.x];
-    staged[i][threadIdx.x] = total;
-  }
-  __syncthreads();
-  if (threadIdx.y != 0) return;
-#pragma unroll
-  for (int i = 0; i < N; ++i) values[i] = staged[i][threadIdx.x];
-}
+__device__ inline int thread_in_block() { return threadIdx.y * blockDim.x + threadIdx.x; }
 
-/// Adds up the block's sums for N columns from `column`, and stores them as partial row `part`.
-/// The whole block must call, threads whose column is out of range too.
-template <int kMaxThreads, size_t N>
-__device__ inline void store_column_sums(const ColumnSums& sums, int part, int64_t column, Floats<N> values) {
-  sum_over_block_rows<kMaxThreads>(values);
-  if (threadIdx.y != 0 || column >= sums.width) return;
-  if (sums.partials != nullptr) {
-    store_packed(sums.partials + part * sums.pitch() + column, pack<float>(values));
-  } else if (sums.dtype != DType::Float && N == 8 && column + N <= sums.width) {
-    if constexpr (N == 8) {
-      if (sums.dtype == DType::Half) {
-        store_packed(static_cast<__half*>(sums.result) + column, pack<__half>(values));
-      } else {
-        store_packed(static_cast<__nv_bfloat16*>(sums.result) + column, pack<__nv_bfloat16>(values));
-      }
-    }
-  } else {
+/// Stores finished sums of N columns, the first of which is in range, in partial row `part` or in the result.
+template <size_t N>
+__device__ inline void store_sums(const ColumnSums& sums, int part, int64_t column, const Floats<N>& values) {
+  if (sums.partials != nullptr) return store_packed(sums.partials + part * sums.pitch() + column, pack<float>(values));
+  const auto store = [&](auto* result) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (column + i < sums.width) store_as(sums.dtype, sums.result, column + i, values[i]);
+      if (column + i < sums.width) result[column + i] = values[i];
     }
+  };
+  if (sums.dtype == DType::BFloat16) return store(static_cast<__nv_bfloat16*>(sums.result));
+  sums.dtype == DType::Half ? store(static_cast<__half*>(sums.result)) : store(static_cast<float*>(sums.result));
+}
+
+/// Adds up the block's `values` in a fixed order, and stores them in partial row `part`. The whole block must call.
+///
+/// Thread t holds sums for the N columns from `first_column + t % lanes * N`. `lanes` is a power of two below a warp,
+/// or whole warps. `kCapacity` is the most threads that hold distinct sums once each warp has added its own.
+template <int kCapacity, size_t N>
+__device__ inline void store_column_sums(const ColumnSums& sums, int part, int64_t first_column, int lanes,
+                                         Floats<N> values) {
+  __shared__ alignas(kVectorBytes) float staged[kCapacity * N];
+  const int thread = thread_in_block();
+  const int threads = blockDim.x * blockDim.y;
+#pragma unroll 1
+  for (int distance = lanes; distance < kWarpSize; distance *= 2) {
+#pragma unroll
+    for (float& value : values) value += __shfl_xor_sync(~0U, value, distance);
+  }
+  const int per_warp = min(lanes, kWarpSize);
+  if (thread % kWarpSize < per_warp) {
+    store_packed(staged + (thread / kWarpSize * per_warp + thread % kWarpSize) * N, pack<float>(values));
+  }
+  __syncthreads();
+
+  const int filled = threads / kWarpSize * per_warp * N;
+#pragma unroll 1
+  for (int offset = thread * 4; offset < lanes * N && first_column + offset < sums.width; offset += threads * 4) {
+    Floats<4> total{};
+#pragma unroll 4
+    for (int index = offset; index < filled; index += lanes * N) {
+      const Floats<4> term = unpack(load_packed<4>(staged + index));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) total[i] += term[i];
+    }
+    store_sums(sums, part, first_column + offset, total);
   }
 }
 

@@ -8,23 +8,29 @@
 namespace fusekit {
 
 /// With `kVectorized` the launcher vouches for the layout, and the element-wise route is compiled out.
-template <typename T, bool kVectorized, int N = kVectorLength<T>>
+template <typename T, bool kVectorized, size_t N = kVectorLength<T>, typename Index = int64_t>
 class Row {
  public:
-  __device__ Row(const Rows& rows, int64_t index, int64_t width)
-      : rows_(rows), start_(static_cast<T*>(rows.data) + offset(rows, index)), width_(width) {}
+  /// A `width` of 0 makes a row that does not exist.
+  __device__ Row(const Rows& rows, int64_t index, Index width)
+      : rows_(rows),
+        start_(static_cast<T*>(rows.data) + offset(rows, index)),
+        width_(rows.data != nullptr ? width : 0) {}
 
-  /// Elements past the row's end read as zero. `column` itself must lie in the row.
-  __device__ Packed<T, N> load(int64_t column) const {
-    return kVectorized || rows_.vectorized ? load_packed<N>(start_ + column) : gather(column);
+  /// Elements past the row's end read as zero, and so does all of a null operand.
+  __device__ Packed<T, N> load(Index column) const {
+    if (!kVectorized && !rows_.vectorized) return gather(column);
+    return load_packed_if<N>(column < width_, start_ + column);
   }
 
-  __device__ void store(int64_t column, const Floats<N>& values) const {
+  /// Elements past the row's end are dropped, and so is all that goes to a null operand.
+  __device__ void store(Index column, const Floats<N>& values) const {
+    if (column >= width_) return;
     kVectorized || rows_.vectorized ? store_packed(start_ + column, pack<T>(values)) : scatter(column, values);
   }
 
-  __device__ void prefetch(int64_t column) const {
-    if (kVectorized) ptx::prefetch_l2(start_ + column);
+  __device__ void prefetch(Index column) const {
+    if (kVectorized && column < width_) ptx::prefetch_l2(start_ + column);
   }
 
  private:
@@ -55,7 +61,7 @@ class Row {
 
   const Rows& rows_;
   T* start_;
-  int64_t width_;
+  Index width_;
 };
 
 }  // namespace fusekit

@@ -1,6 +1,7 @@
 // A thread's share of a `StripPlan`.
 #pragma once
 
+#include "common/column_sums.cuh"
 #include "common/launch.cuh"
 #include "common/rows.cuh"
 #include "common/strip_plan.h"
@@ -17,22 +18,23 @@ class Strip {
   static constexpr int kLength = kVectorLength<T>;
 
   __device__ Strip(const StripPlan& plan, int64_t rows, int64_t width)
-      : part(blockIdx.x / plan.strips),
-        column((int64_t{blockIdx.x % plan.strips} * plan.lanes + threadIdx.x) * kLength),
+      : part_(blockIdx.x / plan.strips),
+        column_((int64_t{blockIdx.x % plan.strips} * plan.lanes + threadIdx.x) * kLength),
         plan_(plan),
-        rows_(column < width ? rows : 0),
+        rows_(column_ < width ? rows : 0),
         width_(width),
-        first_row_(int64_t{part} * kRows * plan.height + threadIdx.y) {}
+        first_row_(int64_t{part_} * kRows * plan.height + threadIdx.y) {}
 
-  /// A null operand, or a column out of range, reads as zeros.
-  __device__ Packed<T> load(const Rows& operand, int64_t row) const {
-    return operand.data != nullptr && row < rows_ ? Row<T, kVectorized>(operand, row, width_).load(column)
-                                                  : Packed<T>{};
+  __device__ Packed<T> load(const Rows& operand, int64_t row) const { return at(operand, row).load(column_); }
+
+  __device__ void store(const Rows& operand, int64_t row, const Floats<kLength>& values) const {
+    at(operand, row).store(column_, values);
   }
 
-  /// A null operand is skipped.
-  __device__ void store(const Rows& operand, int64_t row, const Floats<kLength>& values) const {
-    if (operand.data != nullptr) Row<T, kVectorized>(operand, row, width_).store(column, values);
+  /// Adds up the block's sums of its columns, if they are wanted. The whole block must call.
+  __device__ void store_sums(const ColumnSums& sums, const Floats<kLength>& values) const {
+    if (sums.result == nullptr) return;
+    store_column_sums<StripPlan::kThreads>(sums, part_, column_ - threadIdx.x * kLength, plan_.lanes, values);
   }
 
   /// Asks L2 for the first rows that `for_each_row` will load.
@@ -40,7 +42,7 @@ class Strip {
   __device__ void prefetch(const Inputs&... inputs) const {
     if (blockIdx.x >= plan_.first_wave) return;
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) (prefetch_row(inputs, first_row_ + i * plan_.height), ...);
+    for (int i = 0; i < kRows; ++i) (at(inputs, first_row_ + i * plan_.height).prefetch(column_), ...);
   }
 
   /// Calls `body(row, values...)` for each of the thread's rows, with one `Floats` for each of `inputs`.
@@ -58,16 +60,15 @@ class Strip {
     }
   }
 
-  const int part;
-  const int64_t column;
-
  private:
   static constexpr int kRows = StripPlan::kRowsInFlight;
 
-  __device__ void prefetch_row(const Rows& operand, int64_t row) const {
-    if (operand.data != nullptr && row < rows_) Row<T, kVectorized>(operand, row, width_).prefetch(column);
+  __device__ Row<T, kVectorized> at(const Rows& operand, int64_t row) const {
+    return {operand, row, row < rows_ ? width_ : 0};
   }
 
+  const int part_;
+  const int64_t column_;
   const StripPlan& plan_;
   const int64_t rows_;
   const int64_t width_;

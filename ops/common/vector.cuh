@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "common/dtype.h"
+#include "common/ptx/load.cuh"
 
 namespace fusekit {
 
@@ -75,6 +76,16 @@ __device__ inline Packed<T, N> pack(const Floats<N>& values) {
   return packed;
 }
 
+/// `packed` again, but unknown to the compiler, which must unpack it anew and not hold twice the registers meanwhile.
+template <typename T, size_t N>
+__device__ inline Packed<T, N> kept_packed(Packed<T, N> packed) {
+  if constexpr (sizeof(T) < 4) {
+#pragma unroll
+    for (uint32_t& word : packed.words) asm volatile("prmt.b32 %0, %0, %0, 0x7610;" : "+r"(word));
+  }
+  return packed;
+}
+
 /// `source` is aligned to 16 bytes, and N elements fill whole vectors.
 template <size_t N, typename T>
 __device__ inline Packed<T, N> load_packed(const T* source) {
@@ -91,6 +102,15 @@ __device__ inline Packed<T, N> load_packed(const T* source) {
   return packed;
 }
 
+/// The same from global memory, or zeros unless `wanted`, without a branch.
+template <size_t N, typename T>
+__device__ inline Packed<T, N> load_packed_if(bool wanted, const T* source) {
+  Packed<T, N> packed{};
+#pragma unroll
+  for (int i = 0; i < Packed<T, N>::kWords; i += 4) ptx::load_if(wanted, source + i * 4 / sizeof(T), packed.words + i);
+  return packed;
+}
+
 template <typename T, size_t N>
 __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
   static_assert(Packed<T, N>::kWords % 4 == 0);
@@ -98,17 +118,6 @@ __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
   for (int i = 0; i < Packed<T, N>::kWords; i += 4) {
     const uint32_t* words = packed.words + i;
     reinterpret_cast<uint4*>(target)[i / 4] = {words[0], words[1], words[2], words[3]};
-  }
-}
-
-/// Rounds `value` to a dtype that is known only at run time, and stores it as element `index` of `target`.
-__device__ inline void store_as(DType dtype, void* target, int64_t index, float value) {
-  if (dtype == DType::Float) {
-    static_cast<float*>(target)[index] = value;
-  } else if (dtype == DType::Half) {
-    static_cast<__half*>(target)[index] = __float2half_rn(value);
-  } else {
-    static_cast<__nv_bfloat16*>(target)[index] = __float2bfloat16_rn(value);
   }
 }
 

@@ -4,7 +4,6 @@
 // element of the large tensors crosses the memory bus once.
 #include "k_update/kernels.h"
 
-#include "common/column_sums.cuh"
 #include "common/strip.cuh"
 
 namespace fusekit {
@@ -59,7 +58,7 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::
         strip.store(grad.a, row, da);
       },
       grad.out, in.k, in.a);
-  if (grad.ka.result != nullptr) store_column_sums<StripPlan::kThreads>(grad.ka, strip.part, strip.column, dka);
+  strip.store_sums(grad.ka, dka);
 }
 
 }  // namespace

@@ -1,184 +1,143 @@
-// With r = rsqrt(mean(x^2) + eps) and g = dy * (weight + offset):
+// The norms' backward kernels; backward_math.cuh has the formulas.
 //
-//   dx = r * (g - x * r^2 * mean(g * x)) + dsum        dweight = the sum over rows of dy * x * r
-//
-// r is computed again, in the same reduction as mean(g * x), so the forward saves no statistics. One block an SM loops
-// over the rows and keeps its share of dweight in registers. Those leave no room for a second row, so the next rows
-// are prefetched into L2 instead. Rows that are too wide, or not aligned, go through a kernel that reads them twice.
-#include "common/column_sums.cuh"
-#include "rms_norm/row_math.cuh"
+// Large batches are bound by bandwidth, and take the persistent kernel, which reads each element once. Small ones are
+// bound by latency, and take a single launch in which some blocks compute dx by rows, and others dweight by columns.
+// That launch also serves when only one gradient is wanted, and for rows that are too wide or not aligned.
+#include "rms_norm/backward_math.cuh"
 
 namespace fusekit {
 namespace {
 
-constexpr int kThreads = NormPlan::kMaxBackwardThreads;
+constexpr int kThreads = NormBackwardPlan::kMaxThreads;
 
-/// One vector of each operand, and the arithmetic on it.
-template <typename T, typename W>
-struct Piece {
-  static constexpr int N = kVectorLength<T>;
-  Packed<T> x, dy;
-  Packed<W, N> weight;
-
-  __device__ Floats<N> weighted_dy(float offset) const {
-    Floats<N> g = unpack(dy);
-#pragma unroll
-    for (int i = 0; i < N; ++i) g[i] = __fmul_rn(g[i], unpack(weight)[i] + offset);
-    return g;
-  }
-
-  /// `moments` gathers the sums of x^2 and of g * x.
-  __device__ void add_moments(Floats<2>& moments, float offset) const {
-    moments[0] += dot(unpack(x), unpack(x));
-    moments[1] += dot(weighted_dy(offset), unpack(x));
-  }
-
-  __device__ Floats<N> dx(float scale, float slope, float offset, const Packed<T>& dsum) const {
-    Floats<N> g = weighted_dy(offset);
-#pragma unroll
-    for (int i = 0; i < N; ++i) g[i] = fmaf(scale, fmaf(-slope, unpack(x)[i], g[i]), unpack(dsum)[i]);
-    return g;
-  }
-
-  __device__ void add_dweight(Floats<N>& dweight, float scale) const {
-#pragma unroll
-    for (int i = 0; i < N; ++i) dweight[i] = fmaf(unpack(dy)[i], unpack(x)[i] * scale, dweight[i]);
-  }
-};
-
-/// r^2 * mean(g * x), in an order that does not underflow for large x.
-__device__ float slope_of(const NormProblem& problem, const Floats<2>& moments, float scale) {
-  return moments[1] * problem.inverse_width * scale * scale;
-}
-
+/// The sums of dweight leave no registers for a second row, so the next one is prefetched into L2 instead.
 template <typename T, typename W, int kVectors>
-__global__ void __launch_bounds__(kThreads) norm_backward_resident(const __grid_constant__ NormBackward p) {
-  constexpr int N = kVectorLength<T>;
-  // With the most vectors there are no registers for weights or dsum, which are then loaded where they are used.
-  constexpr bool kRoomy = kVectors < NormPlan::kMaxVectors;
-  __shared__ WarpSums<2> scratch[2];
-  const int width = p.width;
+__global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
+  using Work = ResidentBackward<T, W, kVectors>;
+  __shared__ ChunkSums scratch[2];
   const int64_t step = int64_t{gridDim.x} * blockDim.y;
-  const bool with_dsum = p.dsum.data != nullptr;
-  const auto column_of = [&](int v) -> int { return (v * blockDim.x + threadIdx.x) * N; };
-  const auto for_each_vector = [&](int64_t row, auto&& body) {
-    if (row >= p.rows) return;
-#pragma unroll
-    for (int v = 0; v < kVectors; ++v) {
-      if (column_of(v) < width) body(v, column_of(v));
-    }
-  };
-  const auto prefetch = [&](int64_t row) {
-    const Row<T, true> x(p.x, row, width), dy(p.dy, row, width), dsum(p.dsum, row, width);
-    for_each_vector(row, [&](int, int column) {
-      x.prefetch(column);
-      dy.prefetch(column);
-      if (with_dsum) dsum.prefetch(column);
-    });
-  };
-
-  prefetch(int64_t{blockIdx.x} * blockDim.y + threadIdx.y);
+  Work(p, int64_t{blockIdx.x} * blockDim.y + threadIdx.y).prefetch();
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
-  Piece<T, W> pieces[kVectors] = {};
-  Floats<N> dweight[kVectors] = {};
-  const auto load_weight_of = [&](int v, int column) { pieces[v].weight = load_weight<W, true, N>(p, column); };
-  if (kRoomy) for_each_vector(0, load_weight_of);
-
+  Floats<kVectorLength<T>> dweight[kVectors] = {};
   int turn = 0;
   for (int64_t first = int64_t{blockIdx.x} * blockDim.y; first < p.rows; first += step) {
-    const int64_t row = first + threadIdx.y;
-    const Row<T, true> x(p.x, row, width), dy(p.dy, row, width), dsum(p.dsum, row, width);
-    Packed<T> dsums[kVectors] = {};
-    for_each_vector(row, [&](int v, int column) {
-      pieces[v].x = x.load(column);
-      pieces[v].dy = dy.load(column);
-      if (kRoomy && with_dsum) dsums[v] = dsum.load(column);
-    });
-    prefetch(row + step);
-
-    Floats<2> moments{};
-    for_each_vector(row, [&](int v, int column) {
-      if (!kRoomy) load_weight_of(v, column);
-      pieces[v].add_moments(moments, p.weight_offset);
-    });
-    sum_over_row(moments, scratch[turn ^= 1]);
-
-    const float scale = inverse_rms(p, moments[0]);
-    const float slope = slope_of(p, moments, scale);
-    const Row<T, true> dx(p.dx, row, width);
-    for_each_vector(row, [&](int v, int column) {
-      if (!kRoomy) load_weight_of(v, column);
-      if (!kRoomy && with_dsum) dsums[v] = dsum.load(column);
-      pieces[v].add_dweight(dweight[v], scale);
-      if (p.dx.data != nullptr) dx.store(column, pieces[v].dx(scale, slope, p.weight_offset, dsums[v]));
-    });
+    Work work(p, first + threadIdx.y);
+    work.load();
+    Work(p, first + step + threadIdx.y).prefetch();
+    work.store_dx(scratch[turn ^= 1],
+                  [&](int v, int, const NormPiece<T>& piece, float scale) { piece.add_dweight(dweight[v], scale); });
   }
-
-  if (p.dweight.result == nullptr) return;
-#pragma unroll
-  for (int v = 0; v < kVectors; ++v) store_column_sums<kThreads>(p.dweight, blockIdx.x, column_of(v), dweight[v]);
+  for_each_vector<T, kVectors>([&](int v, int column) {
+    if (blockDim.y > 1) {
+      __syncthreads();
+      store_column_sums<kThreads>(p.dweight, blockIdx.x, v * blockDim.x * kVectorLength<T>, blockDim.x, dweight[v]);
+    } else if (column < p.width) {
+      store_sums(p.dweight, blockIdx.x, column, dweight[v]);
+    }
+  });
 }
 
-/// Each row of threads has a partial row of dweight to itself, and adds to it in memory.
-template <typename T, typename W>
-__global__ void __launch_bounds__(kThreads) norm_backward_streaming(const __grid_constant__ NormBackward p) {
+template <typename T, bool kVectorized>
+__device__ void sum_dweight_strip(const NormBackward& p, const NormBackwardPlan& plan) {
   constexpr int N = kVectorLength<T>;
-  __shared__ WarpSums<2> scratch[2];
-  const int64_t part = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  float* const partial = p.dweight.partials + part * p.dweight.pitch();
+  constexpr int kInFlight = kVectorized ? 4 : 1;
+  const int shift = __ffs(plan.lanes) - 1;
+  const int height = blockDim.x * blockDim.y >> shift;
+  const int part = plan.parts > 1 ? blockIdx.x / plan.strips : 0;
+  const int64_t first_column = int64_t{blockIdx.x - part * plan.strips} * plan.lanes * N;
+  const int64_t column = first_column + (thread_in_block() & (plan.lanes - 1)) * N;
+  const int64_t step = int64_t{plan.parts} * height;
+  const auto load = [&](Rows operand, int64_t row) {
+    if (kVectorized) operand.inner_size = 0;  // as the plan ensures; knowing it saves a division a load
+    return Row<T, kVectorized>(operand, row, row < p.rows ? p.width : 0).load(column);
+  };
+  int64_t row = int64_t{part} * height + (thread_in_block() >> shift);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
-  if (p.dweight.partials != nullptr) {
-    for (int64_t column = threadIdx.x * N; column < p.width; column += blockDim.x * N) {
-      store_packed(partial + column, Packed<float, N>{});
+  Floats<N> dweight{};
+#pragma unroll 1
+  for (; row < p.rows; row += kInFlight * step) {
+    NormPiece<T> pieces[kInFlight];
+    float scales[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      pieces[i] = {load(p.x, row + i * step), load(p.dy, row + i * step)};
+      scales[i] = saved_scale(p, row + i * step);
     }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) pieces[i].add_dweight(dweight, scales[i]);
   }
+  store_column_sums<kThreads>(p.dweight, part, first_column, plan.lanes, dweight);
+}
+
+template <typename T, typename W>
+__device__ void stream_dx(const NormBackward& p, int block, int blocks) {
+  constexpr int N = kVectorLength<T>;
+  __shared__ ChunkSums scratch[2];
+  ptx::wait_for_prior_kernel();
+  ptx::let_next_kernel_start();
 
   int turn = 0;
-  for (int64_t first = int64_t{blockIdx.x} * blockDim.y; first < p.rows; first += int64_t{gridDim.x} * blockDim.y) {
+  for (int64_t first = int64_t{block} * blockDim.y; first < p.rows; first += int64_t{blocks} * blockDim.y) {
     const int64_t row = first + threadIdx.y;
     const int64_t width = row < p.rows ? p.width : 0;
-    const Row<T, false> x(p.x, row, width), dy(p.dy, row, width), dsum(p.dsum, row, width), dx(p.dx, row, width);
-    const auto load_piece = [&](int64_t column) {
-      return Piece<T, W>{x.load(column), dy.load(column), load_weight<W, false, N>(p, column)};
-    };
-
-    Floats<2> moments{};
+    const StreamedRow<T> x(p.x, row, width), dy(p.dy, row, width), dsum(p.dsum, row, width), dx(p.dx, row, width);
+    const StreamedRow<T, W> weight(p.weight, 0, width);
+    const auto piece = [&](int64_t column) { return NormPiece<T>{x.load(column), dy.load(column)}; };
+    const float scale = saved_scale(p, row);
+    const float row_dot = sum_over_streamed_row<N>(
+        p.width, scratch[turn ^= 1], [&](int64_t column) { return piece(column).g_dot_x(p, weight.load(column)); });
     for (int64_t column = threadIdx.x * N; column < width; column += blockDim.x * N) {
-      load_piece(column).add_moments(moments, p.weight_offset);
+      dx.store(column, piece(column).dx(p, weight.load(column), scale, row_dot, dsum.load(column)));
     }
-    sum_over_row(moments, scratch[turn ^= 1]);
+  }
+}
 
-    const float scale = inverse_rms(p, moments[0]);
-    const float slope = slope_of(p, moments, scale);
-    for (int64_t column = threadIdx.x * N; column < width; column += blockDim.x * N) {
-      const Piece<T, W> piece = load_piece(column);
-      if (p.dx.data != nullptr) {
-        const Packed<T> own = p.dsum.data != nullptr ? dsum.load(column) : Packed<T>{};
-        dx.store(column, piece.dx(scale, slope, p.weight_offset, own));
-      }
-      if (p.dweight.partials != nullptr) {
-        Floats<N> dweight = unpack(load_packed<N>(partial + column));
-        piece.add_dweight(dweight, scale);
-        store_packed(partial + column, pack<float>(dweight));
-      }
-    }
+/// The blocks that sum columns come first, as they take longer.
+template <typename T, typename W, int kVectors>
+__global__ void __launch_bounds__(kThreads, kVectors == 1 || (kVectors == 2 && sizeof(W) == sizeof(T)) ? 2 : 1)
+    norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
+  const int block = blockIdx.x - plan.strips * plan.parts;
+  if (block < 0) {
+    sum_dweight_strip<T, (kVectors > 0)>(p, plan);
+  } else if constexpr (kVectors == 0) {
+    stream_dx<T, W>(p, block, plan.rows.blocks);
+  } else {
+    __shared__ ChunkSums scratch;
+    ResidentBackward<T, W, kVectors> work(p, int64_t{block} * blockDim.y + threadIdx.y);
+    if (block < plan.rows.first_wave) work.prefetch();
+    ptx::wait_for_prior_kernel();
+    ptx::let_next_kernel_start();
+    work.load();
+    work.store_dx(scratch, [&](int, int column, const NormPiece<T>& piece, float scale) {
+      // In a batch of one row there is nothing to sum.
+      if (plan.strips > 0 || p.dweight.result == nullptr || threadIdx.y > 0 || column >= p.width) return;
+      Floats<kVectorLength<T>> dweight{};
+      piece.add_dweight(dweight, scale);
+      store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(dweight));
+    });
   }
 }
 
 }  // namespace
 
-void launch_norm_backward(const NormBackward& problem, const NormPlan& plan, const Stream& stream) {
+void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
+  const LaunchShape shape{dim3(plan.strips * plan.parts + plan.rows.blocks), dim3(plan.rows.threads, plan.rows.height)};
   with_norm_types(problem, [&](auto type, auto weight_type) {
     using T = decltype(type);
     using W = decltype(weight_type);
-    if (plan.vectors == 0) return launch<norm_backward_streaming<T, W>>(launch_shape(plan), stream, problem);
-    with_constant<1, 2, 4>(plan.vectors, [&](auto vectors) {
-      launch<norm_backward_resident<T, W, decltype(vectors)::value>>(launch_shape(plan), stream, problem);
-    });
+    if (plan.persistent) {
+      with_constant<1, 2, 4>(plan.rows.vectors, [&](auto vectors) {
+        launch<norm_backward_persistent<T, W, decltype(vectors)::value>>(shape, stream, problem);
+      });
+    } else {
+      with_constant<0, 1, 2, 4>(plan.rows.vectors, [&](auto vectors) {
+        launch<norm_backward_two_roles<T, W, decltype(vectors)::value>>(shape, stream, problem, plan);
+      });
+    }
   });
   finish_column_sums(problem.dweight, stream);
 }

@@ -62,10 +62,12 @@ void check_add_rms_norm_in_place(const at::Tensor& x, const at::Tensor& residual
 }
 
 void check_rms_norm_backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x,
-                             const OptionalTensor& weight, double eps, bool wants_dweight) {
+                             const at::Tensor& scales, const OptionalTensor& weight, bool wants_dweight) {
   constexpr Checks kChecks("_rms_norm_backward");
-  check_inputs(kChecks, x, weight, eps);
+  check_inputs(kChecks, x, weight, /*eps=*/0);
   kChecks.alike({"dy", dy}, {"x", x});
+  kChecks.same_device({"scales", scales}, {"x", x});
+  kChecks.shape({"scales", scales}, x.sym_sizes().slice(0, x.dim() - 1));
   if (dsum.has_value() && dsum->defined()) kChecks.alike({"dsum", *dsum}, {"x", x});
   kChecks.that(!wants_dweight || (weight.has_value() && weight->defined()), "weight must be given for its gradient");
 }

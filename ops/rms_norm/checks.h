@@ -19,6 +19,6 @@ void check_add_rms_norm_in_place(const at::Tensor& x, const at::Tensor& residual
                                  const std::optional<at::Tensor>& weight, double eps);
 
 void check_rms_norm_backward(const at::Tensor& dy, const std::optional<at::Tensor>& dsum, const at::Tensor& x,
-                             const std::optional<at::Tensor>& weight, double eps, bool wants_dweight);
+                             const at::Tensor& scales, const std::optional<at::Tensor>& weight, bool wants_dweight);
 
 }  // namespace fusekit

@@ -13,14 +13,15 @@ struct NormProblem {
   int64_t rows;
   int64_t width;
   float inverse_width;
-  float eps;
   float weight_offset;  ///< with a null weight, this is the whole factor
   Rows x;
   Rows weight;
+  float* scales;  ///< one rsqrt(mean(x^2) + eps) a row: written by the forward unless null, read by the backward
 };
 
 /// `residual` and `sum` are both null for a plain norm. An output may be the very same rows as an input.
 struct NormForward : NormProblem {
+  float eps;
   Rows residual;
   Rows y;
   Rows sum;
@@ -36,6 +37,6 @@ struct NormBackward : NormProblem {
 
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream);
 
-void launch_norm_backward(const NormBackward& problem, const NormPlan& plan, const Stream& stream);
+void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
 
 }  // namespace fusekit

@@ -1,7 +1,6 @@
 #include "rms_norm/plan.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "common/arithmetic.h"
 
@@ -9,44 +8,85 @@ namespace fusekit {
 namespace {
 
 constexpr int kThreadsPerSm = 2048;
+constexpr int kMaxBlocks = 1 << 30;
 
-/// Gives a thread as few vectors as keep the row within `preferred_threads`, and more threads only after that.
-NormPlan split_row(int64_t width, DType dtype, bool vectorized, int preferred_threads, int max_threads) {
-  const int64_t row_vectors = ceil_div(width, vector_length(dtype));
+int64_t row_vectors(const NormShape& shape) { return ceil_div(shape.width, vector_length(shape.dtype)); }
+
+/// `vectors` is a wish: narrow rows get fewer, and wide ones more. A block gets up to `wished_height` rows, as far as
+/// they fit `block_threads`.
+NormPlan split_rows(const NormShape& shape, int vectors, int max_threads, int block_threads, int64_t wished_height,
+                    const DeviceInfo& device) {
+  const int64_t total = row_vectors(shape);
+  while (vectors > 1 && total < int64_t{vectors} * kWarpSize) vectors /= 2;
+  while (vectors <= NormPlan::kMaxVectors && total > int64_t{vectors} * max_threads) vectors *= 2;
+  const bool resident = shape.vectorized && vectors <= NormPlan::kMaxVectors && shape.rows <= kMaxBlocks;
+
   NormPlan plan;
-  plan.vectors = row_vectors > 1 ? 2 : 1;
-  if (row_vectors > int64_t{2} * preferred_threads) plan.vectors = NormPlan::kMaxVectors;
-  const int64_t needed = ceil_div(row_vectors, plan.vectors);
-  const auto threads = static_cast<int>(std::min<int64_t>(needed, max_threads));
+  plan.vectors = resident ? vectors : 0;
+  const auto threads =
+      static_cast<int>(resident ? ceil_div(total, vectors) : std::min<int64_t>(total, NormPlan::kStreamingThreads));
   plan.threads = threads < kWarpSize ? ceil_pow2(threads) : round_up(threads, kWarpSize);
-  if (needed > max_threads || !vectorized) plan.vectors = 0;
-  return plan;
-}
-
-/// As many rows a block as `block_threads` allows, unless that would leave SMs idle. A block is whole warps.
-int block_height(int64_t rows, int row_threads, int block_threads, const DeviceInfo& device) {
-  const int64_t height = std::min<int64_t>(ceil_div(rows, device.sm_count), std::max(1, block_threads / row_threads));
-  return round_up(static_cast<int>(height), std::max(1, kWarpSize / row_threads));
-}
-
-}  // namespace
-
-NormPlan plan_norm_forward(int64_t rows, int64_t width, DType dtype, bool vectorized, const DeviceInfo& device) {
-  NormPlan plan = split_row(width, dtype, vectorized, 512, NormPlan::kMaxForwardThreads);
-  plan.height = block_height(rows, plan.threads, 128, device);
-  plan.blocks = static_cast<int>(std::min<int64_t>(ceil_div(rows, plan.height), std::numeric_limits<int>::max()));
-  if (int64_t{plan.blocks} * plan.height < rows) plan.vectors = 0;  // only the streaming kernel loops over rows
+  const auto height = static_cast<int>(std::min<int64_t>(wished_height, std::max(1, block_threads / plan.threads)));
+  plan.height = round_up(height, std::max(1, kWarpSize / plan.threads));  // a block is whole warps
+  plan.blocks = static_cast<int>(std::min<int64_t>(ceil_div(shape.rows, plan.height), kMaxBlocks));
   plan.first_wave = device.sm_count * (kThreadsPerSm / (plan.threads * plan.height));
   return plan;
 }
 
-NormPlan plan_norm_backward(int64_t rows, int64_t width, DType dtype, bool vectorized, const DeviceInfo& device) {
-  NormPlan plan = split_row(width, dtype, vectorized, 512, NormPlan::kMaxBackwardThreads);
-  plan.height = block_height(rows, plan.threads, NormPlan::kMaxBackwardThreads, device);
-  // One block an SM keeps the partial sums few. The streaming kernel does not prefetch, so it needs more.
-  const int resident = plan.vectors > 0 ? device.sm_count : 2 * device.sm_count;
-  plan.blocks = static_cast<int>(std::min<int64_t>(ceil_div(rows, plan.height), resident));
-  plan.first_wave = plan.blocks;
+int64_t rows_per_sm(const NormShape& shape, const DeviceInfo& device) { return ceil_div(shape.rows, device.sm_count); }
+
+NormPlan plan_persistent(const NormShape& shape, const DeviceInfo& device) {
+  constexpr int kThreads = NormBackwardPlan::kMaxThreads;
+  NormPlan plan = split_rows(shape, 2, kThreads, kThreads / 2, rows_per_sm(shape, device), device);
+  // Two blocks an SM, where they fit, take turns at their barriers. More would only add partial sums.
+  plan.blocks = std::min(plan.blocks, device.sm_count * (2 * plan.threads * plan.height <= kThreads ? 2 : 1));
+  return plan;
+}
+
+/// Strips are as wide as leaves a thread two rows, but no narrower than a sector and no more than the SMs.
+void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_part, const DeviceInfo& device) {
+  const int threads = plan.rows.threads * plan.rows.height;
+  plan.lanes = 2;
+  while (plan.lanes < kWarpSize &&
+         (!single_part || shape.rows * plan.lanes <= threads ||
+          row_vectors(shape) > int64_t{plan.lanes} * device.sm_count) &&
+         plan.lanes < row_vectors(shape)) {
+    plan.lanes *= 2;
+  }
+  plan.strips = static_cast<int>(ceil_div(row_vectors(shape), plan.lanes));
+  const int64_t most_parts = single_part ? 1 : ceil_div(shape.rows * plan.lanes, 4 * threads);
+  plan.parts = static_cast<int>(std::clamp<int64_t>(plan.rows.first_wave / plan.strips, 1, most_parts));
+}
+
+}  // namespace
+
+NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device) {
+  // Blocks of about 256 threads keep an SM evenly filled. A residual doubles the registers that a vector takes.
+  const int64_t total = row_vectors(shape);
+  const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm / 2;
+  int vectors = total > 512 && !with_residual ? 4 : 2;
+  if (total <= 256 ? one_wave || with_residual : with_residual && shape.rows <= device.sm_count) vectors = 1;
+  return split_rows(shape, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+}
+
+NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device) {
+  // Up to here the second reading comes from L2, and costs less than a second launch.
+  constexpr int64_t kMostVectorsToReadTwice = 1 << 20;
+  constexpr int kMostRowsToReadTwice = 2048;
+  const bool small = shape.rows <= kMostRowsToReadTwice && shape.rows * row_vectors(shape) <= kMostVectorsToReadTwice;
+  NormBackwardPlan plan;
+  if (wants_dx && wants_dweight && !(small && shape.evenly_spaced)) {
+    plan.rows = plan_persistent(shape, device);
+    plan.persistent = plan.rows.vectors > 0;
+    if (plan.persistent) return plan;
+  }
+
+  shape.vectorized &= shape.evenly_spaced || !wants_dweight;
+  const int block_threads = wants_dweight && shape.rows >= 256 ? NormBackwardPlan::kMaxThreads : 256;
+  plan.rows = split_rows(shape, shape.rows > 1 ? 2 : 1, NormBackwardPlan::kMaxThreads, block_threads,
+                         wants_dweight ? shape.rows : rows_per_sm(shape, device), device);
+  if (!wants_dx) plan.rows.blocks = 0;
+  if (wants_dweight && !(shape.rows == 1 && wants_dx && plan.rows.vectors > 0)) plan_strips(plan, shape, small, device);
   return plan;
 }
 

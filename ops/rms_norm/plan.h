@@ -1,7 +1,7 @@
 // How the norms' rows are spread over threads.
 //
-// Thread x of a row takes vectors x, x + threads, x + 2 * threads and so on. `threads` depends on the width alone,
-// which fixes the order of a row's sums: its bits do not change with the batch around it, nor with its alignment.
+// Thread x of a row takes vectors x, x + threads, x + 2 * threads and so on. Few vectors a thread give the least
+// latency, and more give the most throughput; the bits are the same either way (row_sum.cuh).
 #pragma once
 
 #include <cstdint>
@@ -12,26 +12,46 @@
 namespace fusekit {
 
 struct NormPlan {
-  static constexpr int kMaxForwardThreads = 1024;
-  static constexpr int kMaxBackwardThreads = 512;
+  static constexpr int kMaxThreads = 1024;
   static constexpr int kMaxVectors = 4;
+  static constexpr int kStreamingThreads = 512;
 
-  int threads = 0;     ///< for one row: a power of two up to a warp, or whole warps
-  int vectors = 0;     ///< that a thread holds: 1, 2 or 4; 0 if the row is too wide for registers and is read twice
+  int threads = 0;     ///< for one row: whole warps, or a power of two below a warp with one vector each
+  int vectors = 0;     ///< that a thread holds: 1, 2 or 4; 0 if the row is not held in registers but read twice
   int height = 0;      ///< rows that a block works on at once
   int blocks = 0;      ///< each takes every `blocks`-th group of rows
   int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
 };
 
-/// `vectorized` says that every operand has aligned, contiguous rows; only such rows are held in registers.
-NormPlan plan_norm_forward(int64_t rows, int64_t width, DType dtype, bool vectorized, const DeviceInfo& device);
+/// The weight's gradient is a sum over all rows, and is had in one of two ways.
+struct NormBackwardPlan {
+  static constexpr int kMaxThreads = 512;
 
-NormPlan plan_norm_backward(int64_t rows, int64_t width, DType dtype, bool vectorized, const DeviceInfo& device);
+  NormPlan rows;
+  /// Blocks loop over the rows and keep partial sums in registers. That reads the data once, but takes a second launch.
+  bool persistent = false;
+  /// Or else further blocks of the same launch read it again, by strips of columns that are `lanes` vectors wide.
+  int lanes = 0;
+  int strips = 0;  ///< none for a single row, whose block stores the gradient
+  int parts = 0;   ///< blocks that share a strip
 
-/// The number of partial rows of the weight's gradient that the backward leaves; 0 if it writes the result itself.
-constexpr int weight_gradient_parts(const NormPlan& plan) {
-  if (plan.vectors == 0) return plan.blocks * plan.height;
-  return plan.blocks > 1 ? plan.blocks : 0;
-}
+  /// The number of partial rows; 0 if the kernel writes the gradient itself.
+  [[nodiscard]] constexpr int partial_rows() const {
+    const int count = persistent ? rows.blocks : parts;
+    return count > 1 ? count : 0;
+  }
+};
+
+struct NormShape {
+  int64_t rows;
+  int64_t width;
+  DType dtype;
+  bool vectorized;            ///< every operand has aligned, contiguous rows; only such rows are held in registers
+  bool evenly_spaced = true;  ///< one stride leads from row to row, in x and in dy
+};
+
+NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device);
+
+NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device);
 
 }  // namespace fusekit

@@ -8,31 +8,35 @@ namespace {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
-/// What both backward passes need. For add_rms_norm, `input` is the sum.
-void save(AutogradContext* context, const at::Tensor& input, const OptionalTensor& weight, double eps, double offset) {
-  context->save_for_backward({input, weight.value_or(at::Tensor())});
-  context->saved_data["eps"] = eps;
+/// The norm and, with a residual, the sum. Saves what the backward needs.
+TensorPair norm_forward(AutogradContext* context, const at::Tensor& x, const OptionalTensor& residual,
+                        const OptionalTensor& weight, double eps, double offset) {
+  static const auto op = find_op<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
+      const at::Tensor&, const OptionalTensor&, const OptionalTensor&, double, double)>(
+      "fusekit::_rms_norm_and_scales");
+  const BelowAutograd guard;
+  auto [y, sum, scales] = op.call(x, residual, weight, eps, offset);
+  context->save_for_backward({residual.has_value() ? sum : x, weight.value_or(at::Tensor()), scales});
   context->saved_data["offset"] = offset;
+  return {y, sum};
 }
 
 /// The gradients of the saved input and of the weight, which is the Function's tensor number `weight_index`.
 TensorPair norm_backward(AutogradContext* context, const at::Tensor& dy, const at::Tensor& dsum, bool wants_input,
                          size_t weight_index) {
   static const auto op =
-      find_op<TensorPair(const at::Tensor&, const OptionalTensor&, const at::Tensor&, const OptionalTensor&, double,
-                         double, std::array<bool, 2>)>("fusekit::_rms_norm_backward");
+      find_op<TensorPair(const at::Tensor&, const OptionalTensor&, const at::Tensor&, const at::Tensor&,
+                         const OptionalTensor&, double, std::array<bool, 2>)>("fusekit::_rms_norm_backward");
   const variable_list saved = context->get_saved_variables();
   const bool wants_weight = saved[1].defined() && context->needs_input_grad(weight_index);
-  return op.call(dy, if_defined(dsum), saved[0], if_defined(saved[1]), context->saved_data["eps"].toDouble(),
+  return op.call(dy, if_defined(dsum), saved[0], saved[2], if_defined(saved[1]),
                  context->saved_data["offset"].toDouble(), {wants_input, wants_weight});
 }
 
 struct RmsNorm : torch::autograd::Function<RmsNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& x, const OptionalTensor& weight, double eps,
                             double offset) {
-    const BelowAutograd guard;
-    save(context, x, weight, eps, offset);
-    return rms_norm(x, weight, eps, offset);
+    return std::get<0>(norm_forward(context, x, std::nullopt, weight, eps, offset));
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
@@ -44,9 +48,7 @@ struct RmsNorm : torch::autograd::Function<RmsNorm> {
 struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
   static variable_list forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& residual,
                                const OptionalTensor& weight, double eps, double offset) {
-    const BelowAutograd guard;
-    auto [y, sum] = add_rms_norm(x, residual, weight, eps, offset);
-    save(context, sum, weight, eps, offset);
+    auto [y, sum] = norm_forward(context, x, residual, weight, eps, offset);
     context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
     return {y, sum};
   }
@@ -99,19 +101,22 @@ void add_rms_norm_in_place_autograd(const at::Tensor& x, const at::Tensor& resid
   add_rms_norm_(x, residual, weight, eps, offset);
 }
 
-// A new version number lets autograd notice when a tensor that it saved has been overwritten.
+/// A new version number lets autograd notice when a tensor that it saved has been overwritten.
+void mark_written(const at::Tensor& tensor) {
+  if (tensor.defined()) torch::autograd::impl::bump_version(tensor);
+}
 
 void rms_norm_out_versioned(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
                             double offset) {
-  torch::autograd::impl::bump_version(out);
+  mark_written(out);
   const BelowAutograd guard;
   rms_norm_out(out, x, weight, eps, offset);
 }
 
 void add_rms_norm_in_place_versioned(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
                                      double eps, double offset) {
-  torch::autograd::impl::bump_version(x);
-  torch::autograd::impl::bump_version(residual);
+  mark_written(x);
+  mark_written(residual);
   const BelowAutograd guard;
   add_rms_norm_(x, residual, weight, eps, offset);
 }
@@ -171,13 +176,17 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   define("add_rms_norm(Tensor x, Tensor residual", "(Tensor, Tensor)");
   define("add_rms_norm_(Tensor(a!) x, Tensor(b!) residual", "()");
   library.def(
-      "_rms_norm_backward(Tensor dy, Tensor? dsum, Tensor x, Tensor? weight, float eps, float weight_offset, "
+      "_rms_norm_and_scales(Tensor x, Tensor? residual, Tensor? weight, float eps, float weight_offset) "
+      "-> (Tensor, Tensor, Tensor)");
+  library.def(
+      "_rms_norm_backward(Tensor dy, Tensor? dsum, Tensor x, Tensor scales, Tensor? weight, float weight_offset, "
       "bool[2] wanted) -> (Tensor, Tensor)");
 
   library.impl("rms_norm", DispatchKey::Autograd, TORCH_FN(rms_norm_autograd));
   library.impl("rms_norm_out", DispatchKey::Autograd, TORCH_FN(rms_norm_out_autograd));
   library.impl("add_rms_norm", DispatchKey::Autograd, TORCH_FN(add_rms_norm_autograd));
   library.impl("add_rms_norm_", DispatchKey::Autograd, TORCH_FN(add_rms_norm_in_place_autograd));
+  library.impl("_rms_norm_and_scales", DispatchKey::Autograd, no_second_derivative());
   library.impl("_rms_norm_backward", DispatchKey::Autograd, no_second_derivative());
   library.impl("rms_norm_out", DispatchKey::ADInplaceOrView, TORCH_FN(rms_norm_out_versioned));
   library.impl("add_rms_norm_", DispatchKey::ADInplaceOrView, TORCH_FN(add_rms_norm_in_place_versioned));

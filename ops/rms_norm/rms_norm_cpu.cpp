@@ -8,25 +8,29 @@ namespace {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
-/// Contiguous, so that the order of a row's sum does not depend on the strides.
-at::Tensor dense(const at::Tensor& tensor) { return widened(tensor).contiguous(); }
-
-at::Tensor row_mean(const at::Tensor& tensor) { return tensor.mean(-1, /*keepdim=*/true); }
-
-at::Tensor inverse_rms(const at::Tensor& x, double eps) { return row_mean(x.square()).add(eps).rsqrt(); }
+/// A running sum is serial, where ATen's mean splits a row between threads or not, depending on the batch.
+at::Tensor row_mean(const at::Tensor& tensor) {
+  const int64_t width = tensor.size(-1);
+  return (width > 0 ? tensor.cumsum(-1).narrow(-1, width - 1, 1) : tensor.sum(-1, /*keepdim=*/true)).div(width);
+}
 
 at::Tensor weighted(const at::Tensor& tensor, const OptionalTensor& weight, double offset) {
   return given(weight) ? tensor.mul(weight->to(tensor.scalar_type()).add(offset)) : tensor;
 }
 
 /// Writes the norm of x + residual to `y`, and the sum to `sum`. A plain norm has neither residual nor sum.
-void normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tensor& x, const at::Tensor& residual,
-               const OptionalTensor& weight, double eps, double offset) {
-  if (x.is_meta()) return;
+/// Returns the scale of each row.
+at::Tensor normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tensor& x, const at::Tensor& residual,
+                     const OptionalTensor& weight, double eps, double offset) {
+  if (x.is_meta()) {
+    return at::empty_symint(x.sym_sizes().slice(0, x.dim() - 1), x.options().dtype(at::toOpMathType(x.scalar_type())));
+  }
   record_path("cpu");
-  const at::Tensor input = residual.defined() ? dense(x).add(dense(residual)) : dense(x);
-  y.copy_(weighted(input.mul(inverse_rms(input, eps)), weight, offset));
+  const at::Tensor input = residual.defined() ? widened(x).add(widened(residual)) : widened(x);
+  const at::Tensor scale = row_mean(input.square()).add(eps).rsqrt();
+  y.copy_(weighted(input.mul(scale), weight, offset));
   if (sum.defined()) sum.copy_(input);
+  return scale.squeeze(-1).clone(at::MemoryFormat::Contiguous);
 }
 
 at::Tensor forward(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
@@ -56,22 +60,31 @@ void add_forward_in_place(const at::Tensor& x, const at::Tensor& residual, const
   normalize(x, residual, x, residual, weight, eps, offset);
 }
 
-TensorPair backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const OptionalTensor& weight,
-                    double eps, double offset, std::array<bool, 2> wanted) {
-  check_rms_norm_backward(dy, dsum, x, weight, eps, wanted[1]);
+std::tuple<at::Tensor, at::Tensor, at::Tensor> forward_and_scales(const at::Tensor& x, const OptionalTensor& residual,
+                                                                  const OptionalTensor& weight, double eps,
+                                                                  double offset) {
+  residual.has_value() ? check_add_rms_norm(x, *residual, weight, eps) : check_rms_norm(x, weight, eps);
+  const at::Tensor y = contiguous_empty_like(x);
+  const at::Tensor sum = residual.has_value() ? contiguous_empty_like(x) : at::Tensor();
+  return {y, sum, normalize(y, sum, x, residual.value_or(at::Tensor()), weight, eps, offset)};
+}
+
+TensorPair backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const at::Tensor& scales,
+                    const OptionalTensor& weight, double offset, std::array<bool, 2> wanted) {
+  check_rms_norm_backward(dy, dsum, x, scales, weight, wanted[1]);
   const at::Tensor dx = wanted[0] ? contiguous_empty_like(x) : at::Tensor();
   const at::Tensor dweight = wanted[1] ? contiguous_empty_like(weight.value()) : at::Tensor();
   if (x.is_meta()) return {dx, dweight};
 
   record_path("cpu");
-  const at::Tensor scale = inverse_rms(dense(x), eps);
-  const at::Tensor normalized = dense(x).mul(scale);
+  const at::Tensor scale = scales.unsqueeze(-1);
+  const at::Tensor normalized = widened(x).mul(scale);
   if (dx.defined()) {
-    const at::Tensor g = weighted(dense(dy), weight, offset);
+    const at::Tensor g = weighted(widened(dy), weight, offset);
     const at::Tensor through_norm = g.sub(normalized.mul(row_mean(g.mul(normalized)))).mul(scale);
     dx.copy_(given(dsum) ? through_norm.add(widened(*dsum)) : through_norm);
   }
-  if (dweight.defined()) dweight.copy_(dense(dy).mul(normalized).sum_to_size(dweight.sizes()));
+  if (dweight.defined()) dweight.copy_(widened(dy).mul(normalized).sum_to_size(dweight.sizes()));
   return {dx, dweight};
 }
 
@@ -83,6 +96,7 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
     library.impl("rms_norm_out", key, TORCH_FN(forward_out));
     library.impl("add_rms_norm", key, TORCH_FN(add_forward));
     library.impl("add_rms_norm_", key, TORCH_FN(add_forward_in_place));
+    library.impl("_rms_norm_and_scales", key, TORCH_FN(forward_and_scales));
     library.impl("_rms_norm_backward", key, TORCH_FN(backward));
   }
 }
