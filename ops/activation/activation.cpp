@@ -33,7 +33,7 @@ at::Tensor activate_with_aten(Activation activation, const at::Tensor& z) {
     case Activation::LeakyRelu:
       return at::leaky_relu(z, kLeakySlope);
     case Activation::Gelu:
-      return at::gelu(z);
+      return z.mul(0.5).mul(z.mul(-M_SQRT1_2).erfc());  // at::gelu's oneDNN kernel gives NaN for infinity
     case Activation::GeluTanh:
       return at::gelu(z, "tanh");
     case Activation::SquaredRelu:

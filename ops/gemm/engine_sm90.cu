@@ -43,6 +43,24 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
   return map;
 }
 
+gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
+  constexpr int kBandRows = 2048;
+  const Tile& tile = plan.choice.tile();
+  const int height = std::min(kBandRows / (tile.m * plan.choice.cluster_m), plan.cluster_tiles_m);
+  const int steps = plan.k_steps / plan.choice.split;
+  gemm::WorkOrder order{};
+  order.tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
+  order.full_bands = plan.cluster_tiles_m / height;
+  order.band_tiles = height * plan.cluster_tiles_n;
+  order.height = height;
+  order.last_height = std::max(1, plan.cluster_tiles_m % height);
+  order.steps = steps;
+  order.longer_ranks = plan.k_steps % plan.choice.split;
+  order.tile_advance = {steps % plan.stages, static_cast<uint32_t>(steps / plan.stages % 2)};
+  order.addend_interval = std::max(1, (steps - 2) / tile.pieces(dtype));
+  return order;
+}
+
 gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& plan, const DeviceInfo& device) {
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
@@ -73,6 +91,7 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   if (layout.addend == AddendKind::Tiled) params.addend = piece_map(problem.addend);
   params.problem = problem;
   params.plan = plan;
+  params.order = work_order(plan, problem.dtype);
   return params;
 }
 

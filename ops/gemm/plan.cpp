@@ -21,10 +21,9 @@ AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
 /// the whole tile if it has an addend to fetch ahead, as far as that leaves four stages; then it gets what is left.
 void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
-  const int pieces = tile.accumulators() / tile.piece_values(problem.dtype);
+  const int pieces = tile.pieces(problem.dtype);
   const int room = kSharedBytes - tile.bookkeeping_bytes();
-  plan.slot_bytes = tile.piece_bytes(problem.dtype) * (problem.preactivation.data != nullptr ? 2 : 1);
-  const int bytes_per_slot = 4 * tile.consumers() * plan.slot_bytes;
+  const int bytes_per_slot = 4 * tile.consumers() * tile.piece_bytes(problem.dtype);
   const int wanted_slots = plan.layout.addend == AddendKind::Tiled ? pieces : std::min(pieces, 2);
 
   plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), 4, kMaxStages);
@@ -61,7 +60,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
   const Tile& tile = choice.tile();
-  if (tile.feed != layout.feed) return std::nullopt;
+  if (tile.feed != layout.feed || !tile.suits(problem.dtype)) return std::nullopt;
   GemmPlan plan{.layout = layout, .choice = choice};
   plan.cluster_tiles_m =
       static_cast<int>(ceil_div(layout.swapped ? problem.n() : problem.m(), tile.m * choice.cluster_m));
@@ -74,7 +73,10 @@ std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& 
   if (resident == 0 || choice.split > plan.k_steps || (choice.split > 1 && tiles > 2 * resident)) return std::nullopt;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   divide_shared_memory(problem, plan);
-  return plan.slots > 0 ? std::optional(plan) : std::nullopt;
+  const int inboxes = ceil_div(4 * tile.sharers(), choice.split) * (choice.split - 1);
+  if (inboxes * tile.accumulators() * kWarpSize * size_of(DType::Float) > plan.stages * tile.stage_bytes())
+    return std::nullopt;
+  return plan;
 }
 
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {

@@ -47,7 +47,6 @@ struct GemmPlan {
   int stages = 0;
   int prefetched_steps = 2;  ///< asked of L2 while the kernel before still runs
   int slots = 0;             ///< pieces of output that one warp can have on their way in or out
-  int slot_bytes = 0;
   int shared_bytes = 0;
 };
 

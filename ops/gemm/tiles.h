@@ -21,7 +21,7 @@ enum class Feed { SharedMemory, Registers };
 /// A pipeline stage holds this many bytes along K of each of the tile's rows and columns: one swizzle span.
 inline constexpr int kStepBytes = 128;
 inline constexpr int kMaxStages = 16;
-inline constexpr int kMaxSlots = 12;
+inline constexpr int kMaxSlots = 8;
 
 struct Tile {
   int m;
@@ -36,15 +36,17 @@ struct Tile {
   [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
   [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
 
-  /// Adding up a split takes registers that the largest tiles don't have, and leaves one tile a block.
-  [[nodiscard]] constexpr bool can_split() const {
-    return accumulators() <= 128 && (schedule != Schedule::PingPong || feed == Feed::Registers);
+  /// TF32's narrower pieces cost the largest tile registers that it does not have.
+  [[nodiscard]] constexpr bool suits(DType dtype) const {
+    return dtype == DType::Float ? accumulators() <= 128 : feed == Feed::SharedMemory;
   }
 
+  /// A split leaves each block one tile, so ping-pong has no point there, except as the only small tile of its feed.
+  [[nodiscard]] constexpr bool can_split() const { return schedule != Schedule::PingPong || feed == Feed::Registers; }
+
   /// The epilogue handles a warp's accumulators in pieces of this many values a thread.
-  [[nodiscard]] constexpr int piece_values(DType dtype) const {
-    return dtype != DType::Float && n % 64 == 0 && accumulators() <= 128 ? 32 : 16;
-  }
+  [[nodiscard]] constexpr int piece_values(DType dtype) const { return dtype != DType::Float && n % 64 == 0 ? 32 : 16; }
+  [[nodiscard]] constexpr int pieces(DType dtype) const { return accumulators() / piece_values(dtype); }
   [[nodiscard]] constexpr int piece_bytes(DType dtype) const { return 32 * piece_values(dtype) * size_of(dtype); }
 
   /// Shared memory besides the stages and the pieces: barriers, then one fp32 bias row for each consumer.

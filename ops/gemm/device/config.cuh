@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cutlass/fast_math.h>
 
 #include "common/arithmetic.h"
 #include "common/stream.h"
@@ -17,11 +18,43 @@ inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 inline constexpr int kWgmmaM = 64;
 
+/// A position in the ring of stages, or a distance along it.
+struct Cursor {
+  int stage = 0;
+  uint32_t phase = 0;
+
+  __device__ void advance(int stages, const Cursor& distance) {
+    stage += distance.stage;
+    phase ^= distance.phase;
+    if (stage >= stages) {
+      stage -= stages;
+      phase ^= 1;
+    }
+  }
+
+  __device__ void advance(int stages) { advance(stages, {1, 0}); }
+};
+
+/// The order of the work, with its divisions done on the host.
+///
+/// Tiles are numbered down the columns of bands of rows. The tiles in flight then form a rough square, which needs the
+/// fewest operand bytes from memory. A cluster's tiles count as one.
+struct WorkOrder {
+  int tiles;
+  int full_bands;
+  cutlass::FastDivmod band_tiles, height, last_height;
+  int steps;            ///< along K, for one block
+  int longer_ranks;     ///< of a split, which take one step more
+  Cursor tile_advance;  ///< how far one tile moves the pipeline
+  int addend_interval;  ///< steps from one piece of a tiled addend to the next
+};
+
 struct KernelParams {
-  CUtensorMap a, b, out, preactivation, addend;
-  GemmProblem problem;
   GemmPlan plan;
+  WorkOrder order;
   bool independent;  ///< of the kernel before it; see Prior
+  GemmProblem problem;
+  CUtensorMap a, b, out, preactivation, addend;
 };
 
 template <typename T>
@@ -64,18 +97,17 @@ struct Config {
   static constexpr int kThreads = (kConsumers + 1) * kWarpgroupThreads;
   static constexpr int kWarpgroupM = kTile.warpgroup_m();
   static constexpr int kBands = kWarpgroupM / kWgmmaM;  ///< wgmma instructions, one above the other
-  static constexpr int kBandValues = kN / 2;
+  static constexpr int kAccumulators = kTile.accumulators();
 
   static constexpr int kStageBytes = kTile.stage_bytes();
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
 
   static constexpr int kPieceValues = kTile.piece_values(kDType);
   static constexpr int kPieceBytes = kTile.piece_bytes(kDType);
-  static constexpr int kPieces = kTile.accumulators() / kPieceValues;
+  static constexpr int kPieces = kTile.pieces(kDType);
   static constexpr int kPieceColumns = piece_shape(kTile, kDType, kSwapped).columns;
 
-  using Accumulators = float[kBands][kBandValues];
-  using Piece = Floats<kPieceValues>;
+  using Accumulators = Floats<kAccumulators>;  ///< band after band
 };
 
 /// Defined in one source file for each element type, so that they compile side by side.

@@ -40,12 +40,12 @@ __device__ Position position(int m, int n) {
 template <typename C>
 class Fragment {
  public:
-  using Piece = typename C::Piece;
+  using Accumulators = typename C::Accumulators;
 
-  /// Value `i` of piece `piece`. Both must be known at compile time.
-  __device__ static float value(const typename C::Accumulators& sums, int piece, int i) {
-    if (!C::kFromRegisters) return sums[piece / kPiecesAcross][piece % kPiecesAcross * C::kPieceValues + i];
-    return sums[i / 8][piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i)];
+  /// Which accumulator is value `i` of piece `piece`.
+  __device__ static constexpr int index(int piece, int i) {
+    if (!C::kFromRegisters) return piece * C::kPieceValues + i;
+    return i / 8 * (C::kAccumulators / C::kBands) + piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i);
   }
 
   /// A piece's corner, from that of the warpgroup's part of the tile.
@@ -61,55 +61,53 @@ class Fragment {
   }
 
   /// Rounds a piece into `buffer`, in the layout that TMA stores from.
-  __device__ void write(const Piece& values, std::byte* buffer) const {
-    if constexpr (C::kDType == DType::Float) {
+  __device__ void write(const Accumulators& sums, int piece, std::byte* buffer) const {
 #pragma unroll
-      for (int i = 0; i < C::kPieceValues; i += 2) pair_at(buffer, i) = {values[i], values[i + 1]};
-    } else {
-      const auto packed = pack<T>(values);
-#pragma unroll
-      for (int i = 0; i < C::kPieceValues; i += 8) {
-        const uint32_t* words = packed.words + i / 2;
-        cute::SM90_U32x4_STSM_N::copy(words[0], words[1], words[2], words[3], matrix_row_at(buffer, i));
+    for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
+      const auto value = [&](int j) { return sums[index(piece, i + j)]; };
+      if constexpr (C::kDType == DType::Float) {
+        pair_at(buffer, i) = {value(0), value(1)};
+      } else {
+        const auto word = [&](int j) { return pack_pair<T>(value(2 * j), value(2 * j + 1)); };
+        cute::SM90_U32x4_STSM_N::copy(word(0), word(1), word(2), word(3), matrix_row_at(buffer, i));
       }
     }
   }
 
-  /// Adds the piece that TMA has loaded into `buffer`.
-  __device__ void add(Piece& values, std::byte* buffer) const {
-    if constexpr (C::kDType == DType::Float) {
+  /// Adds the piece that lies in `buffer` in that layout.
+  __device__ void add(Accumulators& sums, int piece, std::byte* buffer) const {
 #pragma unroll
-      for (int i = 0; i < C::kPieceValues; i += 2) {
+    for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
+      Floats<kAtOnce> values;
+      if constexpr (C::kDType == DType::Float) {
         const float2 pair = pair_at(buffer, i);
-        values[i] += pair.x;
-        values[i + 1] += pair.y;
-      }
-    } else {
-#pragma unroll
-      for (int i = 0; i < C::kPieceValues; i += 8) {
+        values = {pair.x, pair.y};
+      } else {
         Packed<T> packed;
         auto& words = packed.words;
         cute::SM75_U32x4_LDSM_N::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
-#pragma unroll
-        for (int j = 0; j < 8; ++j) values[i + j] += unpack(packed)[j];
+        values = unpack(packed);
       }
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) sums[index(piece, i + j)] += values[j];
     }
+  }
+
+  __device__ static std::byte* address(std::byte* buffer, Position at) {
+    return buffer + swizzled<kRowBytes>(at.row * kRowBytes + at.column * sizeof(T));
   }
 
   const Lane lane;
 
  private:
   using T = typename C::T;
+  static constexpr int kAtOnce = C::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
   static constexpr int kPiecesAcross = C::kPieces / C::kBands;
   static constexpr int kRowBytes = C::kPieceColumns * sizeof(T);
 
   // Which of the thread's two rows and two columns, in the kernel's orientation, value i has.
   __device__ static constexpr int row_bit(int i) { return C::kSwapped ? i % 2 : i / 2 % 2; }
   __device__ static constexpr int column_bit(int i) { return C::kSwapped ? i / 2 % 2 : i % 2; }
-
-  __device__ static std::byte* address(std::byte* buffer, Position at) {
-    return buffer + swizzled<kRowBytes>(at.row * kRowBytes + at.column * sizeof(T));
-  }
 
   __device__ float2& pair_at(std::byte* buffer, int i) const {
     return *reinterpret_cast<float2*>(address(buffer, place(i)));

@@ -1,60 +1,17 @@
 // out = activation(A @ B + addend) on Hopper's tensor cores.
 //
-// Blocks are persistent and warp-specialised. One producer thread fills a ring of shared-memory stages by TMA, and
-// runs ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into registers, and
+// Blocks are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and
+// run ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into registers, and
 // then apply the epilogue. A cluster either shares an operand by multicast, or splits K.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>
 
 #include "common/launch.cuh"
-#include "gemm/device/epilogue.cuh"
-#include "gemm/device/main_loop.cuh"
+#include "gemm/device/consumer.cuh"
 #include "gemm/device/producer.cuh"
 
 namespace fusekit::gemm {
-
-template <typename C>
-__device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int consumer) {
-  using cutlass::arch::NamedBarrier;
-  const GemmPlan& plan = params.plan;
-  const Scheduler<C> scheduler(plan);
-  const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
-  StageReader<C> reader(shared, plan);
-  Epilogue<C> epilogue(params, shared, scheduler.rank, consumer);
-
-  unsigned tile = scheduler.first_tile;
-  const auto leave_tile_to_other = [&] {
-    tile = scheduler.after(tile);
-    reader.skip(scheduler.steps);
-  };
-  if (C::kPingPong && consumer == 1) leave_tile_to_other();
-  if (!params.independent) ptx::wait_for_prior_kernel();
-
-  while (scheduler.exists(tile)) {
-    const Origin origin = scheduler.origin(tile);
-    epilogue.prepare(position<C>(origin.m + first_row, origin.n));
-    // In ping-pong the warpgroups take turns at the tensor cores. That also keeps each from waiting on a stage more
-    // than one lap ahead, which a barrier's single phase bit could not tell from a stage that is ready.
-    if (C::kPingPong && tile != scheduler.first_tile)
-      NamedBarrier::sync(2 * kWarpgroupThreads, kTurnBarrier + consumer);
-    tile = scheduler.after(tile);
-
-    typename C::Accumulators sums;
-    MainLoop<C>(reader, first_row, scheduler.steps).run(sums, plan.layout, [&] {
-      if (C::kPingPong && scheduler.exists(tile))
-        NamedBarrier::arrive(2 * kWarpgroupThreads, kTurnBarrier + 1 - consumer);
-    });
-    epilogue.run(sums);
-    if (C::kPingPong) leave_tile_to_other();
-  }
-
-  // No block may leave while another can still signal its barriers or read its sums.
-  if (plan.choice.cluster() > 1) cute::cluster_sync();
-  epilogue.finish();
-  // Later kernels wait for this one alone, so it must not end before the one that it overtook.
-  if (params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
-}
 
 template <typename C>
 __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__ KernelParams params) {
@@ -63,24 +20,28 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
   const bool multicasts = params.plan.choice.multicasts();
 
-  if (warp == kWarpgroupWarps && cute::elect_one_sync()) {
-    cute::prefetch_tma_descriptor(&params.a);
-    cute::prefetch_tma_descriptor(&params.b);
-    if (params.plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
+  if (cute::elect_one_sync()) {
+    if (warp < 2) cute::prefetch_tma_descriptor(warp == 0 ? &params.a : &params.b);
+    if (warp == 2 && params.plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
+    if (warp == 3 && params.plan.layout.addend == AddendKind::Tiled) cute::prefetch_tma_descriptor(&params.addend);
+    shared.init_barriers(params.plan, warp);
   }
-  shared.init_barriers(multicasts ? 2 : 1);
   __syncthreads();
   if (multicasts) {
     cute::cluster_arrive_relaxed();
     cute::cluster_wait();
   }
 
-  // The producer's warpgroup hands most of its registers to the consumers.
+  // The producer's warpgroup hands most of its registers to the consumers; the three have 504 a thread in all.
+  constexpr int kProducerRegisters = C::kAccumulators > 128 ? 24 : 40;
   if (warp < kWarpgroupWarps) {
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<40>();
-    if (warp == 0 && cute::elect_one_sync()) produce<C>(params, shared);
+    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
+    if (warp == 0 && cute::elect_one_sync()) produce<C, Operand::A>(params, shared);
+    if (warp == 1 && cute::elect_one_sync()) produce<C, Operand::B>(params, shared);
+    // Later kernels wait for this one alone, so it must not end before the one that it overtook.
+    if (warp == 2 && params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
   } else {
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<232>();
+    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
   }
 }
@@ -93,9 +54,11 @@ void launch_tile(const KernelParams& params, const Stream& stream) {
     const int cluster = plan.choice.cluster();
     launch<kernel<C>>({dim3(plan.clusters * cluster), C::kThreads, plan.shared_bytes, cluster}, stream, params);
   };
-  if constexpr (kTiles[kTileIndex].feed == Feed::SharedMemory) {
+  if constexpr (!kTiles[kTileIndex].suits(kDTypeOf<T>)) {
+    check_cuda(cudaErrorInvalidValue);
+  } else if constexpr (kTiles[kTileIndex].feed == Feed::SharedMemory) {
     launch_config(std::false_type{});
-  } else if constexpr (std::is_same_v<T, float>) {
+  } else {
     with_flag(plan.layout.swapped, launch_config);
   }
 }

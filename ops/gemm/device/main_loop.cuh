@@ -16,9 +16,14 @@ class MainLoop {
   __device__ MainLoop(StageReader<C>& reader, int first_row, int steps)
       : reader_(reader), first_row_(first_row), steps_(steps) {}
 
-  /// Calls `issued` as soon as the tensor cores have been given the last of the work.
+  /// Calls `issued(step)` as soon as the tensor cores have been given a step's work.
   template <typename Callback>
   __device__ void run(Accumulators& sums, const GemmLayout& layout, Callback&& issued) {
+    // The first instruction overwrites the sums. Left undefined, they would be defined among the instructions, and
+    // ptxas would then run those one at a time.
+#pragma unroll
+    for (float& sum : sums) asm volatile("" : "=f"(sum));
+    __builtin_assume(steps_ > 0);
     if constexpr (C::kFromRegisters) {
       through_registers(sums, issued);
     } else if constexpr (C::kDType == DType::Float) {
@@ -44,16 +49,17 @@ class MainLoop {
       for (int slice = 0; slice < kSlicesPerStep; ++slice) {
 #pragma unroll
         for (int band = 0; band < C::kBands; ++band) {
-          wgmma<SharedMemoryInstruction<C, kAKMajor, kBKMajor>>(sums[band], step > 0 || slice > 0,
-                                                                a.at(stage, slice, band * kWgmmaM), b.at(stage, slice));
+          wgmma<C, SharedMemoryInstruction<C, kAKMajor, kBKMajor>>(
+              sums, band, step > 0 || slice > 0, a.at(stage, slice, band * kWgmmaM), b.at(stage, slice));
         }
       }
       cute::warpgroup_commit_batch();
       cute::warpgroup_wait<1>();
       if (step > 0) reader_.release(previous);
       previous = stage;
+      issued(step);
     }
-    drain(sums, previous, issued);
+    drain(sums, previous);
   }
 
   /// A warp reads its own slab of A, 32 wide, into two sets of registers that take turns.
@@ -82,29 +88,25 @@ class MainLoop {
         for (int i = 0; i < 4; ++i) {
           const uint2(&pairs)[2] = a[i / 2][i % 2];
           const int slice = first + i / 2;
-          wgmma<typename Instructions<C::kN>::Tf32FromRegisters>(
-              sums[i % 2], step > 0 || slice > 0, pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, b.at(stage, slice));
+          wgmma<C, typename Instructions<C::kN>::Tf32FromRegisters>(
+              sums, i % 2, step > 0 || slice > 0, pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, b.at(stage, slice));
         }
         cute::warpgroup_commit_batch();
         cute::warpgroup_wait<1>();
         if (first == 0 && step > 0) reader_.release(previous);
       }
       previous = stage;
+      issued(step);
     }
-    drain(sums, previous, issued);
+    drain(sums, previous);
   }
 
-  template <typename Callback>
-  __device__ void drain(Accumulators& sums, int last_stage, Callback& issued) {
-    issued();
+  __device__ void drain(Accumulators& sums, int last_stage) {
     cute::warpgroup_wait<0>();
     reader_.release(last_stage);
     // The compiler does not know that the wait is what makes the sums valid.
 #pragma unroll
-    for (auto& band : sums) {
-#pragma unroll
-      for (float& sum : band) cute::warpgroup_fence_operand(sum);
-    }
+    for (float& sum : sums) cute::warpgroup_fence_operand(sum);
   }
 
   StageReader<C>& reader_;

@@ -1,4 +1,4 @@
-// The producer: one thread that keeps the stages full, by TMA.
+// The producers: for each operand, one thread that keeps its part of the stages full, by TMA.
 #pragma once
 
 #include <cute/arch/copy_sm90_tma.hpp>
@@ -11,57 +11,71 @@ namespace fusekit::gemm {
 
 inline constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_NORMAL);
 
-/// One operand's tile, `kExtent` along M or N. In a pair of blocks that share it, each fetches half for both.
-template <typename C, int kExtent>
-struct OperandLoader {
-  const CUtensorMap& map;
-  bool k_major;
-  bool shared_by_pair;
-  int rank;
+enum class Operand { A, B };
 
-  __device__ void load(int origin, int k, std::byte* target, Barrier& full) const {
+/// One operand's tiles. In a pair of blocks that share them, each fetches half for both.
+template <typename C, Operand kOperand>
+class OperandLoader {
+ public:
+  static constexpr bool kIsA = kOperand == Operand::A;
+  static constexpr int kExtent = kIsA ? C::kM : C::kN;
+
+  __device__ OperandLoader(const KernelParams& params, int rank)
+      : map_(kIsA ? params.a : params.b),
+        k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
+        shared_by_pair_((kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m) > 1),
+        half_(shared_by_pair_ ? rank : 0) {}
+
+  __device__ void load(Origin origin, int step, std::byte* stage, Barrier& full) const {
     auto* const barrier = reinterpret_cast<uint64_t*>(&full);
-    for_each_box(origin, k, [&](int offset, int x, int y) {
-      if (shared_by_pair) {
-        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map, barrier, 0b11, kNormalEviction, target + offset, x, y);
-      } else {
-        cute::SM90_TMA_LOAD_2D::copy(&map, barrier, kNormalEviction, target + offset, x, y);
-      }
-    });
-  }
-
-  __device__ void prefetch(int origin, int k) const {
-    for_each_box(origin, k, [&](int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&map, x, y); });
-  }
-
-  /// Calls `body` with each box's byte offset in the tile and its coordinates.
-  template <typename Body>
-  __device__ void for_each_box(int origin, int k, Body&& body) const {
-    constexpr int kSlab = slab_width(kExtent, C::kDType);
-    const int half = shared_by_pair ? rank : 0;
-    if (k_major) return body(half * kExtent / 2 * kStepBytes, k, origin + half * kExtent / 2);
-    const int depth = half * C::kK / 2;
-#pragma unroll
-    for (int first = 0; first < kExtent; first += kSlab) {
-      body(first * kStepBytes + depth * kSlab * sizeof(typename C::T), origin + first, k + depth);
+    std::byte* const tile = stage + (kIsA ? 0 : C::kM * kStepBytes);
+    full.arrive_and_expect_tx(kExtent * kStepBytes);
+    if (shared_by_pair_) {
+      for_each_box(origin, step, [&](int offset, int x, int y) {
+        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, 0b11, kNormalEviction, tile + offset, x, y);
+      });
+    } else {
+      for_each_box(origin, step, [&](int offset, int x, int y) {
+        cute::SM90_TMA_LOAD_2D::copy(&map_, barrier, kNormalEviction, tile + offset, x, y);
+      });
     }
   }
+
+  __device__ void prefetch(Origin origin, int step) const {
+    for_each_box(origin, step, [&](int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&map_, x, y); });
+  }
+
+ private:
+  /// Calls `body` with each box's byte offset in the tile and its coordinates.
+  template <typename Body>
+  __device__ void for_each_box(Origin origin, int step, Body&& body) const {
+    constexpr int kSlab = slab_width(kExtent, C::kDType);
+    const int start = kIsA ? origin.m : origin.n;
+    if (k_major_) return body(half_ * (kExtent / 2) * kStepBytes, step * C::kK, start + half_ * (kExtent / 2));
+    const int depth = half_ * (C::kK / 2);
+#pragma unroll
+    for (int first = 0; first < kExtent; first += kSlab) {
+      body(first * kStepBytes + depth * kSlab * sizeof(typename C::T), start + first, step * C::kK + depth);
+    }
+  }
+
+  const CUtensorMap& map_;
+  const bool k_major_;
+  const bool shared_by_pair_;
+  const int half_;
 };
 
-template <typename C>
+template <typename C, Operand kOperand>
 __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const GemmPlan& plan = params.plan;
-  const Scheduler<C> scheduler(plan);
-  const OperandLoader<C, C::kM> a{params.a, plan.layout.a_k_major, plan.choice.cluster_n > 1, scheduler.rank};
-  const OperandLoader<C, C::kN> b{params.b, plan.layout.b_k_major, plan.choice.cluster_m > 1, scheduler.rank};
-  const int first_k = scheduler.first_step * C::kK;
+  const Scheduler<C> scheduler(params);
+  const OperandLoader<C, kOperand> loader(params, scheduler.rank);
   Origin origin = scheduler.origin(scheduler.first_tile);
 
   if (!params.independent) {
 #pragma unroll 1
     for (int step = 0; step < min(plan.prefetched_steps, scheduler.steps); ++step) {
-      a.prefetch(origin.m, first_k + step * C::kK);
-      b.prefetch(origin.n, first_k + step * C::kK);
+      loader.prefetch(origin, scheduler.first_step + step);
     }
     ptx::wait_for_prior_kernel();
   }
@@ -69,18 +83,22 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   ptx::let_next_kernel_start();
 
   Cursor cursor;
-  for (unsigned tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile)) {
+  for (int tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile)) {
 #pragma unroll 1
     for (int step = 0; step < scheduler.steps; ++step) {
-      Barrier& full = shared.full[cursor.stage];
-      std::byte* const stage = shared.stage(cursor.stage);
       shared.empty[cursor.stage].wait(cursor.phase ^ 1);
-      full.arrive_and_expect_tx(C::kStageBytes);
-      a.load(origin.m, first_k + step * C::kK, stage, full);
-      b.load(origin.n, first_k + step * C::kK, stage + C::kM * kStepBytes, full);
+      loader.load(origin, scheduler.first_step + step, shared.stage(cursor.stage), shared.full[cursor.stage]);
       cursor.advance(plan.stages);
     }
     tile = scheduler.after(tile);
+  }
+
+  // A block must not leave while the other of its pair has yet to signal its barriers.
+  if (!plan.choice.multicasts()) return;
+#pragma unroll 1
+  for (int stage = 0; stage < plan.stages; ++stage) {
+    shared.empty[cursor.stage].wait(cursor.phase ^ 1);
+    cursor.advance(plan.stages);
   }
 }
 

@@ -1,5 +1,7 @@
-// Which tiles, and which part of K, a block works on.
+// Which tiles, and which part of K, a block works on. It divides by nothing: this runs before the first load.
 #pragma once
+
+#include <cute/arch/cluster_sm90.hpp>
 
 #include "gemm/device/config.cuh"
 
@@ -14,39 +16,35 @@ struct Origin {
 template <typename C>
 class Scheduler {
  public:
-  __device__ explicit Scheduler(const GemmPlan& plan)
-      : rank(blockIdx.x % plan.choice.cluster()),
-        first_tile(blockIdx.x / plan.choice.cluster()),
-        first_step(splits(plan) ? rank * plan.k_steps / plan.choice.split : 0),
-        steps(splits(plan) ? (rank + 1) * plan.k_steps / plan.choice.split - first_step : plan.k_steps),
-        plan_(plan) {}
+  __device__ explicit Scheduler(const KernelParams& params)
+      : rank(cute::block_rank_in_cluster()),
+        first_tile(cute::cluster_id_in_grid().x),
+        first_step(params.plan.choice.split > 1 ? rank * params.order.steps + min(rank, params.order.longer_ranks) : 0),
+        steps(params.order.steps + (rank < params.order.longer_ranks ? 1 : 0)),
+        plan_(params.plan),
+        order_(params.order) {}
 
-  __device__ static bool splits(const GemmPlan& plan) { return C::kCanSplit && plan.choice.split > 1; }
+  __device__ bool exists(int tile) const { return tile < order_.tiles; }
+  __device__ int after(int tile) const { return tile + plan_.clusters; }
 
-  __device__ bool exists(unsigned tile) const { return tile < plan_.cluster_tiles_m * plan_.cluster_tiles_n; }
-  __device__ unsigned after(unsigned tile) const { return tile + plan_.clusters; }
-
-  /// Tiles are numbered down the columns of bands of rows. The tiles in flight then form a rough square, which needs
-  /// the fewest operand bytes from memory.
-  __device__ Origin origin(unsigned tile) const {
-    constexpr unsigned kBandRows = 2048;
-    const GemmChoice& choice = plan_.choice;
-    const unsigned full_height = choice.cluster_m > 1 ? kBandRows / C::kM / 2 : kBandRows / C::kM;
-    const unsigned band_tiles = full_height * plan_.cluster_tiles_n;
-    const unsigned top = tile / band_tiles * full_height;
-    const unsigned height = min(full_height, plan_.cluster_tiles_m - top);
-    const int m = top + tile % band_tiles % height;
-    const int n = tile % band_tiles / height;
-    return {(choice.cluster_m > 1 ? 2 * m + rank : m) * C::kM, (choice.cluster_n > 1 ? 2 * n + rank : n) * C::kN};
+  __device__ Origin origin(int tile) const {
+    int band, within, m, n;
+    order_.band_tiles(band, within, tile);
+    const cutlass::FastDivmod& height = band == order_.full_bands ? order_.last_height : order_.height;
+    height(n, m, within);
+    m += band * order_.height.divisor;
+    return {(plan_.choice.cluster_m > 1 ? 2 * m + rank : m) * C::kM,
+            (plan_.choice.cluster_n > 1 ? 2 * n + rank : n) * C::kN};
   }
 
   const int rank;  ///< of this block in its cluster
-  const unsigned first_tile;
+  const int first_tile;
   const int first_step;
   const int steps;
 
  private:
   const GemmPlan& plan_;
+  const WorkOrder& order_;
 };
 
 }  // namespace fusekit::gemm

@@ -3,14 +3,16 @@
 
 #include <cutlass/arch/barrier.h>
 
+#include <cute/arch/cluster_sm90.hpp>
+
 #include "gemm/device/config.cuh"
 
 namespace fusekit::gemm {
 
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
-/// The named barriers in use. The first two take a warpgroup's number on top.
-enum BarrierId { kTurnBarrier = 0, kWarpgroupBarrier = 2, kConsumersBarrier = 4 };
+/// The named barriers in use. Each takes a warpgroup's number on top.
+enum BarrierId { kTurnBarrier = 0, kWarpgroupBarrier = 2 };
 
 /// Where the TMA swizzle puts byte `offset` of a buffer with rows of `kRowBytes`.
 template <int kRowBytes>
@@ -25,7 +27,8 @@ struct alignas(1024) SharedMemory {
   Barrier full[kMaxStages];
   Barrier empty[kMaxStages];
   Barrier addend_full[2 * kWarpgroupWarps][kMaxSlots];
-  float bias[C::kConsumers][256];
+  Barrier sums_full[2 * kWarpgroupWarps];
+  alignas(1024) float bias[C::kConsumers][256];
 
   __device__ std::byte* stage(int index) {
     static_assert(sizeof(SharedMemory) == C::kBookkeepingBytes && C::kStageBytes % 1024 == 0);
@@ -33,36 +36,26 @@ struct alignas(1024) SharedMemory {
   }
 
   __device__ std::byte* slots(const GemmPlan& plan, int warp) {
-    return stage(plan.stages) + warp * plan.slots * plan.slot_bytes;
+    return stage(plan.stages) + warp * plan.slots * C::kPieceBytes;
   }
 
-  /// For the whole block. A stage is empty once every warp that reads it has said so, in both blocks of a pair.
-  __device__ void init_barriers(int multicast_blocks) {
-    if (threadIdx.x < kMaxStages) {
-      full[threadIdx.x].init(1);
-      empty[threadIdx.x].init(C::kSharers * kWarpgroupWarps * multicast_blocks);
-    } else if (const int index = threadIdx.x - kWarpSize; index >= 0 && index < 2 * kWarpgroupWarps * kMaxSlots) {
-      addend_full[index / kMaxSlots][index % kMaxSlots].init(1);
+  /// For one thread of each warp: a warp initialises its barriers one after the other, whichever lanes ask.
+  /// A stage is full after both producers, and empty after every warp that reads it, in both blocks of a pair.
+  __device__ void init_barriers(const GemmPlan& plan, int warp) {
+#pragma unroll
+    for (int first = 0; first < kMaxStages; first += C::kThreads / kWarpSize) {
+      if (first + warp >= plan.stages) break;
+      full[first + warp].init(2);
+      empty[first + warp].init(C::kSharers * kWarpgroupWarps * (plan.choice.multicasts() ? 2 : 1));
+    }
+    if (const int consumer_warp = warp - kWarpgroupWarps; consumer_warp >= 0) {
+      if (plan.choice.split > 1) sums_full[consumer_warp].init(1);
+      if (plan.layout.addend == AddendKind::Tiled) {
+#pragma unroll
+        for (int slot = 0; slot < min(C::kPieces, kMaxSlots); ++slot) addend_full[consumer_warp][slot].init(1);
+      }
     }
     cutlass::arch::fence_barrier_init();
-  }
-};
-
-/// A position in the ring of stages.
-struct Cursor {
-  int stage = 0;
-  uint32_t phase = 0;
-
-  __device__ void advance(int stages) {
-    if (++stage == stages) {
-      stage = 0;
-      phase ^= 1;
-    }
-  }
-
-  __device__ void skip(unsigned steps, unsigned stages) {
-    phase ^= (stage + steps) / stages % 2;
-    stage = (stage + steps) % stages;
   }
 };
 
@@ -70,7 +63,11 @@ struct Cursor {
 template <typename C>
 class StageReader {
  public:
-  __device__ StageReader(SharedMemory<C>& shared, const GemmPlan& plan) : shared_(shared), plan_(plan) {}
+  __device__ StageReader(SharedMemory<C>& shared, const GemmPlan& plan)
+      : shared_(shared),
+        plan_(plan),
+        blocks_(plan.choice.multicasts() ? 2 : 1),
+        first_rank_(plan.choice.multicasts() ? 0 : cute::block_rank_in_cluster()) {}
 
   /// Waits for the next stage and returns its index.
   __device__ int acquire() {
@@ -84,19 +81,17 @@ class StageReader {
 
   __device__ void release(int stage) const {
     const uint32_t lane = threadIdx.x % kWarpSize;
-    if (plan_.choice.multicasts()) {
-      shared_.empty[stage].arrive(lane, lane < 2);
-    } else if (lane == 0) {
-      shared_.empty[stage].arrive();
-    }
+    shared_.empty[stage].arrive(first_rank_ + lane, lane < blocks_);
   }
 
   /// Passes over the stages that the other warpgroup reads.
-  __device__ void skip(int steps) { cursor_.skip(steps, plan_.stages); }
+  __device__ void skip(Cursor distance) { cursor_.advance(plan_.stages, distance); }
 
  private:
   SharedMemory<C>& shared_;
   const GemmPlan& plan_;
+  const uint32_t blocks_;  ///< that fill the stages, from `first_rank_` on
+  const uint32_t first_rank_;
   Cursor cursor_;
 };
 

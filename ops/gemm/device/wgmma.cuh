@@ -56,10 +56,11 @@ __device__ inline void issue(std::index_sequence<kIndices...>, float* sums, bool
   Instruction::fma(operands..., sums[kIndices]..., static_cast<gmma::ScaleOut>(accumulate));
 }
 
-/// sums = (accumulate ? sums : 0) + A @ B, asynchronously.
-template <typename Instruction, size_t N, typename... Operands>
-__device__ inline void wgmma(float (&sums)[N], bool accumulate, const Operands&... operands) {
-  issue<Instruction>(std::make_index_sequence<N>{}, sums, accumulate, operands...);
+/// For one band: sums = (accumulate ? sums : 0) + A @ B, asynchronously.
+template <typename C, typename Instruction, typename... Operands>
+__device__ inline void wgmma(typename C::Accumulators& sums, int band, bool accumulate, const Operands&... operands) {
+  constexpr int kBandValues = C::kAccumulators / C::kBands;
+  issue<Instruction>(std::make_index_sequence<kBandValues>{}, &sums[band * kBandValues], accumulate, operands...);
 }
 
 /// One instruction covers 32 bytes along K, so a step takes this many.
