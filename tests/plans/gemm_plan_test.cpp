@@ -1,0 +1,101 @@
+// The GEMM engine's layouts, plans and cost model.
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "common/arithmetic.h"
+#include "gemm/plan.h"
+
+namespace fusekit {
+namespace {
+
+constexpr GemmDevice kH100{{0, 132, 66, 39, 30, 22, 17, 15, 15}};
+
+Matrix matrix(int64_t rows, int64_t columns, bool row_major) {
+  alignas(kVectorBytes) static std::array<char, kVectorBytes> storage;
+  return row_major ? Matrix{storage.data(), rows, columns, round_up(columns, 8), 1}
+                   : Matrix{storage.data(), rows, columns, 1, round_up(rows, 8)};
+}
+
+GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType::Half, bool a_row_major = true,
+                    bool b_row_major = false) {
+  return {dtype, matrix(m, k, a_row_major), matrix(k, n, b_row_major), matrix(m, n, true), {}, {}, Activation::None};
+}
+
+GemmPlan best(const GemmProblem& problem, const GemmDevice& device = kH100) {
+  return best_gemm_plan(problem, gemm_layout(problem).value(), device);
+}
+
+TEST(GemmLayout, RefusesWhatTmaCannotAddress) {
+  GemmProblem odd_pitch = product(64, 64, 64);
+  odd_pitch.a.row_stride = 65;
+  GemmProblem misaligned = product(64, 64, 64);
+  misaligned.b.data = static_cast<char*>(misaligned.b.data) + 2;
+  GemmProblem broadcast = product(64, 64, 64);
+  broadcast.a.row_stride = 0;
+  for (const GemmProblem& problem : {odd_pitch, misaligned, broadcast, product(64, 0, 64), product(1L << 31, 8, 8)}) {
+    EXPECT_FALSE(gemm_layout(problem));
+  }
+}
+
+TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {
+  const auto layout = [](bool a_row_major, bool b_row_major) {
+    return gemm_layout(product(64, 64, 64, DType::Float, a_row_major, b_row_major));
+  };
+  EXPECT_EQ(layout(true, false).value().feed, Feed::SharedMemory);
+  EXPECT_EQ(layout(true, true).value().feed, Feed::Registers);
+  EXPECT_TRUE(layout(true, true).value().swapped);
+  EXPECT_FALSE(layout(false, false).value().swapped);
+  EXPECT_FALSE(layout(false, true));
+}
+
+TEST(GemmChoice, NamesAreDistinct) {
+  std::set<std::string> names;
+  for (const GemmChoice& choice : all_gemm_choices()) EXPECT_TRUE(names.insert(choice.name()).second) << choice.name();
+}
+
+void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
+  SCOPED_TRACE(plan.choice.name());
+  const Tile& tile = plan.choice.tile();
+  const GemmProblem oriented = plan.layout.swapped ? problem.transposed() : problem;
+  EXPECT_GE(int64_t{plan.cluster_tiles_m} * plan.choice.cluster_m * tile.m, oriented.m());
+  EXPECT_GE(int64_t{plan.cluster_tiles_n} * plan.choice.cluster_n * tile.n, oriented.n());
+  EXPECT_GE(plan.k_steps, plan.choice.split);
+  EXPECT_LE(plan.shared_bytes, 227 * 1024);
+  EXPECT_GE(plan.slots, std::min(2, tile.pieces(problem.dtype)));
+  EXPECT_GT(plan.clusters, 0);
+  EXPECT_TRUE(plan.choice.split == 1 || plan.clusters == plan.cluster_tiles_m * plan.cluster_tiles_n);
+}
+
+TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
+  std::seed_seq seed{7};
+  std::mt19937 random(seed);
+  const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
+  for (int round = 0; round < 500; ++round) {
+    GemmProblem problem =
+        product(size(), size(), size(), round % 3 == 0 ? DType::Float : DType::Half, true, round % 2 == 0);
+    if (round % 5 == 0) problem.addend = problem.out;
+    expect_launchable(problem, best(problem));
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      if (const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100))
+        expect_launchable(problem, *plan);
+    }
+  }
+}
+
+TEST(GemmCostModel, SplitsLongThinProductsAndNotLargeOnes) {
+  EXPECT_GT(best(product(128, 30000, 256)).choice.split, 1);
+  const GemmChoice large = best(product(6000, 5000, 7000)).choice;
+  EXPECT_EQ(large.split, 1);
+  EXPECT_GE(large.tile().m * large.tile().n, 128 * 128);
+}
+
+TEST(GemmCostModel, FewerSmsGetLargerTiles) {
+  constexpr GemmDevice kSlice{{0, 16, 8, 5, 4, 3, 2, 2, 2}};
+  const auto area = [](const GemmPlan& plan) { return plan.choice.tile().m * plan.choice.tile().n; };
+  EXPECT_GT(area(best(product(700, 900, 700), kSlice)), area(best(product(700, 900, 700))));
+}
+
+}  // namespace
+}  // namespace fusekit

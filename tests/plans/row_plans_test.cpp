@@ -1,0 +1,100 @@
+// The plans of the norms and of the strip kernels: each must cover its tensor, within the limits of its kernel.
+#include <gtest/gtest.h>
+
+#include <bit>
+
+#include "common/arithmetic.h"
+#include "common/strip_plan.h"
+#include "rms_norm/plan.h"
+
+namespace fusekit {
+namespace {
+
+constexpr DeviceInfo kDevice{0, 132, 90};
+
+template <typename Body>
+void for_each_shape(const Body& body) {
+  for (const int64_t rows : {1L, 2L, 31L, 133L, 512L, 2049L, 70000L, 5000000000L}) {
+    for (const int64_t width : {1, 7, 8, 64, 96, 256, 264, 520, 1024, 3584, 8192, 14336, 16392, 32768, 100000}) {
+      for (const DType dtype : {DType::BFloat16, DType::Float}) {
+        SCOPED_TRACE(testing::Message() << rows << " x " << width << " of " << size_of(dtype) << " bytes");
+        body(NormShape{rows, width, dtype, width % vector_length(dtype) == 0});
+      }
+    }
+  }
+}
+
+int64_t vectors_of(const NormShape& shape) { return ceil_div(shape.width, vector_length(shape.dtype)); }
+
+void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads) {
+  EXPECT_LE(plan.threads * plan.height, max_threads);
+  EXPECT_EQ(plan.threads * plan.height % kWarpSize, 0);
+  if (plan.threads % kWarpSize != 0) {
+    EXPECT_TRUE(std::has_single_bit(static_cast<unsigned>(plan.threads)));
+    EXPECT_LE(plan.vectors, 1);
+  }
+  if (plan.vectors > 0) {
+    EXPECT_TRUE(shape.vectorized);
+    EXPECT_GE(plan.threads * plan.vectors, vectors_of(shape));
+  } else {
+    // A streamed row is summed in the common order only if each warp is one slot.
+    EXPECT_TRUE(plan.threads >= vectors_of(shape) || plan.threads == NormPlan::kStreamingThreads);
+    EXPECT_LE(plan.threads * plan.height, NormPlan::kStreamingThreads);
+  }
+}
+
+void expect_all_rows(const NormPlan& plan, const NormShape& shape) {
+  EXPECT_GT(plan.blocks, 0);
+  EXPECT_TRUE(plan.vectors == 0 || int64_t{plan.blocks} * plan.height >= shape.rows);
+}
+
+TEST(NormPlan, ForwardCoversTheTensor) {
+  for_each_shape([](const NormShape& shape) {
+    for (const bool residual : {false, true}) {
+      const NormPlan plan = plan_norm_forward(shape, residual, kDevice);
+      expect_sound(plan, shape, NormPlan::kMaxThreads);
+      expect_all_rows(plan, shape);
+    }
+  });
+}
+
+TEST(NormPlan, BackwardCoversWhatIsWanted) {
+  for_each_shape([](const NormShape& shape) {
+    for (const auto& [dx, dweight] : {std::pair{true, true}, {true, false}, {false, true}}) {
+      const NormBackwardPlan plan = plan_norm_backward(shape, dx, dweight, kDevice);
+      expect_sound(plan.rows, shape, NormBackwardPlan::kMaxThreads);
+      EXPECT_LE(plan.partial_rows(), kDevice.sm_count * 2048 / kWarpSize);
+      if (plan.persistent) continue;
+      dx ? expect_all_rows(plan.rows, shape) : [&] { EXPECT_EQ(plan.rows.blocks, 0); }();
+      const bool by_row_block = shape.rows == 1 && dx && plan.rows.vectors > 0;
+      EXPECT_EQ(int64_t{plan.strips} * plan.lanes >= vectors_of(shape), dweight && !by_row_block);
+    }
+  });
+}
+
+TEST(NormPlan, SmallBackwardIsOneLaunch) {
+  EXPECT_EQ(plan_norm_backward({48, 2560, DType::Half, true}, true, true, kDevice).partial_rows(), 0);
+}
+
+TEST(NormPlan, UnevenRowsNeverMeetTheVectorizedColumnSum) {
+  for (const bool dx : {false, true}) {
+    const NormBackwardPlan plan = plan_norm_backward({48, 128, DType::Half, true, false}, dx, true, kDevice);
+    EXPECT_TRUE(plan.persistent || plan.rows.vectors == 0);
+  }
+}
+
+TEST(StripPlan, CoversTheColumnsWithFewPartialSums) {
+  for_each_shape([](const NormShape& shape) {
+    for (const bool sums : {false, true}) {
+      const StripPlan plan = plan_strips(shape.rows, shape.width, shape.dtype, sums, kDevice);
+      EXPECT_EQ(plan.lanes * plan.height, StripPlan::kThreads);
+      EXPECT_GE(int64_t{plan.strips} * plan.lanes, vectors_of(shape));
+      EXPECT_GE(plan.parts, 1);
+      EXPECT_LT(int64_t{plan.strips} * plan.parts, int64_t{1} << 31);
+      EXPECT_LE(plan.partial_rows(), shape.rows / 8);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace fusekit
