@@ -24,6 +24,6 @@ std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, c
                                                        std::string_view activation, std::array<bool, 2> wanted);
 
 Activation check_activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
-                                     std::string_view activation);
+                                     std::string_view name);
 
 }  // namespace fusekit

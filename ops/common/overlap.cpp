@@ -41,7 +41,8 @@ bool reaches(std::span<const Step> steps, int64_t distance, int& budget) {  // N
   }
   const int64_t last = std::min(step.most, (distance - rest_least) / step.stride);
   for (int64_t count = std::max(step.least, (distance - rest_most) / step.stride); count <= last; ++count) {
-    if (--budget < 0 || reaches(rest, distance - count * step.stride, budget)) return true;
+    --budget;
+    if (budget < 0 || reaches(rest, distance - count * step.stride, budget)) return true;
   }
   return false;
 }

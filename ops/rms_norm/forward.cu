@@ -121,8 +121,14 @@ void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const
     if (plan.vectors == 0) return launch<norm_forward_streaming<T, W>>(shape, stream, problem);
     with_constant<1, 2, 4>(plan.vectors, [&](auto vectors) {
       with_flag(problem.residual.data != nullptr, [&](auto residual) {
-        launch<norm_forward_resident<T, W, decltype(vectors)::value, decltype(residual)::value>>(shape, stream, problem,
-                                                                                                 plan.first_wave);
+        constexpr int kVectors = decltype(vectors)::value;
+        constexpr bool kResidual = decltype(residual)::value;
+        if constexpr (!kResidual ||
+                      kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
+          launch<norm_forward_resident<T, W, kVectors, kResidual>>(shape, stream, problem, plan.first_wave);
+        } else {
+          check_cuda(cudaErrorInvalidValue);
+        }
       });
     });
   });

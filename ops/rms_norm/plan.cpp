@@ -66,7 +66,9 @@ NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const Dev
   const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm / 2;
   int vectors = total > 512 && !with_residual ? 4 : 2;
   if (total <= 256 ? one_wave || with_residual : with_residual && shape.rows <= device.sm_count) vectors = 1;
-  return split_rows(shape, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+  NormShape held = shape;
+  held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
+  return split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
 }
 
 NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device) {

@@ -38,11 +38,11 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
     if (warp == 0 && cute::elect_one_sync()) produce<C, Operand::A>(params, shared);
     if (warp == 1 && cute::elect_one_sync()) produce<C, Operand::B>(params, shared);
-    // Later kernels wait for this one alone, so it must not end before the one that it overtook.
-    if (warp == 2 && params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
   } else {
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
+    // Later kernels wait for this one alone, so it must not end before the one that it overtook.
+    if (warp == kWarpgroupWarps && params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
   }
 }
 
