@@ -1,10 +1,11 @@
+// Estimates of how long a product takes, in SM clock cycles. Only their order matters.
 #pragma once
 
 #include "gemm/plan.h"
 
 namespace fusekit {
 
-/// How long a plan takes, in SM clock cycles. Only the order of the estimates matters.
+/// `plan` needs its grid, but not yet its shared memory.
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device);
 
 }  // namespace fusekit

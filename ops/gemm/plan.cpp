@@ -10,6 +10,7 @@ namespace fusekit {
 namespace {
 
 constexpr int kSharedBytes = 227 * 1024;
+constexpr int kMinStages = 4;
 
 AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   if (problem.addend.data == nullptr) return AddendKind::None;
@@ -18,7 +19,7 @@ AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
 }
 
 /// Shares shared memory between the pipeline and the epilogue. The epilogue gets room for two pieces a warp, or for
-/// the whole tile if it has an addend to fetch ahead, as far as that leaves four stages; then it gets what is left.
+/// the whole tile if it has an addend to fetch ahead, as far as that leaves enough stages; then it gets what is left.
 void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
   const int pieces = tile.pieces(problem.dtype);
@@ -26,9 +27,31 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const int bytes_per_slot = 4 * tile.consumers() * tile.piece_bytes(problem.dtype);
   const int wanted_slots = plan.layout.addend == AddendKind::Tiled ? pieces : std::min(pieces, 2);
 
-  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), 4, kMaxStages);
+  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), kMinStages, kMaxStages);
   plan.slots = std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_slot, pieces, kMaxSlots});
   plan.shared_bytes = plan.stages * tile.stage_bytes() + plan.slots * bytes_per_slot + tile.bookkeeping_bytes();
+}
+
+/// The part of a plan that says which block does what. False if the choice cannot compute the product.
+bool lay_out_grid(const GemmProblem& problem, const GemmDevice& device, GemmPlan& plan) {
+  const GemmChoice& choice = plan.choice;
+  const Tile& tile = choice.tile();
+  if (tile.feed != plan.layout.feed || !tile.suits(problem.dtype)) return false;
+  const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
+  const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
+  plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
+  plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
+  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
+  const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
+  const int resident = device.resident_clusters.at(choice.cluster());
+  plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
+  if (choice.split == 1) return resident > 0;
+
+  // A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more.
+  const int inboxes = ceil_div(4 * tile.sharers(), choice.split) * (choice.split - 1);
+  const int inbox_bytes = tile.accumulators() * kWarpSize * size_of(DType::Float);
+  return choice.split <= plan.k_steps && tiles <= 2 * resident &&
+         inboxes * inbox_bytes <= kMinStages * tile.stage_bytes();
 }
 
 }  // namespace
@@ -59,37 +82,35 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
 
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
-  const Tile& tile = choice.tile();
-  if (tile.feed != layout.feed || !tile.suits(problem.dtype)) return std::nullopt;
   GemmPlan plan{.layout = layout, .choice = choice};
-  plan.cluster_tiles_m =
-      static_cast<int>(ceil_div(layout.swapped ? problem.n() : problem.m(), tile.m * choice.cluster_m));
-  plan.cluster_tiles_n =
-      static_cast<int>(ceil_div(layout.swapped ? problem.m() : problem.n(), tile.n * choice.cluster_n));
-  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
-  const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  const int resident = device.resident_clusters.at(choice.cluster());
-  // A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more.
-  if (resident == 0 || choice.split > plan.k_steps || (choice.split > 1 && tiles > 2 * resident)) return std::nullopt;
-  plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
+  if (!lay_out_grid(problem, device, plan)) return std::nullopt;
   divide_shared_memory(problem, plan);
-  const int inboxes = ceil_div(4 * tile.sharers(), choice.split) * (choice.split - 1);
-  if (inboxes * tile.accumulators() * kWarpSize * size_of(DType::Float) > plan.stages * tile.stage_bytes())
-    return std::nullopt;
   return plan;
 }
 
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
   GemmPlan best;
   double least = std::numeric_limits<double>::infinity();
+  // This runs on every call, so a tile's clusters are tried only where its plain form, which comes first, gives hope.
+  bool try_multicast = false;
+  bool try_split = false;
+  double last_split_cost = 0;
   for (const GemmChoice& choice : all_gemm_choices()) {
-    const std::optional<GemmPlan> plan = plan_gemm(problem, layout, choice, device);
-    if (!plan) continue;
-    if (const double cost = estimate_cycles(problem, *plan, device); cost < least) {
+    if ((choice.multicasts() && !try_multicast) || (choice.split > 1 && !try_split)) continue;
+    GemmPlan plan{.layout = layout, .choice = choice};
+    const bool possible = lay_out_grid(problem, device, plan);
+    const double cost = possible ? estimate_cycles(problem, plan, device) : std::numeric_limits<double>::infinity();
+    if (cost < least) {
       least = cost;
-      best = *plan;
+      best = plan;
+    }
+    if (choice.cluster() == 1) try_multicast = possible && cost < 1.3 * least;
+    if (!choice.multicasts()) {
+      try_split = possible && (choice.split == 1 || cost < last_split_cost) && plan.clusters < device.sm_count();
+      last_split_cost = cost;
     }
   }
+  divide_shared_memory(problem, best);
   return best;
 }
 
