@@ -12,27 +12,27 @@ namespace fusekit {
 namespace {
 
 // Cycles for one 128-byte line of an operand.
-constexpr double kLineIntoSm = 1.45;
-constexpr double kLineFromL2 = 2.3;  // with every SM loading
-constexpr double kLineFromDram = 0.085;
+constexpr double kLineIntoSm = 1.55;
+constexpr double kLineFromL2 = 3.02;  // with every SM loading
+constexpr double kLineFromDram = 0.0595;
 // Factors on the above, and on the tensor cores' time.
-constexpr double kNarrowSlab = 2.2;   // lines that are fetched in halves
-constexpr double kPastTheEdge = 0.5;  // lines that are only filled with zeros
-constexpr double kCoalesced = 0.57;   // lines that neighbouring blocks ask for at the same time
-constexpr double kMulticastLine = 0.6;
-constexpr double kRegisterFeed = 1.0;
-constexpr double kLoneRegisterFeed = 1.15;  // with no second warpgroup to cover the reads
+constexpr double kNarrowSlab = 1.55;   // lines that are fetched in halves
+constexpr double kPastTheEdge = 1.69;  // lines that are only filled with zeros
+constexpr double kCoalesced = 0.904;   // lines that neighbouring blocks ask for at the same time
+constexpr double kMulticastLine = 0.686;
+constexpr double kRegisterFeed = 0.8;
+constexpr double kLoneRegisterFeed = 0.92;  // with no second warpgroup to cover the reads
 // Cycles of the epilogue: for a tile, and for each of a thread's sums.
-constexpr double kEpilogue = 300;
-constexpr double kStoreValue = 2;
-constexpr double kSmoothActivation = 8;
-constexpr double kAddendValue = 4;
-constexpr double kCrowdedStore = 5;  // with every SM storing
+constexpr double kEpilogue = 146;
+constexpr double kStoreValue = 2.65;
+constexpr double kSmoothActivation = 6.51;
+constexpr double kAddendValue = 3.15;
+constexpr double kCrowdedStore = 7.15;  // with every SM storing
 // Cycles of a cluster: to start it, and to add up a split.
-constexpr double kClusterStart = 400;
-constexpr double kSplit = 900;
-constexpr double kSendValue = 14;
-constexpr double kReceiveValue = 2;
+constexpr double kClusterStart = 373;
+constexpr double kSplit = 781;
+constexpr double kSendValue = 25.2;
+constexpr double kReceiveValue = 2.71;
 
 /// Like the largest of the three, but near ties cost more, as the units then hold each other up.
 double bottleneck(double a, double b, double c = 0) {
