@@ -12,55 +12,69 @@ namespace fusekit {
 namespace {
 
 // Cycles for one 128-byte line of an operand.
-constexpr double kLineIntoSm = 1.55;
-constexpr double kLineFromL2 = 3.02;  // with every SM loading
-constexpr double kLineFromDram = 0.0595;
-// Factors on the above, and on the tensor cores' time.
-constexpr double kNarrowSlab = 1.55;   // lines that are fetched in halves
-constexpr double kPastTheEdge = 1.69;  // lines that are only filled with zeros
-constexpr double kCoalesced = 0.904;   // lines that neighbouring blocks ask for at the same time
-constexpr double kMulticastLine = 0.686;
-constexpr double kRegisterFeed = 0.8;
-constexpr double kLoneRegisterFeed = 0.92;  // with no second warpgroup to cover the reads
+constexpr double kLineIntoSm = 1.42;
+constexpr double kLineToTensorCores = 1.01;
+constexpr double kRequestedLine = 0.92;  // from L2, with every SM loading
+constexpr double kDistinctLine = 3.3;    // on top, if no other block of the GPC asks for it
+constexpr double kFirstLine = 5.4;       // of the first step, which nothing hides
+constexpr double kLineFromDram = 0.0437;
+constexpr double kDramLineIntoSm = 0.77;  // on top, shared among the SMs that have work
+// Factors on those, and on the tensor cores' time.
+constexpr double kNarrowSlab = 1.51;   // lines that are fetched in halves
+constexpr double kPastTheEdge = 2.02;  // lines that are only filled with zeros
+constexpr double kOddPitch = 1.37;     // lines that straddle two of the cache's
+constexpr double kSplitLine = 1.2;     // from DRAM, in several streams
+constexpr double kRegisterFeed = 0.93;
+constexpr double kLoneRegisterFeed = 1.19;  // with no second warpgroup to cover the reads
+// What a tie between two units adds; see `bottleneck`.
+constexpr double kContention = 0.166;
+constexpr double kLoadContention = 0.504;
+constexpr double kMemoryContention = 0.119;
+constexpr double kBlocksPerGpc = 16.8;
 // Cycles of the epilogue: for a tile, and for each of a thread's sums.
-constexpr double kEpilogue = 146;
-constexpr double kStoreValue = 2.65;
-constexpr double kSmoothActivation = 6.51;
-constexpr double kAddendValue = 3.15;
-constexpr double kCrowdedStore = 7.15;  // with every SM storing
+constexpr double kEpilogue = 80.2;
+constexpr double kStoreValue = 2.26;
+constexpr double kSmoothActivation = 6.36;
+constexpr double kAddendValue = 2.96;
+constexpr double kCrowdedStore = 6.19;  // with every SM storing
 // Cycles of a cluster: to start it, and to add up a split.
-constexpr double kClusterStart = 373;
-constexpr double kSplit = 781;
-constexpr double kSendValue = 25.2;
-constexpr double kReceiveValue = 2.71;
+constexpr double kClusterStart = 196;
+constexpr double kSplit = 460;
+constexpr double kSendValue = 27.8;
+constexpr double kReceiveValue = 2.31;
 
-/// Like the largest of the three, but near ties cost more, as the units then hold each other up.
-double bottleneck(double a, double b, double c = 0) {
-  const auto fourth = [](double x) { return x * x * (x * x); };
-  return std::sqrt(std::sqrt(fourth(a) + fourth(b) + fourth(c)));
+/// Like the larger of the two, but a near tie costs more, as the units then hold each other up.
+double bottleneck(double a, double b, double contention) {
+  const double larger = std::max(a, b);
+  const double ratio = std::min(a, b) / larger;
+  return larger * (1 + contention * ratio * ratio * ratio);
 }
 
-double lines(int extent, int64_t matrix_extent, bool k_major, DType dtype) {
-  const auto inside = static_cast<double>(std::min<int64_t>(extent, matrix_extent));
+/// What one step's tile of `operand`, which is `[M or N, K]`, costs to load, in plain lines.
+double lines(const Matrix& operand, int extent, bool k_major, DType dtype) {
+  const auto inside = static_cast<double>(std::min<int64_t>(extent, operand.rows));
   const bool narrow = !k_major && extent * size_of(dtype) % kStepBytes != 0;
-  return (inside + kPastTheEdge * (extent - inside)) * (narrow ? kNarrowSlab : 1);
+  const bool odd = (k_major ? operand.row_stride : operand.column_stride) * size_of(dtype) % kStepBytes != 0;
+  return (inside + kPastTheEdge * (extent - inside)) * (narrow ? kNarrowSlab : 1) * (odd ? kOddPitch : 1);
 }
 
 /// `busy` is the share of the SMs that have work.
 double step_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
   const GemmLayout& layout = plan.layout;
   const Tile& tile = plan.choice.tile();
-  const double a = lines(tile.m, layout.swapped ? problem.n() : problem.m(), layout.a_k_major, problem.dtype);
-  const double b = lines(tile.n, layout.swapped ? problem.m() : problem.n(), layout.b_k_major, problem.dtype);
+  const double a = lines(layout.swapped ? problem.b.transposed() : problem.a, tile.m, layout.a_k_major, problem.dtype);
+  const double b = lines(layout.swapped ? problem.a : problem.b.transposed(), tile.n, layout.b_k_major, problem.dtype);
   double multiply = tile.m * tile.n / 32.0;
   if (tile.feed == Feed::Registers) multiply *= tile.sharers() > 1 ? kRegisterFeed : kLoneRegisterFeed;
-  // Neighbours lie down a column of tiles and share B, unless there is only one row.
-  const double a_share = plan.choice.cluster_n > 1 ? kMulticastLine : 1;
-  const double b_share = plan.choice.cluster_m > 1 ? kMulticastLine : 1;
-  const double from_l2 = plan.cluster_tiles_m * plan.choice.cluster_m > 1 && plan.choice.split == 1
-                             ? a * a_share + b * std::min(b_share, kCoalesced)
-                             : a * std::min(a_share, kCoalesced) + b * b_share;
-  return bottleneck(multiply, kLineIntoSm * (a + b), kLineFromL2 * busy * from_l2);
+  // The blocks of one GPC lie down a column of tiles, and their requests for the same line are merged.
+  const GemmChoice& choice = plan.choice;
+  const double neighbours = kBlocksPerGpc / choice.cluster();
+  const double down = std::min<double>(neighbours, plan.cluster_tiles_m);
+  const double requested = a / choice.cluster_n + b / choice.cluster_m;
+  const double distinct = a / choice.cluster_n * down / neighbours + b / choice.cluster_m / down;
+  const double from_l2 = kRequestedLine * requested + kDistinctLine * distinct;
+  multiply = std::max(multiply, kLineToTensorCores * tile.m / 64 * (64 + tile.n));
+  return bottleneck(multiply, bottleneck(kLineIntoSm * (a + b), busy * from_l2, kLoadContention), kContention);
 }
 
 double epilogue_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
@@ -96,8 +110,12 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const bool hides_epilogue = choice.tile().schedule == Schedule::PingPong && choice.split == 1;
   const double tile_period = hides_epilogue ? std::max(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
   const double work = (waves - 1) * tile_period + main_loop;
-  const double memory = kLineFromDram * plan.k_steps * static_cast<double>(problem.m() + problem.n());
-  return bottleneck(work, memory) + epilogue + cluster_cycles(choice) * (choice.split > 1 ? waves : 1);
+  const double line =
+      (kLineFromDram + kDramLineIntoSm / (busy * device.sm_count())) * (choice.split > 1 ? kSplitLine : 1);
+  const double memory = line * plan.k_steps * static_cast<double>(problem.m() + problem.n());
+  const double start = kFirstLine * busy * (choice.tile().m + choice.tile().n);
+  return start + bottleneck(work, memory, kMemoryContention) + epilogue +
+         cluster_cycles(choice) * (choice.split > 1 ? waves : 1);
 }
 
 }  // namespace fusekit
