@@ -9,7 +9,7 @@
 namespace fusekit::app {
 
 inline constexpr std::uint64_t kSeed = 0;
-inline constexpr const char* kDistribution = "normal(0, 1); a product's second factor over sqrt(K)";
+inline constexpr const char* kDistribution = "normal(0, 1); a product's second factor over sqrt(K); a bias over 4";
 
 /// What one call reads.
 struct InputSet {

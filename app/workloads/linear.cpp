@@ -22,7 +22,10 @@ Problem describe(const config::Case& item, c10::Device device) {
       .preactivation = [](const Tensors& in) { return at::linear(in[0], in[1], bias_of(in)); },
       .fused = [](const Tensors& in, Activation f) { return fusekit::linear(in[0], in[1], bias_of(in), f); },
   };
-  if (item.params.flag("bias")) product.addend = Operand{.shape = {n}, .dtype = dtype, .name = "bias"};
+  // The check measures an element's error against its tensor's root mean square. Under a squared activation, a bias
+  // as wide as the product would make some rows of the weight's gradient four times that.
+  if (item.params.flag("bias"))
+    product.addend = Operand{.shape = {n}, .dtype = dtype, .deviation = 0.25, .name = "bias"};
   return product_problem(item, device, std::move(product));
 }
 
