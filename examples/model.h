@@ -31,6 +31,7 @@ struct PlainKit {
    public:
     Linear(std::int64_t in, std::int64_t out, Activation activation = Activation::None)
         : LinearImpl(in, out), gelu_(activation == Activation::Gelu) {}
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): LibTorch's forward methods are not virtual
     Tensor forward(const Tensor& x) { return gelu_ ? torch::gelu(LinearImpl::forward(x)) : LinearImpl::forward(x); }
 
    private:

@@ -77,6 +77,9 @@ Run train(const Setup& setup) {
   for (int step = 0; step < setup.steps; ++step) {
     const auto start = Clock::now();
     const auto [x, target] = next_batch(setup);
+    // Without a warm-up the first steps overshoot, and magnify differences in rounding.
+    constexpr double kWarmUpSteps = 20;
+    optimiser.param_groups().front().options().set_lr(setup.learning_rate * std::min(1.0, (step + 1) / kWarmUpSteps));
     optimiser.zero_grad();
     const Tensor loss = torch::mse_loss(model.forward(x).to(torch::kFloat), target);
     loss.backward();

@@ -139,7 +139,7 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
   for (Measurement* measurement : order) round_us += measurement->start(*timing);
 
   // Providers take turns in shuffled order, so that a drifting clock reaches all alike.
-  std::mt19937_64 random(kSeed);
+  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
   for (int left = rounds(round_us / static_cast<double>(order.size())); left > 0; --left) {
     std::ranges::shuffle(order, random);
     for (Measurement* measurement : order) measurement->sample();

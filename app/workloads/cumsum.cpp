@@ -20,7 +20,7 @@ using Sizes = std::vector<std::int64_t>;
 
 /// Offsets of `count` sequences of random lengths that cover `length` positions.
 Sizes random_offsets(std::int64_t count, std::int64_t length) {
-  std::mt19937_64 random(kSeed);
+  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
   Sizes offsets = {0, length};
   for (std::int64_t i = 1; i < count; ++i) offsets.push_back(static_cast<std::int64_t>(random() % (length + 1)));
   std::ranges::sort(offsets);

@@ -101,7 +101,7 @@ class Matmul {
  private:
   template <typename Value>
   void set(cublasLtMatmulDescAttributes_t attribute, Value value) const {
-    check(cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof value));
+    check(cublasLtMatmulDescSetAttribute(operation_.get(), attribute, static_cast<const void*>(&value), sizeof value));
   }
 
   Activation activation_;

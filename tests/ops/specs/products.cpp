@@ -47,11 +47,12 @@ class Settings {
     at::globalContext().setAllowTF32CuBLAS(product.tf32.value_or(false));
     if (!product.kernel.empty()) forced_.emplace(product.kernel);
   }
-  ~Settings() { at::globalContext().setAllowTF32CuBLAS(false); }
+  ~Settings() { at::globalContext().setAllowTF32CuBLAS(tf32_before_); }
   Settings(const Settings&) = delete;
   Settings& operator=(const Settings&) = delete;
 
  private:
+  bool tf32_before_ = at::globalContext().allowTF32CuBLAS();
   std::optional<ForceGemmKernel> forced_;
 };
 
