@@ -88,7 +88,7 @@ void sum_sequence(const at::Tensor& y, const at::Tensor& x, const Arguments& arg
 std::vector<int64_t> read_offsets(const at::Tensor& cu_seqlens, int64_t length) {
   if (!cu_seqlens.defined()) return {0, length};
   const at::Tensor dense = cu_seqlens.to(at::kLong).contiguous();
-  const int64_t* data = dense.const_data_ptr<int64_t>();
+  const auto* data = dense.const_data_ptr<int64_t>();
   std::vector<int64_t> offsets(data, data + dense.numel());
   int64_t least = 0;
   for (size_t i = 0; i < offsets.size(); least = offsets[i++]) {
