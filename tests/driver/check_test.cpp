@@ -113,7 +113,7 @@ TEST_P(Check, SlicesGiveTheVerdictsOfTheWhole) {
     return y;
   });
   const auto whole = check(*device, problem, /*backward=*/true, /*slice_elements=*/1 << 30);
-  const auto sliced = check(*device, problem, /*backward=*/true, /*slice_elements=*/5 * 512);
+  const auto sliced = check(*device, problem, /*backward=*/true, /*slice_elements=*/std::int64_t{5} * 512);
   EXPECT_TRUE(sliced.front().training.outcome.ok()) << sliced.front().training.outcome.reason;
   EXPECT_NEAR(sliced.front().training.error.value_or(1), whole.front().training.error.value_or(0), 1e-6);
   EXPECT_EQ(sliced.back().inference.outcome.status, Status::kFailed);

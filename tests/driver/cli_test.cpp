@@ -194,6 +194,7 @@ TEST_F(Cli, TenProcessesOfOneBuildShowNoRegression) {
   for (int i = 0; i < 10; ++i) {
     std::ostringstream command;
     command << driver << " run " << fs::path(path("noise.json")) << " --out " << fs::path(path(std::to_string(i)));
+    // NOLINTNEXTLINE(bugprone-command-processor): the test itself made every word of the command
     ASSERT_EQ(std::system((command.str() + " >/dev/null").c_str()), 0);
     for (int earlier = 0; earlier < i; ++earlier) {
       EXPECT_EQ(fusekit({"diff", path(std::to_string(earlier)), path(std::to_string(i))}), kExitFine) << out;
