@@ -212,8 +212,7 @@ TEST_F(Diff, ABadCallExitsWithTwoAndPrintsNothing) {
 }
 
 TEST_F(Diff, NoiseIsNoRegressionAndTenPercentIs) {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): the test is meant to repeat  //
-                           // NOLINT(bugprone-random-generator-seed): the test must repeat
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is meant to repeat
   // Each run of a case has an offset of its own, and one sample in twenty is hit by something else.
   const auto noisy_run = [&](double median_us) {
     std::normal_distribution<double> jitter(1, 0.007);

@@ -46,8 +46,7 @@ TEST(RankTest, FindsNothingInEqualOrMissingSamples) {
 }
 
 TEST(RankTest, HoldsItsLevelOnSkewedNoise) {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): the test is meant to repeat  //
-                           // NOLINT(bugprone-random-generator-seed): the test must repeat
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is meant to repeat
   std::lognormal_distribution<double> noise(0, 1);
   int alarms = 0;
   for (int trial = 0; trial < 5000; ++trial) {
