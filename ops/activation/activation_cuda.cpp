@@ -22,6 +22,7 @@ std::tuple<at::Tensor, at::Tensor> backward(const at::Tensor& grad, const std::o
   record_path("activation_backward");
   launch_activation_backward({.dtype = dtype_of(grad),
                               .activation = activation,
+                              .after_tf32 = tf32_enabled(),
                               .rows = grad.size(0),
                               .width = grad.size(1),
                               .grad = call.rows(grad),

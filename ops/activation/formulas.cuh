@@ -123,23 +123,15 @@ __device__ inline void with_activation(Activation activation, Body&& body) {
 
 }  // namespace detail
 
+using detail::backpropagate;
+using detail::with_activation;
+
 template <Accuracy kAccuracy, size_t N>
 __device__ inline void activate(Activation activation, Floats<N>& values) {
   if (activation == Activation::None) return;
   detail::with_activation(activation, [&](auto constant) {
 #pragma unroll
     for (float& value : values) value = detail::activate<decltype(constant)::value, kAccuracy>(value);
-  });
-}
-
-/// Turns the gradient of the output into that of the pre-activation.
-template <Accuracy kAccuracy, size_t N>
-__device__ inline void backpropagate(Activation activation, Floats<N>& grads, const Floats<N>& saved) {
-  if (activation == Activation::None) return;
-  detail::with_activation(activation, [&](auto constant) {
-#pragma unroll
-    for (int i = 0; i < N; ++i)
-      grads[i] = detail::backpropagate<decltype(constant)::value, kAccuracy>(grads[i], saved[i]);
   });
 }
 

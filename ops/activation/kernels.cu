@@ -8,24 +8,33 @@
 namespace fusekit {
 namespace {
 
-template <typename T, bool kVectorized>
-__global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::kResidentBlocks : 1)
+template <typename T, bool kSimple, Accuracy kAccuracy>
+__global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? StripPlan::kResidentBlocks : 1)
     activation_backward(const __grid_constant__ ActivationBackward p, const __grid_constant__ StripPlan plan) {
   using Values = Floats<kVectorLength<T>>;
-  const Strip<T, kVectorized> strip(plan, p.rows, p.width);
+  const Strip<T, kSimple> strip(plan, p.rows, p.width);
   strip.prefetch(p.grad, p.saved);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
   Values sums{};
-  strip.for_each_row(
-      [&](int64_t row, Values dz, const Values& saved) {
-        backpropagate<kAccuracyFor<T>>(p.activation, dz, saved);
-        strip.store(p.dz, row, dz);
+  const auto walk = [&](auto activation, const auto&... saved) {
+    strip.template for_each_row<true>(
+        [&](int64_t row, Values dz, const auto&... values) {
 #pragma unroll
-        for (int i = 0; i < dz.size(); ++i) sums[i] += dz[i];
-      },
-      p.grad, p.saved);
+          for (int i = 0; i < dz.size(); ++i) {
+            ((dz[i] = backpropagate<decltype(activation)::value, kAccuracy>(dz[i], values[i])), ...);
+            sums[i] += dz[i];
+          }
+          strip.store(p.dz, row, dz);
+        },
+        p.grad, saved...);
+  };
+  if (p.activation == Activation::None) {
+    walk(std::integral_constant<Activation, Activation::None>{});
+  } else {
+    with_activation(p.activation, [&](auto activation) { walk(activation, p.saved); });
+  }
   strip.store_sums(p.sums, sums);
 }
 
@@ -33,8 +42,14 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::
 
 void launch_activation_backward(const ActivationBackward& problem, const StripPlan& plan, const Stream& stream) {
   with_type(problem.dtype, [&](auto type) {
-    with_flag(all_vectorized(problem.grad, problem.saved, problem.dz), [&](auto vectorized) {
-      launch<activation_backward<decltype(type), vectorized.value>>(launch_shape(plan), stream, problem, plan);
+    with_flag(all_simple(problem.grad, problem.saved, problem.dz), [&](auto simple) {
+      using T = decltype(type);
+      constexpr bool kSimple = decltype(simple)::value;
+      if (kSimple && problem.after_tf32) {
+        launch<activation_backward<T, true, Accuracy::Fast>>(launch_shape(plan), stream, problem, plan);
+      } else {
+        launch<activation_backward<T, kSimple, kAccuracyFor<T>>>(launch_shape(plan), stream, problem, plan);
+      }
     });
   });
   finish_column_sums(problem.sums, stream);

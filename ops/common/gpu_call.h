@@ -16,6 +16,9 @@ namespace fusekit {
 
 DType dtype_of(const at::Tensor& tensor);
 
+/// LibTorch's TF32 switch for products.
+bool tf32_enabled();
+
 /// The number of rows of the last dimension; right for an empty last dimension too.
 int64_t row_count(const at::Tensor& tensor);
 

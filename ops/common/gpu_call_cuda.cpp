@@ -1,5 +1,6 @@
 #include "common/gpu_call.h"
 
+#include <ATen/Context.h>
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/EmptyTensor.h>
 #include <c10/cuda/CUDAException.h>
@@ -22,6 +23,11 @@ DType dtype_of(const at::Tensor& tensor) {
     default:
       TORCH_CHECK(false, "fusekit: no kernel for dtype ", tensor.scalar_type());
   }
+}
+
+bool tf32_enabled() {
+  return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+         at::Float32Precision::TF32;
 }
 
 int64_t row_count(const at::Tensor& tensor) {

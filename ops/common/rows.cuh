@@ -13,9 +13,12 @@ class Row {
  public:
   /// A `width` of 0 makes a row that does not exist.
   __device__ Row(const Rows& rows, int64_t index, Index width)
-      : rows_(rows),
-        start_(static_cast<T*>(rows.data) + offset(rows, index)),
-        width_(rows.data != nullptr ? width : 0) {}
+      : Row(rows, static_cast<T*>(rows.data) + offset(rows, index), width, Located{}) {}
+
+  /// For rows that are known to have one stride.
+  __device__ static Row evenly_spaced(const Rows& rows, int64_t index, Index width) {
+    return {rows, static_cast<T*>(rows.data) + index * rows.inner_stride, width, Located{}};
+  }
 
   /// Elements past the row's end read as zero, and so does all of a null operand.
   __device__ Packed<T, N> load(Index column) const {
@@ -34,6 +37,9 @@ class Row {
   }
 
  private:
+  struct Located {};
+  __device__ Row(const Rows& rows, T* start, Index width, Located)
+      : rows_(rows), start_(start), width_(rows.data != nullptr ? width : 0) {}
   __device__ Packed<T, N> gather(int64_t column) const {
     Floats<N> values;
 #pragma unroll

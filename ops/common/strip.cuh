@@ -12,7 +12,13 @@ inline LaunchShape launch_shape(const StripPlan& plan) {
   return {static_cast<unsigned>(plan.strips) * plan.parts, dim3(plan.lanes, plan.height)};
 }
 
-template <typename T, bool kVectorized>
+/// Whether the operands suit a Strip with `kSimple`, whose addresses then take neither a branch nor a division.
+template <typename... Operands>
+bool all_simple(const Operands&... operands) {
+  return ((operands.vectorized && operands.inner_size == 0) && ...);
+}
+
+template <typename T, bool kSimple>
 class Strip {
  public:
   static constexpr int kLength = kVectorLength<T>;
@@ -40,21 +46,22 @@ class Strip {
   /// Asks L2 for the first rows that `for_each_row` will load.
   template <typename... Inputs>
   __device__ void prefetch(const Inputs&... inputs) const {
-    if (blockIdx.x >= plan_.first_wave) return;
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) (at(inputs, first_row_ + i * plan_.height).prefetch(column_), ...);
+    if (blockIdx.x < plan_.first_wave) prefetch_from(first_row_, inputs...);
   }
 
   /// Calls `body(row, values...)` for each of the thread's rows, with one `Floats` for each of `inputs`.
-  template <typename Body, typename... Inputs>
+  /// `kPrefetchAhead` keeps more bytes in flight, for a kernel with few inputs or much arithmetic.
+  template <bool kPrefetchAhead = false, typename Body, typename... Inputs>
   __device__ void for_each_row(Body&& body, const Inputs&... inputs) const {
     static_assert(kRows == 2);
-    for (int64_t row = first_row_; row < rows_; row += int64_t{plan_.parts} * kRows * plan_.height) {
+    const int64_t step = int64_t{plan_.parts} * kRows * plan_.height;
+    for (int64_t row = first_row_; row < rows_; row += step) {
       const int64_t next = row + plan_.height;
       // Binding the operands issues their loads, so both rows are on their way before either is used.
       const auto bind = [&](int64_t index, auto... loaded) { return [=, &body] { body(index, unpack(loaded)...); }; };
       const auto first = bind(row, load(inputs, row)...);
       const auto second = bind(next, load(inputs, next)...);
+      if (kPrefetchAhead) prefetch_from(row + step, inputs...);
       first();
       if (next < rows_) second();
     }
@@ -63,8 +70,15 @@ class Strip {
  private:
   static constexpr int kRows = StripPlan::kRowsInFlight;
 
-  __device__ Row<T, kVectorized> at(const Rows& operand, int64_t row) const {
-    return {operand, row, row < rows_ ? width_ : 0};
+  template <typename... Inputs>
+  __device__ void prefetch_from(int64_t row, const Inputs&... inputs) const {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) (at(inputs, row + i * plan_.height).prefetch(column_), ...);
+  }
+
+  __device__ Row<T, kSimple> at(const Rows& operand, int64_t row) const {
+    const int64_t width = row < rows_ ? width_ : 0;
+    return kSimple ? Row<T, kSimple>::evenly_spaced(operand, row, width) : Row<T, kSimple>(operand, row, width);
   }
 
   const int part_;

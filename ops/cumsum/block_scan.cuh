@@ -11,77 +11,89 @@ namespace fusekit::scan {
 
 inline constexpr int kWarps = kThreads / kWarpSize;
 
-/// In shared memory.
+/// A column's sum since its last restart in a tile.
+struct TileTotal {
+  float sum = 0.0f;
+  bool restarts = false;
+};
+
+/// In shared memory. A thread holds `kColumns` columns, which share the flag of the first.
+template <int kColumns>
 struct alignas(kVectorBytes) WarpSums {
   float totals[kWarps][kMaxTileColumns];
-  float before[kWarps][kMaxTileColumns];
-  int restarts[kWarps][kMaxTileColumns];  ///< only at each thread's first column
+  float entering[kWarps][kMaxTileColumns];
+  int restarts[kWarps][kMaxTileColumns / kColumns];
 
-  /// In a wide tile a warp holds only some columns, and adds nothing to the others. The whole block must call.
+  /// With one column to a thread, a warp may hold only some, and adds nothing to the others. A barrier must follow.
   __device__ void clear() {
-    for (int i = threadIdx.x; i < kWarps * kMaxTileColumns; i += kThreads) {
-      totals[i / kMaxTileColumns][i % kMaxTileColumns] = 0.0f;
-      restarts[i / kMaxTileColumns][i % kMaxTileColumns] = 0;
+    if constexpr (kColumns == 1) {
+      for (int warp = threadIdx.x / kMaxTileColumns; warp < kWarps; warp += kThreads / kMaxTileColumns) {
+        totals[warp][threadIdx.x % kMaxTileColumns] = 0.0f;
+        restarts[warp][threadIdx.x % kMaxTileColumns] = 0;
+      }
     }
-    __syncthreads();
+  }
+
+  __device__ TileTotal total(unsigned column) const {
+    TileTotal tile;
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) {
+      tile.sum = after(warp, column, tile.sum);
+      tile.restarts |= restarts[warp][column / kColumns] != 0;
+    }
+    return tile;
+  }
+
+  /// Works out what enters each warp from what enters the tile.
+  __device__ void hand_down(unsigned column, float sum) {
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) {
+      entering[warp][column] = sum;
+      sum = after(warp, column, sum);
+    }
+  }
+
+ private:
+  __device__ float after(int warp, unsigned column, float sum) const {
+    return restarts[warp][column / kColumns] ? totals[warp][column] : sum + totals[warp][column];
   }
 };
 
-/// For the thread of one column. `restart_column` is where the column's flags are.
-template <typename CarryIn>
-__device__ inline void scan_warp_totals(WarpSums& sums, int column, int restart_column, CarryIn carry_in) {
-  float total = 0.0f;
-  bool restarts = false;
-#pragma unroll
-  for (int warp = 0; warp < kWarps; ++warp) {
-    total = (sums.restarts[warp][restart_column] ? 0.0f : total) + sums.totals[warp][column];
-    restarts |= sums.restarts[warp][restart_column] != 0;
+/// Loads, sums and stores the span's tile number `tile`. The whole block must call. Between two barriers, all threads
+/// call `hand_down()`, which must do `sums.hand_down` for each column.
+template <typename Tiles, typename HandDown>
+__device__ inline void scan_tile(const Params& params, const Span& span, int tile, Tiles& tiles,
+                                 WarpSums<Tiles::kColumns>& sums, HandDown hand_down) {
+  typename Tiles::Marks marks;
+  if (!params.segments.single()) {
+    const Range own = span.rows(tile).range(tiles.first_place(), params.plan.rows_per_thread);
+    marks = params.segments.mark<decltype(marks.restarts)>(own);
   }
-  float running = carry_in(total, restarts);
-#pragma unroll
-  for (int warp = 0; warp < kWarps; ++warp) {
-    sums.before[warp][column] = running;
-    running = (sums.restarts[warp][restart_column] ? 0.0f : running) + sums.totals[warp][column];
-  }
-}
-
-/// Sums the tile that `tile` has received, and stores the results. The whole block must call.
-/// The thread of each column calls `carry_in(total, restarts)` with the column's sum since its last restart in the
-/// tile, and whether it has one, and is given the sum that enters the tile.
-template <typename Tile, typename CarryIn>
-__device__ inline void scan_tile(const Params& params, const Span& span, Tile& tile, const typename Tile::Marks& marks,
-                                 WarpSums& sums, CarryIn carry_in) {
-  constexpr int kColumns = Tile::kColumns;
+  const ColumnLanes lanes = tiles.lanes(marks.restarts != 0);
   const int warp = threadIdx.x / kWarpSize;
-  const int column = tile.first_column();
-  const ColumnLanes lanes = tile.lanes(marks.restarts != 0);
-  const Floats<kColumns> total = tile.sum_warp(span, marks, lanes);
+  const unsigned column = tiles.first_column();
+
+  tiles.receive(tile);
+  const auto total = tiles.sum_warp(marks, lanes);
   if (lanes.is_last()) {
 #pragma unroll
-    for (int i = 0; i < kColumns; ++i) sums.totals[warp][column + i] = total[i];
-    sums.restarts[warp][column] = lanes.restarting != 0;
+    for (int i = 0; i < Tiles::kColumns; ++i) sums.totals[warp][column + i] = total[i];
+    sums.restarts[warp][column / Tiles::kColumns] = lanes.restarting != 0;
   }
-
   __syncthreads();
-  if (threadIdx.x < span.columns) scan_warp_totals(sums, threadIdx.x, threadIdx.x / kColumns * kColumns, carry_in);
+  hand_down();
   __syncthreads();
 
-  Floats<kColumns> before;
+  typename Tiles::Sums entering;
 #pragma unroll
-  for (int i = 0; i < kColumns; ++i) before[i] = sums.before[warp][column + i];
-  if (params.y_dtype == DType::Float) {
-    tile.template store<float>(span, marks, lanes, before);
+  for (int i = 0; i < Tiles::kColumns; ++i) entering[i] = sums.entering[warp][column + i];
+  if (params.y_dtype == DType::BFloat16) {
+    tiles.template store<__nv_bfloat16>(tile, marks, lanes, entering);
   } else if (params.y_dtype == DType::Half) {
-    tile.template store<__half>(span, marks, lanes, before);
+    tiles.template store<__half>(tile, marks, lanes, entering);
   } else {
-    tile.template store<__nv_bfloat16>(span, marks, lanes, before);
+    tiles.template store<float>(tile, marks, lanes, entering);
   }
-}
-
-template <typename Tile>
-__device__ inline typename Tile::Marks mark_rows(const Params& params, const Span& span, const Tile& tile) {
-  if (params.segments.single()) return {};
-  return params.segments.mark<decltype(Tile::Marks::restarts)>(span.tile().range(tile.first_place(), Tile::kRows));
 }
 
 }  // namespace fusekit::scan

@@ -31,6 +31,7 @@ at::Tensor forward(const Arguments& arguments) {
   }
   const Plan plan = make_plan({.layout = layout.value(),
                                .dtype = dtype_of(x),
+                               .out_dtype = dtype_of(y),
                                .aligned = reinterpret_cast<uintptr_t>(x.const_data_ptr()) % kVectorBytes == 0,
                                .chunk_size = arguments.chunk_size,
                                .has_offsets = arguments.cu_seqlens.defined(),

@@ -9,6 +9,7 @@
 
 #include "common/launch.cuh"
 #include "cumsum/block_scan.cuh"
+#include "cumsum/serial_kernel.cuh"
 #include "cumsum/staged_tile.cuh"
 #include "cumsum/tile_tree.cuh"
 #include "cumsum/vector_tile.cuh"
@@ -16,36 +17,34 @@
 namespace fusekit::scan {
 namespace {
 
-/// How many tiles ahead a walking block asks L2 for.
-constexpr int kPrefetchDistance = 2;
-
 /// It has no column to add up, and so has the time to prefetch.
 __device__ inline bool in_last_warp() { return threadIdx.x >= kThreads - kWarpSize; }
 
 /// A block walks down a span, with each column's sum in the register of one thread.
-template <typename Tile>
-__global__ void __launch_bounds__(kThreads, Tile::kWalkingBlocks) cumsum_walk(const __grid_constant__ Params params) {
-  __shared__ WarpSums sums;
-  const int64_t block = int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
+template <typename Tiles>
+__global__ void __launch_bounds__(kThreads, Tiles::kWalkingBlocks) cumsum_walk(const __grid_constant__ Params params) {
+  __shared__ WarpSums<Tiles::kColumns> sums;
+  const int64_t block = block_number();
   if (block >= params.plan.blocks()) return;
-  Span span(params, block);
-  Tile tile(params);
+  const Span span(params, block);
   const int warp = threadIdx.x / kWarpSize;
-  if (block < params.plan.first_wave && warp < kPrefetchDistance) tile.prefetch(span, span.tile(warp));
+  if (block < params.plan.first_wave && warp < (Tiles::kLoadsAhead ? 2 : 1))
+    Tiles::prefetch(params, span, span.rows(warp));
+  Tiles tiles(params, span);
   sums.clear();
   ptx::wait_for_prior_kernel();
 
+  tiles.start();
   float carry = 0.0f;
-  for (tile.request(span, span.tile()); span.tile().count > 0; span.advance()) {
-    if (span.tile(kPrefetchDistance).count <= 0) ptx::let_next_kernel_start();
-    if (in_last_warp()) tile.prefetch(span, span.tile(kPrefetchDistance));
-    const auto marks = mark_rows(params, span, tile);
-    tile.receive(span);
-    tile.request(span, span.tile(1));
-    scan_tile(params, span, tile, marks, sums, [&](float total, bool restarts) {
-      const float entering = carry;
-      carry = (restarts ? 0.0f : carry) + total;
-      return entering;
+  for (int tile = 0; tile < span.tiles; ++tile) {
+    // Any sooner, and what the next kernel prefetches would leave L2 before it is used.
+    if (tile + (Tiles::kLoadsAhead ? 2 : 1) >= span.tiles) ptx::let_next_kernel_start();
+    scan_tile(params, span, tile, tiles, sums, [&] {
+      if (!Tiles::kLoadsAhead && in_last_warp()) Tiles::prefetch(params, span, span.rows(tile + 1));
+      if (threadIdx.x >= span.columns) return;
+      const TileTotal total = sums.total(threadIdx.x);
+      sums.hand_down(threadIdx.x, carry);
+      carry = total.restarts ? total.sum : carry + total.sum;
     });
   }
 }
@@ -53,37 +52,52 @@ __global__ void __launch_bounds__(kThreads, Tile::kWalkingBlocks) cumsum_walk(co
 /// The number of the tile in which the sum that enters a chained span starts.
 __device__ inline int first_tile_of_sum(const Params& params, const Span& span) {
   if (params.segments.single()) return 0;
-  const TileRows rows = span.tile();
-  const int64_t tile = params.segments.first_term(rows.begin + rows.row_at(0)) / params.plan.tile_rows;
-  return static_cast<int>(rows.reverse ? params.plan.spans - 1 - tile : tile);
+  const int64_t tile = params.segments.first_term(span.row_at(0)) / params.plan.tile_rows;
+  return static_cast<int>(params.segments.reverse ? params.plan.spans - 1 - tile : tile);
 }
 
 /// A block takes one tile. Tiles are dealt by ticket, so those that a block waits for have all started.
-template <typename Tile>
-__global__ void __launch_bounds__(kThreads, Tile::kChainedBlocks)
+template <typename Tiles>
+__global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
     cumsum_chained(const __grid_constant__ Params params) {
-  __shared__ WarpSums sums;
+  constexpr int kParts = kThreads / kMaxTileColumns;
+  __shared__ WarpSums<Tiles::kColumns> sums;
+  __shared__ float parts[kParts][kMaxTileColumns];  // of the sum that enters the tile
   __shared__ Span span;
   const Plan& plan = params.plan;
-  Tile tile(params);
-  // Tickets roughly follow the block index, so some block will soon want this tile.
-  if (in_last_warp()) {
+  if (in_last_warp()) {  // tickets roughly follow the block index, so some block will soon want this tile
     const Span likely(params, blockIdx.x);
-    tile.prefetch(likely, likely.tile());
+    Tiles::prefetch(params, likely, likely.rows(0));
   }
+  sums.clear();
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
-  if (threadIdx.x == 0) span = Span(params, atomicAdd(params.scratch, 1) - TileTree::kPending);
-  sums.clear();
+  if (threadIdx.x == 0) span = Span(params, atomicAdd(params.scratch, 1) - kPending);
+  __syncthreads();
 
-  tile.request(span, span.tile());
-  const auto marks = mark_rows(params, span, tile);
-  const int first = threadIdx.x < span.columns ? first_tile_of_sum(params, span) : 0;
-  tile.receive(span);
-  scan_tile(params, span, tile, marks, sums, [&](float total, bool restarts) {
-    const TileTree tree(params.scratch + 1 + span.batch_column + threadIdx.x,
-                        plan.layout.matrices() * plan.layout.columns.size, static_cast<int>(plan.spans));
-    return tree.exchange(static_cast<int>(span.index), first, total, restarts);
+  Tiles tiles(params, span);
+  tiles.start();
+  const int part = threadIdx.x / kMaxTileColumns;
+  const int column = threadIdx.x % kMaxTileColumns;
+  const int first = column < span.columns ? first_tile_of_sum(params, span) : 0;
+  scan_tile(params, span, 0, tiles, sums, [&] {
+    if (column < span.columns) {
+      const TileTree<Tiles::kRadixBits> tree(params.scratch + 1 + span.batch_column + column,
+                                             plan.layout.matrices() * plan.layout.columns.size,
+                                             static_cast<int>(plan.spans), static_cast<int>(span.index), first);
+      if (part == 0) {
+        const TileTotal total = sums.total(column);
+        parts[0][column] = tree.publish(total.sum, total.restarts);
+      } else {
+        parts[part][column] = tree.sum_upper_levels(part - 1, kParts - 1);
+      }
+    }
+    __syncthreads();
+    if (threadIdx.x >= span.columns) return;
+    float entering = 0.0f;
+#pragma unroll
+    for (const auto& share : parts) entering += share[column];
+    sums.hand_down(column, entering);
   });
 }
 
@@ -92,21 +106,28 @@ __global__ void __launch_bounds__(kThreads) cumsum_reset_scratch(uint32_t* scrat
   ptx::let_next_kernel_start();
   ptx::wait_for_prior_kernel();
   for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < words; i += gridDim.x * kThreads) {
-    scratch[i] = TileTree::kPending;
+    scratch[i] = kPending;
   }
 }
 
-template <typename Tile>
+LaunchShape launch_shape(const Plan& plan, const DeviceInfo& device) {
+  // Blocks that start early go wherever there is room, often two to an SM. Claiming over half of Hopper's shared
+  // memory keeps them apart.
+  constexpr int kOverHalfAnSm = 120 * 1024;
+  const bool apart = plan.block_per_sm && device.compute_capability == 90;
+  const auto layers = static_cast<unsigned>(ceil_div(plan.blocks(), INT_MAX));
+  return {dim3(ceil_div(plan.blocks(), layers), layers), kThreads, apart ? kOverHalfAnSm : plan.shared_bytes};
+}
+
+template <typename Tiles>
 void launch_tiles(const Params& params, const Stream& stream) {
-  const int64_t blocks = params.plan.blocks();
-  const auto layers = static_cast<unsigned>(ceil_div(blocks, INT_MAX));
-  const LaunchShape shape{dim3(ceil_div(blocks, layers), layers), kThreads, Tile::shared_bytes(params)};
-  if (!params.plan.chained) return launch<cumsum_walk<Tile>>(shape, stream, params);
+  const LaunchShape shape = launch_shape(params.plan, stream.device);
+  if (!params.plan.chained) return launch<cumsum_walk<Tiles>>(shape, stream, params);
 
   const int64_t words = params.plan.scratch_words();
   const auto reset_blocks = static_cast<unsigned>(std::min<int64_t>(ceil_div(words, kThreads), stream.device.sm_count));
   launch<cumsum_reset_scratch>({reset_blocks, kThreads}, stream, params.scratch, words);
-  launch<cumsum_chained<Tile>>(shape, stream, params);
+  launch<cumsum_chained<Tiles>>(shape, stream, params);
 }
 
 }  // namespace
@@ -116,11 +137,13 @@ void launch_cumsum(const Params& params, const Stream& stream) {
     using T = decltype(type);
     switch (params.plan.kind) {
       case TileKind::Vector:
-        return launch_tiles<VectorTile<T, false>>(params, stream);
+        return launch_tiles<VectorTiles<T, false>>(params, stream);
       case TileKind::Matmul:
-        return launch_tiles<VectorTile<T, true>>(params, stream);
+        return launch_tiles<VectorTiles<T, true>>(params, stream);
+      case TileKind::Serial:
+        return launch<cumsum_serial<T>>(launch_shape(params.plan, stream.device), stream, params);
       case TileKind::Staged:
-        return launch_tiles<StagedTile<T>>(params, stream);
+        return launch_tiles<StagedTiles<T>>(params, stream);
     }
   });
 }

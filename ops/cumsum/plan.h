@@ -20,7 +20,8 @@ enum class Algorithm { Auto, Scan, Matmul };
 struct Problem {
   Layout layout;
   DType dtype = DType::Float;  ///< of x
-  bool aligned = true;         ///< x starts on a 16-byte boundary
+  DType out_dtype = DType::Float;
+  bool aligned = true;  ///< x starts on a 16-byte boundary
   std::optional<int64_t> chunk_size = std::nullopt;
   bool has_offsets = false;
   Algorithm algorithm = Algorithm::Auto;
@@ -30,21 +31,26 @@ enum class TileKind {
   Vector,  ///< a thread holds a few rows of one 16-byte vector, and warps scan by shuffles
   Matmul,  ///< the same, but warps multiply by a triangle
   Staged,  ///< the tile passes through shared memory, and a thread holds many rows of one column
+  Serial,  ///< there are so few rows that a thread takes whole columns
 };
 
 inline constexpr int kThreads = 256;
 inline constexpr int kStripVectors = 8;  ///< the width of a strip of vectors: one cache line
 inline constexpr int kLineBytes = kStripVectors * kVectorBytes;
 inline constexpr int kMaxTileColumns = 64;
+inline constexpr int kSerialColumnsPerThread = 4;
+inline constexpr int kMostSerialRows = 31;  ///< fewer than a word has bits
 inline constexpr int kVectorRowsPerThread = 4;
-/// Odd, so that threads fall on different banks, and just above a power of two, so that such lengths fit a tile.
-inline constexpr int kStagedRowsPerThread = 33;
+/// A thread of a staged tile reads its rows so many at a time. It has an odd number of batches, and so of rows, which
+/// puts neighbouring threads on different banks.
+inline constexpr int kStagedBatch = 11;
 
 struct Plan {
   Layout layout;       ///< short matrices that follow each other in memory are stacked into one
   int64_t period = 0;  ///< the rows of one matrix before stacking
   int64_t chunk = 0;   ///< rows between restarts, at most `period`
   TileKind kind = TileKind::Staged;
+  int rows_per_thread = 0;
   int tile_rows = 0;
   int tile_columns = 0;
   int64_t strips_per_matrix = 0;
@@ -52,7 +58,11 @@ struct Plan {
   int64_t span_rows = 0;
   int64_t spans = 0;  ///< in each strip
   bool chained = false;
-  int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
+  int stages = 1;         ///< tiles of vectors that a block has on their way at once: 1 or 2
+  int output_offset = 0;  ///< of a staged tile's results in shared memory, in bytes; 0 if they overwrite its input
+  int shared_bytes = 0;
+  bool block_per_sm = false;  ///< there is an SM for each block, and two long blocks on one would finish late
+  int first_wave = 0;         ///< blocks that may start while the kernel before still runs, and so should prefetch
 
   [[nodiscard]] constexpr int64_t blocks() const { return strips * spans; }
 

@@ -14,18 +14,22 @@ __device__ inline void mma_m16n8k16(float (&sums)[4], const uint32_t (&a)[4], co
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-/// Stores a run of 8, 16 or 32 bytes in the widest pieces. A plain assignment falls apart into words when the
-/// compiler merges the branches for several dtypes.
+/// Copies 16 bytes to shared memory, or zeros if `valid` is false, as part of a `__pipeline_commit` group.
+__device__ inline void copy_vector_async(void* shared, const void* global, bool valid) {
+  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global), "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+/// A plain assignment falls apart into words when the compiler merges the branches for several dtypes.
 template <int kWords>
-__device__ inline void store_words(void* address, const uint32_t (&words)[kWords]) {
+__device__ inline void store_words(void* address, const uint32_t* words) {
   if constexpr (kWords == 2) {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(words[0]), "r"(words[1]));
   } else {
-#pragma unroll
-    for (int i = 0; i < kWords; i += 4) {
-      asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(static_cast<uint32_t*>(address) + i), "r"(words[i]),
-                   "r"(words[i + 1]), "r"(words[i + 2]), "r"(words[i + 3]));
-    }
+    static_assert(kWords == 4);
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3]));
   }
 }
 

@@ -23,6 +23,9 @@ struct TileRows {
   }
 };
 
+/// A grid has a second dimension only when one cannot hold its blocks.
+__device__ inline int64_t block_number() { return int64_t{blockIdx.y} * gridDim.x + blockIdx.x; }
+
 struct Span {
   Span() = default;
 
@@ -32,9 +35,12 @@ struct Span {
     int64_t strip = take_digit(number, plan.strips);
     index = number;
     const int64_t begin = (reverse_ ? plan.spans - 1 - index : index) * plan.span_rows;
-    rows_left_ = min(plan.span_rows, plan.layout.rows.size - begin);
-    edge_ = reverse_ ? begin + rows_left_ : begin;
+    const int64_t rows = min(plan.span_rows, plan.layout.rows.size - begin);
+    edge_ = reverse_ ? begin + rows : begin;
     tile_rows_ = plan.tile_rows;
+    int64_t whole_tiles = rows - 1;
+    last_count_ = static_cast<int>(take_digit(whole_tiles, tile_rows_)) + 1;
+    tiles = static_cast<int>(whole_tiles) + 1;
 
     const Axis& across = plan.layout.columns;
     const int64_t column = take_digit(strip, plan.strips_per_matrix) * plan.tile_columns;
@@ -50,23 +56,23 @@ struct Span {
     }
   }
 
-  /// The tile that comes `ahead` tiles after the current one. Past the span's end its count is 0 or less.
-  __device__ TileRows tile(int ahead = 0) const {
-    const int skipped = ahead * tile_rows_;
-    const int count = static_cast<int>(min(rows_left_, int64_t{skipped + tile_rows_})) - skipped;
-    return {reverse_ ? edge_ - skipped - count : edge_ + skipped, count, reverse_};
+  /// The rows in the span's tile number `tile`; none past its end.
+  __device__ int count(int tile) const { return tile < tiles - 1 ? tile_rows_ : tile < tiles ? last_count_ : 0; }
+
+  __device__ TileRows rows(int tile) const {
+    const int64_t skipped = int64_t{tile} * tile_rows_;
+    return {reverse_ ? edge_ - skipped - count(tile) : edge_ + skipped, count(tile), reverse_};
   }
 
-  __device__ void advance() {
-    edge_ += reverse_ ? -tile_rows_ : tile_rows_;
-    rows_left_ -= tile_rows_;
-  }
+  /// The row at `place` of the first tile, or where it would be.
+  __device__ int64_t row_at(int place) const { return reverse_ ? edge_ - 1 - place : edge_ + place; }
 
   int64_t index;     ///< among the strip's spans
   int64_t x_offset;  ///< of the strip's first column in row 0
   int64_t y_offset;
   int64_t batch_column;  ///< the strip's first column, counted through all matrices
   int columns;
+  int tiles;
 
  private:
   /// Divides `number` by `radix` and returns the remainder.
@@ -77,8 +83,8 @@ struct Span {
     return digit;
   }
 
-  int64_t edge_;  ///< between the rows that are done and those that are left
-  int64_t rows_left_;
+  int64_t edge_;  ///< the boundary between rows at which the span starts
+  int last_count_;
   int tile_rows_;
   bool reverse_;
 };

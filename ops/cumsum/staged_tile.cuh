@@ -10,83 +10,74 @@
 namespace fusekit::scan {
 
 template <typename T>
-class StagedTile {
+class StagedTiles {
  public:
-  static constexpr int kRows = kStagedRowsPerThread;
   static constexpr int kColumns = 1;
-  static constexpr int kWalkingBlocks = 4;  ///< on one SM, as registers allow
+  static constexpr int kWalkingBlocks = 4;
   static constexpr int kChainedBlocks = 4;
+  static constexpr int kRadixBits = 4;
+  static constexpr bool kLoadsAhead = false;
   using Marks = RowMarks<uint64_t>;
+  using Sums = Floats<kColumns>;
 
-  static int shared_bytes(const Params& params) {
-    return kStagingElements * (size_of(params.x_dtype) + size_of(params.y_dtype));
+  /// Asks L2 for a tile. For one warp.
+  __device__ static void prefetch(const Params& params, const Span& span, const TileRows& rows) {
+    input(params, span, rows).prefetch();
   }
 
-  __device__ explicit StagedTile(const Params& params)
-      : params_(params), group_(threadIdx.x / params.plan.tile_columns) {
+  __device__ StagedTiles(const Params& params, const Span& span)
+      : params_(params), span_(span), group_(threadIdx.x / params.plan.tile_columns) {
     lanes_ = __match_any_sync(kAllLanes, first_column());
   }
 
   __device__ int first_column() const { return threadIdx.x - group_ * params_.plan.tile_columns; }
-  __device__ int first_place() const { return group_ * kRows; }
+  __device__ int first_place() const { return group_ * params_.plan.rows_per_thread; }
   __device__ ColumnLanes lanes(bool restarts) const { return {lanes_, params_.plan.tile_columns, restarts}; }
 
-  /// For one warp.
-  __device__ void prefetch(const Span& span, const TileRows& rows) const {
-    if (rows.count > 0) input(span, rows).prefetch();
-  }
+  /// There is one buffer, so no load can start early.
+  __device__ void start() const {}
 
-  /// The one input buffer is in use until the tile before is stored, so no load can start early.
-  __device__ void request(const Span& /*span*/, const TileRows& /*rows*/) const {}
-
-  __device__ void receive(const Span& span) {
-    const Staging<const T> staging = input(span, span.tile());
+  __device__ void receive(int tile) {
+    const TileRows rows = span_.rows(tile);
+    const Staging<const T> staging = input(params_, span_, rows);
+    if (tile > 0) __syncthreads();  // the results of the tile before may still be leaving the buffer
     staging.load();
-    terms_ = own_rows(staging, span.tile());
-    held_ = first_column() < span.columns ? min(span.tile().count - first_place(), kRows) : 0;
+    terms_ = own_rows(staging, rows);
+    held_ = first_column() < span_.columns ? min(rows.count - first_place(), params_.plan.rows_per_thread) : 0;
     __syncthreads();
   }
 
   /// Returns the running sum within the warp at the thread's last row.
-  __device__ Floats<1> sum_warp(const Span& /*span*/, const Marks& marks, const ColumnLanes& lanes) {
+  __device__ Sums sum_warp(const Marks& marks, const ColumnLanes& lanes) {
     const int start = 63 - __clzll(static_cast<long long>(marks.restarts | 1));
     Run<T> terms = terms_.from(start);
-    Floats<1> total{};
+    total_ = {};
     in_batches(held_ - start, [&](auto size) {
+      float batch = static_cast<float>(terms.next());
 #pragma unroll
-      for (int i = 0; i < size; ++i) total[0] += static_cast<float>(terms.next());
+      for (int i = 1; i < size; ++i) batch += static_cast<float>(terms.next());
+      total_[0] += batch;
     });
-    scan_lanes(total, lanes);
-    earlier_lanes_ = shuffle_up(total, lanes.stride)[0];
-    return total;
+    scan_lanes(total_, lanes);
+    return total_;
   }
 
-  /// `before` is the sum that enters the warp.
   template <typename Out>
-  __device__ void store(const Span& span, const Marks& marks, const ColumnLanes& lanes, const Floats<1>& before) {
+  __device__ void store(int tile, const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
     const Layout& layout = params_.plan.layout;
-    const TileRows rows = span.tile();
-    const Staging<Out> staging(buffer() + kStagingElements,
-                               static_cast<Out*>(params_.y) + span.y_offset + rows.begin * layout.rows.y_stride,
-                               rows.count, span.columns, layout.rows.y_stride, layout.columns.y_stride);
-    const Run<Out> own_results = own_rows(staging, rows);
-    Run<Out> results = own_results;
-    float sum = (lanes.restarted_earlier() ? 0.0f : before[0]) + (lanes.is_first() ? 0.0f : earlier_lanes_);
-    uint64_t restarts = marks.restarts;
-    in_batches(held_, [&](auto size) {
-      float terms[size.value];  // read first, as the compiler must assume that a result may overwrite them
-#pragma unroll
-      for (float& term : terms) term = static_cast<float>(terms_.next());
-#pragma unroll
-      for (int i = 0; i < size; ++i) {
-        const float earlier = static_cast<uint32_t>(restarts) >> i & 1 ? 0.0f : sum;
-        sum = earlier + terms[i];
-        results.next() = static_cast<Out>((params_.exclusive ? earlier : sum) * params_.scale);
-      }
-      restarts >>= size;
-    });
+    const TileRows rows = span_.rows(tile);
+    const Staging<Out> staging(shared_memory() + params_.plan.output_offset,
+                               static_cast<Out*>(params_.y) + span_.y_offset + rows.begin * layout.rows.y_stride,
+                               rows.count, span_.columns, layout.rows.y_stride, layout.columns.y_stride);
+    const Run<Out> results = own_rows(staging, rows);
+    const float entering = entering_thread(entering_warp, total_, lanes)[0];
+    if (params_.exclusive || __any_sync(kAllLanes, marks.restarts != 0)) {
+      write_sums(results, entering, marks.restarts, params_.exclusive);
+    } else {
+      write_sums(results, entering, 0, false);  // the same, with a third fewer instructions
+    }
     for (uint64_t left = held_ > 0 ? marks.uncovered : 0; left != 0; left &= left - 1) {
-      own_results.from(__ffsll(static_cast<long long>(left)) - 1).next() = static_cast<Out>(0.0f);
+      results.from(__ffsll(static_cast<long long>(left)) - 1).next() = static_cast<Out>(0.0f);
     }
     __syncthreads();
     staging.store();
@@ -102,50 +93,57 @@ class StagedTile {
     __device__ Run from(int place) const { return {offset + place * step, step}; }
 
     __device__ U& next() {
-      U& element = *reinterpret_cast<U*>(reinterpret_cast<char*>(buffer()) + offset);
+      U& element = *reinterpret_cast<U*>(shared_memory() + offset);
       offset += step;
       return element;
     }
   };
 
-  __device__ static T* buffer() {
-    extern __shared__ uint4 staged[];
-    return reinterpret_cast<T*>(staged);
+  template <typename Out>
+  __device__ void write_sums(Run<Out> results, float sum, uint64_t restarts, bool exclusive) {
+    in_batches(held_, [&](auto size) {
+      float terms[size.value];  // read first, as the compiler must assume that a result may overwrite any of them
+#pragma unroll
+      for (float& term : terms) term = static_cast<float>(terms_.next());
+#pragma unroll
+      for (int i = 0; i < size; ++i) {
+        const float earlier = static_cast<uint32_t>(restarts) >> i & 1 ? 0.0f : sum;
+        sum = earlier + terms[i];
+        results.next() = static_cast<Out>((exclusive ? earlier : sum) * params_.scale);
+      }
+      restarts >>= size;
+    });
   }
 
   /// Covers `count` rows by calls of `body(size)`, each with a constant size to unroll by.
   template <typename Body>
   __device__ static void in_batches(int count, Body body) {
-    constexpr int kBatch = kRows / 3;
 #pragma unroll 1
-    for (; count >= kBatch; count -= kBatch) body(std::integral_constant<int, kBatch>{});
+    for (; count >= kStagedBatch; count -= kStagedBatch) body(std::integral_constant<int, kStagedBatch>{});
 #pragma unroll 1
     for (; count > 0; --count) body(std::integral_constant<int, 1>{});
   }
 
-  __device__ Staging<const T> input(const Span& span, const TileRows& rows) const {
-    const Layout& layout = params_.plan.layout;
-    return {buffer(),
-            static_cast<const T*>(params_.x) + span.x_offset + rows.begin * layout.rows.x_stride,
-            rows.count,
-            span.columns,
-            layout.rows.x_stride,
-            layout.columns.x_stride};
+  __device__ static Staging<const T> input(const Params& params, const Span& span, const TileRows& rows) {
+    const Layout& layout = params.plan.layout;
+    const T* first = static_cast<const T*>(params.x) + span.x_offset + rows.begin * layout.rows.x_stride;
+    return {shared_memory(), first, rows.count, span.columns, layout.rows.x_stride, layout.columns.x_stride};
   }
 
   template <typename U>
   __device__ Run<std::remove_const_t<U>> own_rows(const Staging<U>& staging, const TileRows& rows) const {
     const auto* first = reinterpret_cast<char*>(staging.at(rows.row_at(first_place()), first_column()));
     const int step = staging.row_step() * static_cast<int>(sizeof(U));
-    return {static_cast<unsigned>(first - reinterpret_cast<char*>(buffer())), rows.reverse ? -step : step};
+    return {static_cast<unsigned>(first - shared_memory()), rows.reverse ? -step : step};
   }
 
   const Params& params_;
+  const Span& span_;
   int group_;
   unsigned lanes_;
   Run<T> terms_;
   int held_;
-  float earlier_lanes_;
+  Sums total_;
 };
 
 }  // namespace fusekit::scan

@@ -11,9 +11,6 @@
 
 namespace fusekit::scan {
 
-/// The most elements that a `Staging` needs: a tile, the padding of its columns, and a shift of under one vector.
-inline constexpr int kStagingElements = kThreads * kStagedRowsPerThread + kMaxTileColumns + 8;
-
 /// A tile that is one contiguous run moves in 16-byte vectors, however narrow its rows: its copy is shifted to have
 /// the same alignment. Any other moves by elements, with neighbouring threads along the smaller stride.
 template <typename T>
@@ -61,7 +58,7 @@ class Staging {
   /// A barrier must come first.
   __device__ void store() const {
     if (one_run_) {
-      for_each_in_run([&](int i) { ptx::store_words(global_ + i, load_packed<kLength>(shared_ + i).words); },
+      for_each_in_run([&](int i) { ptx::store_words<4>(global_ + i, load_packed<kLength>(shared_ + i).words); },
                       [&](int i) { global_[i] = shared_[i]; });
     } else {
       copy_elements([&](int staged, int64_t /*offset*/) { return shared_[staged]; },
@@ -88,10 +85,8 @@ class Staging {
     const int thread = static_cast<int>(threadIdx.x);
     const int head = min(static_cast<int>(-reinterpret_cast<uintptr_t>(global_) % kVectorBytes / sizeof(T)), size());
     const int tail = size() - ((size() - head) & (kLength - 1));
-#pragma unroll
-    for (int turn = 0; turn < ceil_div(kStagedRowsPerThread, kLength); ++turn) {
-      if (const int i = head + (turn * kThreads + thread) * kLength; i < tail) on_vector(i);
-    }
+#pragma unroll 4
+    for (int i = head + thread * kLength; i < tail; i += kThreads * kLength) on_vector(i);
     if (const int i = thread < head ? thread : tail + thread - head; i < size()) on_element(i);
   }
 

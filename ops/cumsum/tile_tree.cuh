@@ -10,40 +10,61 @@
 
 namespace fusekit::scan {
 
-/// One column's sums.
+/// The initial value of every word: a NaN that is never published, so that sums need no flag beside them.
+inline constexpr uint32_t kPending = 0xffffffffU;
+
+/// One column's sums. A node has `2^kRadixBits` children.
+template <int kRadixBits>
 class TileTree {
  public:
-  /// The initial value of every word: a NaN that is never published, so that sums need no flag beside them.
-  static constexpr uint32_t kPending = 0xffffffffU;
+  /// For `tile` of `tiles`. The sum of its first row starts in tile `first`.
+  __device__ TileTree(uint32_t* slots, int64_t pitch, int tiles, int tile, int first)
+      : slots_(slots), pitch_(pitch), tile_(tile), first_(first), last_(tile + 1 == tiles) {}
 
-  __device__ TileTree(uint32_t* slots, int64_t pitch, int tiles) : slots_(slots), pitch_(pitch), tiles_(tiles) {}
+  /// Publishes for the tile, whose own sum is `total`. Returns the sum of the levels that this may need, or of the
+  /// lowest.
+  __device__ float publish(float total, bool restarts) const {
+    const bool alone = restarts || height() == 0;
+    if (alone) store(total);
+    float sum = 0.0f;
+    for (int level = 0; level < max(height(), 1); ++level) sum += sum_level(level);
+    if (!alone) store(sum + total);
+    return sum;
+  }
 
-  /// Publishes for `tile`, whose own sum is `total`, and returns the sum of the tiles from `first` up to it.
-  /// `first` is where the sum of the tile's first row starts.
-  __device__ float exchange(int tile, int first, float total, bool restarts) const {
-    bool published = tile + 1 == tiles_;
-    float carry = 0.0f;
-    for (int shift = 0;; shift += kRadixBits) {
-      const int end = tile >> shift << shift;  // `carry` has the tiles from here on
-      const int siblings = tile >> shift & (kRadix - 1);
-      if (!published && (siblings != kRadix - 1 || restarts || end <= first)) {
-        ptx::store_relaxed(slots_ + tile * pitch_, min(__float_as_uint(carry + total), kPending - 1));
-        published = true;
-      }
-      if (end <= first) return carry;
-      carry += sum_subtrees(end - 1, min(siblings, ((end - 1 - first) >> shift) + 1), shift);
+  /// One of `parts` shares of the other levels. With a thread for each, a tile waits for one load instead of several.
+  __device__ float sum_upper_levels(int part, int parts) const {
+    float sum = 0.0f;
+    for (int level = max(height(), 1) + part; int64_t{tile_} >> level * kRadixBits != 0; level += parts) {
+      sum += sum_level(level);
     }
+    return sum;
   }
 
  private:
-  static constexpr int kRadixBits = 3;
   static constexpr int kRadix = 1 << kRadixBits;
+
+  /// Of the largest subtree that ends with the tile.
+  __device__ int height() const { return (__ffs(~tile_) - 1) / kRadixBits; }
+
+  __device__ void store(float sum) const {
+    if (!last_) ptx::store_relaxed(slots_ + tile_ * pitch_, min(__float_as_uint(sum), kPending - 1));
+  }
+
+  /// The subtrees to the left of the tile's ancestor at `level`, as far back as the sum reaches.
+  __device__ float sum_level(int level) const {
+    const int shift = level * kRadixBits;
+    const int last = (tile_ >> shift << shift) - 1;
+    const int siblings = tile_ >> shift & (kRadix - 1);
+    return last < first_ ? 0.0f : sum_subtrees(last, min(siblings, ((last - first_) >> shift) + 1), shift);
+  }
 
   /// Waits for `count` neighbouring subtrees of `2^shift` tiles, the last of which ends with tile `last`.
   __device__ float sum_subtrees(int last, int count, int shift) const {
     while (true) {
       uint32_t words[kRadix - 1] = {};
       const uint32_t* slot = slots_ + last * pitch_;
+      asm volatile("" : "+l"(slot));  // or every address is hoisted out of the loop, into two registers
 #pragma unroll
       for (int i = 0; i < kRadix - 1; ++i, slot -= pitch_ << shift) {
         if (i < count) words[i] = ptx::load_relaxed(slot);
@@ -61,7 +82,9 @@ class TileTree {
 
   uint32_t* slots_;
   int64_t pitch_;
-  int tiles_;
+  int tile_;
+  int first_;
+  bool last_;
 };
 
 }  // namespace fusekit::scan

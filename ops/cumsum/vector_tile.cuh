@@ -1,6 +1,9 @@
-// A tile of aligned 16-byte vectors, which go straight between global memory and registers.
-// A warp takes 16 rows of one cache line, and each of its threads four rows of one vector.
+// Tiles of aligned 16-byte vectors. A warp takes 16 rows of one cache line, and each of its threads four rows of one
+// vector. Later tiles wait in a ring in shared memory, of which each warp fills and reads its own part, without a
+// barrier. Results go from registers straight to global memory.
 #pragma once
+
+#include <cuda_pipeline_primitives.h>
 
 #include "common/ptx/prefetch.cuh"
 #include "cumsum/span.cuh"
@@ -9,112 +12,184 @@
 namespace fusekit::scan {
 
 template <typename T, bool kMatmul>
-class VectorTile {
+class VectorTiles {
  public:
-  static constexpr int kRows = kVectorRowsPerThread;
   static constexpr int kColumns = kVectorLength<T>;
   static constexpr int kWalkingBlocks = 2;  ///< on one SM, as registers allow
   static constexpr int kChainedBlocks = 3;
+  static constexpr int kRadixBits = 3;  ///< of the tree of chained tiles
+  static constexpr bool kLoadsAhead = true;
   using Marks = RowMarks<uint32_t>;
+  using Sums = Floats<kColumns>;
 
-  static int shared_bytes(const Params& /*params*/) { return 0; }
-
-  __device__ explicit VectorTile(const Params& params) : params_(params) {}
-
-  __device__ int first_column() const { return kColumns * (kMatmul ? lane_index() / 4 : lane_index() % kStripVectors); }
-
-  __device__ int first_place() const {
-    return kRows * (kMatmul ? threadIdx.x / kWarpSize * 4 + threadIdx.x % 4 : threadIdx.x / kStripVectors);
+  /// Asks L2 for a tile. For one warp.
+  __device__ static void prefetch(const Params& params, const Span& span, const TileRows& rows) {
+    const int64_t stride = params.plan.layout.rows.x_stride;
+    const T* line = static_cast<const T*>(params.x) + span.x_offset + (rows.begin + lane_index()) * stride;
+#pragma unroll 1
+    for (int row = lane_index(); row < rows.count; row += kWarpSize, line += kWarpSize * stride) {
+      ptx::prefetch_l2(line);
+    }
   }
+
+  __device__ VectorTiles(const Params& params, const Span& span) : params_(params), span_(span) {
+    const Axis& rows = params.plan.layout.rows;
+    x_step_ = params.segments.reverse ? -rows.x_stride : rows.x_stride;
+    y_step_ = (params.segments.reverse ? -rows.y_stride : rows.y_stride) * size_of(params.y_dtype);
+    halved_ = kColumns == 8 && params.y_dtype == DType::Float && span.columns == kStripVectors * kColumns;
+    source_ = static_cast<const T*>(params.x) + span.x_offset + span.row_at(place_of(loader())) * rows.x_stride +
+              loader().vector * kColumns;
+    target_ = static_cast<char*>(params.y) +
+              (span.y_offset + span.row_at(first_place()) * rows.y_stride + (first_column() >> halved_)) *
+                  size_of(params.y_dtype);
+  }
+
+  __device__ int first_column() const { return owner().vector * kColumns; }
+  __device__ int first_place() const { return place_of(owner()); }
 
   __device__ ColumnLanes lanes(bool restarts) const {
     if (kMatmul) return {0xfU << (lane_index() & ~3), 1, restarts};
     return {0x01010101U << lane_index() % kStripVectors, kStripVectors, restarts};
   }
 
-  /// For one warp.
-  __device__ void prefetch(const Span& span, const TileRows& rows) const {
-    const T* line = x(span, rows.begin + lane_index());
+  /// Starts to load the first tiles.
+  __device__ void start() {
 #pragma unroll 1
-    for (int row = lane_index(); row < rows.count; row += kWarpSize, line += kWarpSize * axis().x_stride) {
-      ptx::prefetch_l2(line);
-    }
+    for (int stage = 0; stage < params_.plan.stages; ++stage) request(stage, stage);
   }
 
-  /// Starts the loads. What lies outside the tile reads as zero.
-  __device__ void request(const Span& span, const TileRows& rows) {
-    const int64_t step = rows.reverse ? -axis().x_stride : axis().x_stride;
-    const T* source = x(span, rows.begin + rows.row_at(first_place())) + first_column();
-    const int held = rows_held(span, rows);
+  /// Takes the next tile, whose number is `tile`, out of the ring, and starts to load another in its place.
+  __device__ void receive(int tile) {
+    const int stages = params_.plan.stages;
+    stages == 1 ? __pipeline_wait_prior(0) : __pipeline_wait_prior(1);
+    __syncwarp();
+    Packed<T> packed[kRows];
+    if (halved_) {
+      read_halves(packed);
+    } else {
 #pragma unroll
-    for (int row = 0; row < kRows; ++row, source += step) {
-      requested_[row] = row < held ? load_packed<kColumns>(source) : Packed<T>{};
+      for (int row = 0; row < kRows; ++row) packed[row] = load_packed<kColumns>(slot(stage_, row, owner()));
     }
-  }
-
-  /// After this, the next tile may be requested.
-  __device__ void receive(const Span& /*span*/) {
+    __syncwarp();
+    request(tile + stages, stage_);
+    if (++stage_ == stages) stage_ = 0;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) values_[row] = unpack(requested_[row]);
+    for (int row = 0; row < kRows; ++row) values_[row] = unpack(packed[row]);
   }
 
   /// Returns the running sum within the warp at the thread's last row.
-  __device__ Floats<kColumns> sum_warp(const Span& /*span*/, const Marks& marks, const ColumnLanes& lanes) {
+  __device__ Sums sum_warp(const Marks& marks, const ColumnLanes& lanes) {
     if constexpr (kMatmul) {
       scan_by_matmul<T>(values_, marks.restarts);
+      return total_ = values_[kRows - 1];
     } else {
-      scan_by_shuffles(values_, marks.restarts, lanes);
+      return total_ = scan_by_shuffles(values_, marks.restarts, lanes);
     }
-    return values_[kRows - 1];
   }
 
-  /// `before` is the sum that enters the warp.
   template <typename Out>
-  __device__ void store(const Span& span, const Marks& marks, const ColumnLanes& lanes,
-                        const Floats<kColumns>& before) {
-    const TileRows rows = span.tile();
-    const int64_t step = rows.reverse ? -axis().y_stride : axis().y_stride;
-    Out* target = static_cast<Out*>(params_.y) + span.y_offset +
-                  (rows.begin + rows.row_at(first_place())) * axis().y_stride + first_column();
-    const int held = rows_held(span, rows);
-    if (params_.exclusive) shift_down(marks.restarts, lanes);
+  __device__ void store(int tile, const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
+    finish_sums(marks, lanes, entering_warp);
+    const int held = rows_held(tile, owner());
 #pragma unroll
-    for (int row = 0; row < kRows; ++row, target += step) {
-      add_if(!lanes.restarted_earlier() && open_at(marks.restarts, row), values_[row], before);
-#pragma unroll
-      for (float& value : values_[row]) value *= params_.scale;
-      auto packed = pack<Out>(values_[row]);
-      if (marks.uncovered >> row & 1) packed = {};
-      if (row < held) ptx::store_words(target, packed.words);
+    for (int row = 0; row < kRows; ++row) {
+      const auto packed = pack<Out>(values_[row]);
+      char* target = target_ + row * y_step_;
+      if (row >= held) continue;
+      ptx::store_words<std::min(packed.kWords, 4)>(target, packed.words);
+      if constexpr (packed.kWords == 8) {
+        ptx::store_words<4>(target + (halved_ ? kLineBytes : kVectorBytes), packed.words + 4);
+      }
     }
+    target_ += kTileRows * y_step_;
   }
 
  private:
-  __device__ const Axis& axis() const { return params_.plan.layout.rows; }
+  static constexpr int kRows = kVectorRowsPerThread;
+  static constexpr int kTileRows = kThreads / kStripVectors * kRows;
 
-  __device__ const T* x(const Span& span, int64_t row) const {
-    return static_cast<const T*>(params_.x) + span.x_offset + row * axis().x_stride;
+  /// A lane's share of its warp's rows.
+  struct Share {
+    int group;  ///< of `kRows` rows
+    int vector;
+  };
+
+  /// Neighbouring lanes load neighbouring vectors, but the tensor cores want them to own neighbouring rows.
+  __device__ static Share loader() { return {lane_index() / kStripVectors, lane_index() % kStripVectors}; }
+  __device__ static Share owner() { return kMatmul ? Share{lane_index() % 4, lane_index() / 4} : loader(); }
+
+  __device__ static int place_of(Share share) { return (threadIdx.x / kWarpSize * 4 + share.group) * kRows; }
+
+  /// Swizzled, so that neither order of lanes meets a bank conflict.
+  __device__ static T* slot(int stage, int row, Share share) {
+    return reinterpret_cast<T*>(shared_memory() + (stage * kTileRows + place_of(share) + row) * kLineBytes +
+                                (share.vector ^ 2 * share.group) * kVectorBytes);
   }
 
   /// Not limited to `[0, kRows]`.
-  __device__ int rows_held(const Span& span, const TileRows& rows) const {
-    return first_column() < span.columns ? rows.count - first_place() : 0;
+  __device__ int rows_held(int tile, Share share) const {
+    return share.vector * kColumns < span_.columns ? span_.count(tile) - place_of(share) : 0;
   }
 
-  /// Gives each row the sum of the row before it in the warp.
-  __device__ void shift_down(unsigned restarts, const ColumnLanes& lanes) {
-    const Floats<kColumns> from_earlier_lane = shuffle_up(values_[kRows - 1], lanes.stride);
-    if (lanes.is_first()) restarts |= 1;
+  /// What lies outside the tile reads as zero.
+  __device__ void request(int tile, int stage) {
+    if (tile < span_.tiles) {
+      const int held = rows_held(tile, loader());
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        ptx::copy_vector_async(slot(stage, row, loader()), source_ + row * x_step_, row < held);
+      }
+      source_ += kTileRows * x_step_;
+    }
+    __pipeline_commit();
+  }
+
+  /// A vector that widens to fp32 would be stored in halves of sectors. So the thread takes half a vector from each
+  /// half of the line. Columns never mix, so nothing but the store needs to know.
+  __device__ void read_halves(Packed<T> (&packed)[kRows]) const {
+    const auto [group, vector] = owner();
+#pragma unroll
+    for (int i = 0; i < 2 * kRows; ++i) {
+      const T* holder = slot(stage_, i / 2, {group, vector / 2 + i % 2 * kStripVectors / 2});
+      const uint2 half = reinterpret_cast<const uint2*>(holder)[vector % 2];
+      packed[i / 2].words[i % 2 * 2] = half.x;
+      packed[i / 2].words[i % 2 * 2 + 1] = half.y;
+    }
+  }
+
+  /// Adds what came before the thread's sums, and applies the options.
+  __device__ void finish_sums(const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
+    // The product has summed over the lanes already, so it needs their total only to shift it in.
+    const bool over_lanes = !kMatmul || params_.exclusive;
+    const Sums entering = over_lanes ? entering_thread(entering_warp, total_, lanes) : Sums{};
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const bool open = open_at(marks.restarts, row) && !(kMatmul && lanes.restarted_earlier());
+      add_if(open, values_[row], kMatmul ? entering_warp : entering);
+    }
+    if (!params_.exclusive && params_.scale == 1.0f && marks.uncovered == 0) return;
+
+    const unsigned empty = marks.uncovered | (params_.exclusive ? marks.restarts : 0);
 #pragma unroll
     for (int row = kRows - 1; row >= 0; --row) {
-      values_[row] = row == 0 ? from_earlier_lane : values_[max(row - 1, 0)];
-      if (restarts >> row & 1) values_[row] = {};
+#pragma unroll
+      for (int i = 0; i < kColumns; ++i) {
+        const float earlier = row == 0 ? entering[i] : values_[max(row - 1, 0)][i];
+        values_[row][i] = empty >> row & 1 ? 0.0f : (params_.exclusive ? earlier : values_[row][i]) * params_.scale;
+      }
     }
   }
 
   const Params& params_;
-  Packed<T> requested_[kRows];
+  const Span& span_;
+  const T* source_;  ///< the thread's first row in the next tile to request
+  char* target_;     ///< and in the next to store
+  int64_t x_step_;   ///< in elements
+  int64_t y_step_;   ///< in bytes
+  bool halved_;      ///< see `read_halves`
+  int stage_ = 0;
   Patch<kRows, kColumns> values_;
+  Sums total_;
 };
 
 }  // namespace fusekit::scan

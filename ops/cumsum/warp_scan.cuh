@@ -7,6 +7,12 @@
 
 namespace fusekit::scan {
 
+/// A block's dynamic shared memory.
+__device__ inline char* shared_memory() {
+  extern __shared__ uint4 vectors[];
+  return reinterpret_cast<char*>(vectors);
+}
+
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// A thread's consecutive rows of a tile, in the order of summing.
@@ -60,16 +66,26 @@ __device__ inline void scan_lanes(cuda::std::array<float, N>& total, const Colum
   }
 }
 
-/// Turns each value into its running sum within the warp.
+/// Turns each value into its running sum within the thread, and returns that of the last row within the warp.
 template <typename Values>
-__device__ inline void scan_by_shuffles(Values& values, unsigned restarts, const ColumnLanes& lanes) {
+__device__ inline auto scan_by_shuffles(Values& values, unsigned restarts, const ColumnLanes& lanes) {
   constexpr int kRows = cuda::std::tuple_size<Values>::value;
 #pragma unroll
   for (int row = 1; row < kRows; ++row) add_if((restarts >> row & 1) == 0, values[row], values[row - 1]);
-  scan_lanes(values[kRows - 1], lanes);
-  const auto before = shuffle_up(values[kRows - 1], lanes.stride);
-#pragma unroll
-  for (int row = 0; row < kRows - 1; ++row) add_if(!lanes.is_first() && open_at(restarts, row), values[row], before);
+  auto total = values[kRows - 1];
+  scan_lanes(total, lanes);
+  return total;
+}
+
+/// The sum that enters a thread's rows, from that which enters the warp and each lane's result of `scan_lanes`.
+template <size_t N>
+__device__ inline cuda::std::array<float, N> entering_thread(const cuda::std::array<float, N>& entering_warp,
+                                                             const cuda::std::array<float, N>& total,
+                                                             const ColumnLanes& lanes) {
+  auto entering = shuffle_up(total, lanes.stride);
+  if (lanes.is_first()) entering = {};
+  add_if(!lanes.restarted_earlier(), entering, entering_warp);
+  return entering;
 }
 
 }  // namespace fusekit::scan

@@ -1,6 +1,5 @@
 #include "gemm/multiply.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/mm.h>
 
 #include <algorithm>
@@ -92,12 +91,8 @@ Matrix as_matrix(const at::Tensor& tensor) {
 }
 
 bool engine_allowed(DType dtype, const DeviceInfo& device) {
-  const auto tf32 = [] {
-    return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
-           at::Float32Precision::TF32;
-  };
   return kEngineBuilt && device.compute_capability == 90 && forced_gemm_choice() != kFallbackChoice &&
-         (dtype != DType::Float || tf32());
+         (dtype != DType::Float || tf32_enabled());
 }
 
 bool multiply(GpuCall& call, const Multiplication& work, Prior prior) {

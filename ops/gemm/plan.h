@@ -45,8 +45,7 @@ struct GemmPlan {
   int k_steps = 0;
   int clusters = 0;  ///< launched; each takes every `clusters`-th tile
   int stages = 0;
-  int prefetched_steps = 2;  ///< asked of L2 while the kernel before still runs
-  int slots = 0;             ///< pieces of output that one warp can have on their way in or out
+  int slots = 0;  ///< pieces of output that one warp can have on their way in or out
   int shared_bytes = 0;
 };
 

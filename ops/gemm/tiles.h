@@ -60,7 +60,6 @@ inline constexpr std::array kTiles = {
     Tile{128, 128, Schedule::Cooperative},
     Tile{128, 96, Schedule::Cooperative},
     Tile{128, 64, Schedule::Cooperative},
-    Tile{128, 32, Schedule::Cooperative},
     Tile{128, 192, Schedule::PingPong},
     Tile{128, 128, Schedule::PingPong},
     Tile{64, 192, Schedule::PingPong},

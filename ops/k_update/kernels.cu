@@ -9,12 +9,12 @@
 namespace fusekit {
 namespace {
 
-template <typename T, bool kVectorized>
+template <typename T, bool kSimple>
 __global__ void __launch_bounds__(StripPlan::kThreads)
     k_update_forward(const __grid_constant__ KUpdateInputs in, const __grid_constant__ Rows out,
                      const __grid_constant__ StripPlan plan) {
   using Values = Floats<kVectorLength<T>>;
-  const Strip<T, kVectorized> strip(plan, in.rows, in.width);
+  const Strip<T, kSimple> strip(plan, in.rows, in.width);
   strip.prefetch(in.k, in.a);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
@@ -31,12 +31,12 @@ __global__ void __launch_bounds__(StripPlan::kThreads)
       in.k, in.a);
 }
 
-template <typename T, bool kVectorized>
-__global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::kResidentBlocks : 1)
+template <typename T, bool kSimple>
+__global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? StripPlan::kResidentBlocks : 1)
     k_update_backward(const __grid_constant__ KUpdateInputs in, const __grid_constant__ KUpdateGradients grad,
                       const __grid_constant__ StripPlan plan) {
   using Values = Floats<kVectorLength<T>>;
-  const Strip<T, kVectorized> strip(plan, in.rows, in.width);
+  const Strip<T, kSimple> strip(plan, in.rows, in.width);
   strip.prefetch(grad.out, in.k, in.a);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
@@ -65,18 +65,18 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kVectorized ? StripPlan::
 
 void launch_k_update(const KUpdateInputs& inputs, const Rows& out, const StripPlan& plan, const Stream& stream) {
   with_type(inputs.dtype, [&](auto type) {
-    with_flag(all_vectorized(inputs.k, inputs.a, inputs.ka, out), [&](auto vectorized) {
-      launch<k_update_forward<decltype(type), vectorized.value>>(launch_shape(plan), stream, inputs, out, plan);
+    with_flag(all_simple(inputs.k, inputs.a, inputs.ka, out), [&](auto simple) {
+      launch<k_update_forward<decltype(type), simple.value>>(launch_shape(plan), stream, inputs, out, plan);
     });
   });
 }
 
 void launch_k_update_backward(const KUpdateInputs& inputs, const KUpdateGradients& gradients, const StripPlan& plan,
                               const Stream& stream) {
-  const bool all = all_vectorized(inputs.k, inputs.a, inputs.ka, gradients.out, gradients.k, gradients.a);
+  const bool all = all_simple(inputs.k, inputs.a, inputs.ka, gradients.out, gradients.k, gradients.a);
   with_type(inputs.dtype, [&](auto type) {
-    with_flag(all, [&](auto vectorized) {
-      launch<k_update_backward<decltype(type), vectorized.value>>(launch_shape(plan), stream, inputs, gradients, plan);
+    with_flag(all, [&](auto simple) {
+      launch<k_update_backward<decltype(type), simple.value>>(launch_shape(plan), stream, inputs, gradients, plan);
     });
   });
   finish_column_sums(gradients.ka, stream);

@@ -49,9 +49,11 @@ __device__ void sum_dweight_strip(const NormBackward& p, const NormBackwardPlan&
   const int64_t first_column = int64_t{blockIdx.x - part * plan.strips} * plan.lanes * N;
   const int64_t column = first_column + (thread_in_block() & (plan.lanes - 1)) * N;
   const int64_t step = int64_t{plan.parts} * height;
-  const auto load = [&](Rows operand, int64_t row) {
-    if (kVectorized) operand.inner_size = 0;  // as the plan ensures; knowing it saves a division a load
-    return Row<T, kVectorized>(operand, row, row < p.rows ? p.width : 0).load(column);
+  const auto load = [&](const Rows& operand, int64_t row) {
+    using Line = Row<T, kVectorized>;
+    const int64_t width = row < p.rows ? p.width : 0;
+    // The plan sends uneven rows to the other form.
+    return (kVectorized ? Line::evenly_spaced(operand, row, width) : Line(operand, row, width)).load(column);
   };
   int64_t row = int64_t{part} * height + (thread_in_block() >> shift);
   ptx::wait_for_prior_kernel();

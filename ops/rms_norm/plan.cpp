@@ -61,11 +61,12 @@ void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_par
 }  // namespace
 
 NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device) {
-  // Blocks of about 256 threads keep an SM evenly filled. A residual doubles the registers that a vector takes.
+  // One vector a thread has the least latency while the device holds all rows at once, and two the most throughput.
+  // Rows too wide for 512 such threads take four, unless a residual needs the registers.
   const int64_t total = row_vectors(shape);
-  const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm / 2;
-  int vectors = total > 512 && !with_residual ? 4 : 2;
-  if (total <= 256 ? one_wave || with_residual : with_residual && shape.rows <= device.sm_count) vectors = 1;
+  const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm;
+  int vectors = total > 1024 && !with_residual ? 4 : 2;
+  if (total <= 512 && (one_wave || with_residual)) vectors = 1;
   NormShape held = shape;
   held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
   return split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);

@@ -73,10 +73,7 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   Origin origin = scheduler.origin(scheduler.first_tile);
 
   if (!params.independent) {
-#pragma unroll 1
-    for (int step = 0; step < min(plan.prefetched_steps, scheduler.steps); ++step) {
-      loader.prefetch(origin, scheduler.first_step + step);
-    }
+    loader.prefetch(origin, scheduler.first_step);  // more would only queue ahead of the loads
     ptx::wait_for_prior_kernel();
   }
   // Only after the wait: an independent product that follows relies on the kernels before this one being complete.
