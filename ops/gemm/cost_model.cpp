@@ -62,7 +62,8 @@ double lines(const Matrix& operand, int extent, bool k_major, DType dtype) {
 double step_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
   const GemmLayout& layout = plan.layout;
   const Tile& tile = plan.choice.tile();
-  const double a = lines(layout.swapped ? problem.b.transposed() : problem.a, tile.m, layout.a_k_major, problem.dtype);
+  const double a =
+      lines(layout.swapped ? problem.b.transposed() : problem.a, plan.a_rows, layout.a_k_major, problem.dtype);
   const double b = lines(layout.swapped ? problem.a : problem.b.transposed(), tile.n, layout.b_k_major, problem.dtype);
   double multiply = tile.m * tile.n / 32.0;
   if (tile.feed == Feed::Registers) multiply *= tile.sharers() > 1 ? kRegisterFeed : kLoneRegisterFeed;

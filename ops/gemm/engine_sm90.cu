@@ -83,7 +83,7 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
 
   gemm::KernelParams params{};
   const GemmProblem oriented = layout.swapped ? problem.transposed() : problem;
-  params.a = operand_map(oriented.a, layout.a_k_major, tile.m, plan.choice.cluster_n);
+  params.a = operand_map(oriented.a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n);
   params.b = operand_map(oriented.b.transposed(), layout.b_k_major, tile.n, plan.choice.cluster_m);
   if (layout.tiled_output) params.out = piece_map(problem.out);
   if (layout.tiled_output && problem.preactivation.data != nullptr)

@@ -24,12 +24,13 @@ class OperandLoader {
       : map_(kIsA ? params.a : params.b),
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
         shared_by_pair_((kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m) > 1),
-        half_(shared_by_pair_ ? rank : 0) {}
+        half_(shared_by_pair_ ? rank : 0),
+        bytes_((kIsA ? params.plan.a_rows : kExtent) * kStepBytes) {}
 
   __device__ void load(Origin origin, int step, std::byte* stage, Barrier& full) const {
     auto* const barrier = reinterpret_cast<uint64_t*>(&full);
     std::byte* const tile = stage + (kIsA ? 0 : C::kM * kStepBytes);
-    full.arrive_and_expect_tx(kExtent * kStepBytes);
+    full.arrive_and_expect_tx(bytes_);
     if (shared_by_pair_) {
       for_each_box(origin, step, [&](int offset, int x, int y) {
         cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, 0b11, kNormalEviction, tile + offset, x, y);
@@ -63,6 +64,7 @@ class OperandLoader {
   const bool k_major_;
   const bool shared_by_pair_;
   const int half_;
+  const int bytes_;
 };
 
 template <typename C, Operand kOperand>
