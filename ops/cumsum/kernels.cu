@@ -26,7 +26,8 @@ __global__ void __launch_bounds__(kThreads, Tiles::kWalkingBlocks) cumsum_walk(c
   __shared__ WarpSums<Tiles::kColumns> sums;
   const int64_t block = block_number();
   if (block >= params.plan.blocks()) return;
-  const Span span(params, block);
+  if (params.plan.follows_offsets) ptx::wait_for_prior_kernel();
+  const Span span(params, block, params.plan.follows_offsets);
   const int warp = threadIdx.x / kWarpSize;
   if (block < params.plan.first_wave && warp < (Tiles::kLoadsAhead ? 2 : 1))
     Tiles::prefetch(params, span, span.rows(warp));

@@ -99,9 +99,10 @@ void stack_matrices(Plan& plan) {
   if (plan.period % plan.chunk == 0) plan.period = layout.rows.size;  // the chunks alone mark every restart
 }
 
-/// Rows between the restarts that the host knows of.
-int64_t restart_interval(const Plan& plan, bool has_offsets) {
-  return has_offsets || plan.period < plan.layout.rows.size ? plan.period : plan.chunk;
+/// A span's length is a multiple of this, so that it can begin at a restart.
+int64_t span_unit(const Plan& plan) {
+  if (plan.kind == TileKind::Serial) return plan.layout.rows.size;
+  return plan.period < plan.layout.rows.size ? plan.period : plan.chunk;
 }
 
 }  // namespace
@@ -120,10 +121,10 @@ Plan make_plan(const Problem& problem, int sm_count) {
   plan.first_wave = 4 * sm_count;
 
   const int64_t rows = plan.layout.rows.size;
-  const int64_t interval = restart_interval(plan, problem.has_offsets);
+  const int64_t unit = span_unit(plan);
   const int64_t tiles = plan.strips * ceil_div(rows, plan.tile_rows);
   const int64_t tiles_per_span = std::clamp<int64_t>(tiles / plan.first_wave / kLeastWaves, 1, kTilesPerShortSpan);
-  plan.span_rows = std::min(std::max<int64_t>(tiles_per_span * plan.tile_rows / interval, 1) * interval, rows);
+  plan.span_rows = std::min(std::max<int64_t>(tiles_per_span * plan.tile_rows / unit, 1) * unit, rows);
 
   plan.chained = should_chain(plan, sm_count);
   if (plan.chained) {
@@ -134,6 +135,7 @@ Plan make_plan(const Problem& problem, int sm_count) {
     plan.span_rows = plan.tile_rows;
   }
   plan.spans = ceil_div(rows, plan.span_rows);
+  plan.follows_offsets = problem.has_offsets && plan.spans > 1 && !plan.chained;
   lay_out_shared_memory(plan, problem, sm_count);
   return plan;
 }

@@ -49,6 +49,11 @@ struct Segments {
     return reverse ? std::min(begin + chunk, sequence.end) - 1 : begin;
   }
 
+  /// The last restart at or before `row`, in either direction of summing. It is less than a chunk away.
+  [[nodiscard]] constexpr int64_t boundary_before(int64_t row) const {
+    return row < rows ? chunk_begin(sequence_at(row).rows, row) : rows;
+  }
+
   /// `own` has fewer rows than `Mask` has bits.
   template <typename Mask>
   [[nodiscard]] constexpr RowMarks<Mask> mark(Range own) const {

@@ -30,15 +30,20 @@ struct Span {
   Span() = default;
 
   /// Spans are numbered across the strips first, and then in the order of summing.
-  __device__ Span(const Params& params, int64_t number) : reverse_(params.segments.reverse) {
+  __device__ Span(const Params& params, int64_t number, bool follow_offsets = false)
+      : reverse_(params.segments.reverse) {
     const Plan& plan = params.plan;
     int64_t strip = take_digit(number, plan.strips);
     index = number;
-    const int64_t begin = (reverse_ ? plan.spans - 1 - index : index) * plan.span_rows;
-    const int64_t rows = min(plan.span_rows, plan.layout.rows.size - begin);
-    edge_ = reverse_ ? begin + rows : begin;
+    int64_t begin = (reverse_ ? plan.spans - 1 - index : index) * plan.span_rows;
+    int64_t end = min(begin + plan.span_rows, plan.layout.rows.size);
+    if (follow_offsets) {
+      begin = params.segments.boundary_before(begin);
+      end = params.segments.boundary_before(end);
+    }
+    edge_ = reverse_ ? end : begin;
     tile_rows_ = plan.tile_rows;
-    int64_t whole_tiles = rows - 1;
+    int64_t whole_tiles = end - begin - 1;
     last_count_ = static_cast<int>(take_digit(whole_tiles, tile_rows_)) + 1;
     tiles = static_cast<int>(whole_tiles) + 1;
 

@@ -21,7 +21,7 @@ std::string path_of(const Problem& problem) { return path_name(make_plan(problem
 
 /// `base` with each mix of the options that a plan depends on.
 void add_variants(Problem base, std::vector<Problem>& problems) {
-  for (const int64_t chunk : {0, 1, 64, 1000}) {
+  for (const int64_t chunk : {0, 1, 20, 64, 1000}) {
     for (int flags = 0; flags < 8; ++flags) {
       base.chunk_size = chunk == 0 ? std::nullopt : std::optional(chunk);
       base.has_offsets = (flags & 1) != 0;
@@ -35,7 +35,7 @@ void add_variants(Problem base, std::vector<Problem>& problems) {
 std::vector<Problem> many_problems() {
   std::vector<Problem> problems;
   for (const int64_t batch : {1, 3, 70000}) {
-    for (const int64_t rows : {1L, 5L, 128L, 1001L, 1L << 16, (1L << 31) + 1}) {
+    for (const int64_t rows : {1L, 5L, 31L, 128L, 1001L, 1L << 16, (1L << 31) + 1}) {
       for (const int64_t columns : {1, 6, 16, 33, 64, 72, 256, 1001}) {
         if (batch * rows * columns > 1L << 36) continue;
         add_variants(problem_of(batch, rows, columns, DType::Half), problems);
@@ -63,7 +63,7 @@ TEST(CumsumPlan, SpansThatAreNotChainedBeginAtRestarts) {
   for (const Problem& problem : many_problems()) {
     const Plan plan = make_plan(problem, kSms);
     if (plan.chained || plan.spans == 1) continue;
-    ASSERT_FALSE(problem.has_offsets);
+    ASSERT_EQ(plan.follows_offsets, problem.has_offsets);
     const int64_t length = problem.layout.rows.size;
     for (const int64_t span : {int64_t{1}, plan.spans / 2, plan.spans - 1}) {
       ASSERT_EQ(span * plan.span_rows % length % problem.chunk_size.value_or(length), 0);
@@ -101,6 +101,8 @@ TEST(CumsumPlan, ChainsOnlyWhenBlocksWouldBeFew) {
   chunked.chunk_size = 64;
   EXPECT_EQ(path_of(chunked), "cumsum_scan_staged");
   chunked.has_offsets = true;
+  EXPECT_EQ(path_of(chunked), "cumsum_scan_staged");
+  chunked.chunk_size.reset();
   EXPECT_EQ(path_of(chunked), "cumsum_scan_staged_chained");
 }
 

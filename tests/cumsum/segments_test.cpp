@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -36,6 +37,7 @@ void expect_marks(const Segments& segments, const std::vector<int64_t>& first, R
     if (first[row] < 0) continue;
     ASSERT_EQ((marks.restarts >> place & 1) != 0, first[row] == row) << "row " << row;
     ASSERT_EQ(segments.first_term(row), first[row]) << "row " << row;
+    ASSERT_EQ(segments.boundary_before(row), std::ranges::find(first, first[row]) - first.begin()) << "row " << row;
   }
 }
 
@@ -76,6 +78,8 @@ TEST(CumsumSegments, WrongOffsetsStayInBounds) {
       const int64_t forward = with_offsets(offsets, 7, false).first_term(row);
       const int64_t backward = with_offsets(offsets, 7, true).first_term(row);
       EXPECT_TRUE(0 <= forward && forward <= row && row <= backward && backward < kRows) << "row " << row;
+      const int64_t boundary = with_offsets(offsets, 7, true).boundary_before(row);
+      EXPECT_TRUE(row - 7 < boundary && boundary <= row) << "row " << row;
     }
     const auto marks = with_offsets(offsets, 7, true).mark<uint64_t>({0, kRows});
     EXPECT_EQ((marks.restarts | marks.uncovered) >> kRows, 0U);

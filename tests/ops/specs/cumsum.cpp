@@ -109,7 +109,11 @@ Cases awkward(at::ScalarType dtype) {
                                  {{1, 2500, 64}, 1},
                                  {{70000, 32, 6}, 1},
                                  {{8, 4, 515, 256}, 2},
-                                 {{1, 1 << 20, 1}, 1}};
+                                 {{1, 1 << 20, 1}, 1},
+                                 {{29, 1030}, 0, {.chunk_size = 12}, {2, 9, 27}},
+                                 {{1, 1500, 128}, 1, {.chunk_size = 64}, {0, 1, 127, 640, 641, 1409}},
+                                 {{1, 1500, 64}, 1, {.reverse = true, .chunk_size = 200}, {70, 399, 1500}},
+                                 {{1, 20000, 4}, 1, {.exclusive = true, .chunk_size = 1000}, {0, 2111, 2111, 19000}}};
   Random random(static_cast<std::uint64_t>(dtype));
   Cases cases;
   for (Sum sum : sums) {
