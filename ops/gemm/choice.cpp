@@ -16,7 +16,7 @@ std::vector<GemmChoice> list_choices() {
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
     choices.insert(choices.end(), {{tile, 1, 1, 1}, {tile, 2, 1, 1}, {tile, 1, 2, 1}});
     if (!kTiles.at(tile).can_split()) continue;
-    for (const int split : {2, 3, 4, 6, kMaxCluster}) choices.push_back({tile, 1, 1, split});
+    for (const int split : kSplits) choices.push_back({tile, 1, 1, split});
   }
   return choices;
 }

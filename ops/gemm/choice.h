@@ -9,6 +9,7 @@
 namespace fusekit {
 
 inline constexpr int kMaxCluster = 8;
+inline constexpr std::array kSplits = {2, 3, 4, 6, kMaxCluster};
 
 /// At most one of `cluster_m`, `cluster_n` and `split` is above 1.
 struct GemmChoice {

@@ -58,6 +58,13 @@ double lines(const Matrix& operand, int extent, bool k_major, DType dtype) {
   return (inside + kPastTheEdge * (extent - inside)) * (narrow ? kNarrowSlab : 1) * (odd ? kOddPitch : 1);
 }
 
+/// Of one step, by the tensor cores' arithmetic or by their reads of shared memory.
+double multiply_cycles(const Tile& tile) {
+  double arithmetic = tile.m * tile.n / 32.0;
+  if (tile.feed == Feed::Registers) arithmetic *= tile.sharers() > 1 ? kRegisterFeed : kLoneRegisterFeed;
+  return std::max(arithmetic, kLineToTensorCores * tile.m / 64 * (64 + tile.n));
+}
+
 /// `busy` is the share of the SMs that have work.
 double step_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
   const GemmLayout& layout = plan.layout;
@@ -65,8 +72,6 @@ double step_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy
   const double a =
       lines(layout.swapped ? problem.b.transposed() : problem.a, plan.a_rows, layout.a_k_major, problem.dtype);
   const double b = lines(layout.swapped ? problem.a : problem.b.transposed(), tile.n, layout.b_k_major, problem.dtype);
-  double multiply = tile.m * tile.n / 32.0;
-  if (tile.feed == Feed::Registers) multiply *= tile.sharers() > 1 ? kRegisterFeed : kLoneRegisterFeed;
   // The blocks of one GPC lie down a column of tiles, and their requests for the same line are merged.
   const GemmChoice& choice = plan.choice;
   const double neighbours = kBlocksPerGpc / choice.cluster();
@@ -74,8 +79,8 @@ double step_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy
   const double requested = a / choice.cluster_n + b / choice.cluster_m;
   const double distinct = a / choice.cluster_n * down / neighbours + b / choice.cluster_m / down;
   const double from_l2 = kRequestedLine * requested + kDistinctLine * distinct;
-  multiply = std::max(multiply, kLineToTensorCores * tile.m / 64 * (64 + tile.n));
-  return bottleneck(multiply, bottleneck(kLineIntoSm * (a + b), busy * from_l2, kLoadContention), kContention);
+  const double load = bottleneck(kLineIntoSm * (a + b), busy * from_l2, kLoadContention);
+  return bottleneck(multiply_cycles(tile), load, kContention);
 }
 
 double epilogue_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
@@ -98,6 +103,10 @@ double cluster_cycles(const GemmChoice& choice) {
 }
 
 }  // namespace
+
+double least_cycles(int k_steps, const GemmChoice& choice) {
+  return k_steps * multiply_cycles(choice.tile()) / choice.split + cluster_cycles(choice);
+}
 
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
   const GemmChoice& choice = plan.choice;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kSharedBytes = 227 * 1024;
 constexpr int kMinStages = 4;
+constexpr double kMostMulticastGain = 1.3;
 
 AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   if (problem.addend.data == nullptr) return AddendKind::None;
@@ -91,25 +92,31 @@ std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& 
 }
 
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
+  constexpr double kNever = std::numeric_limits<double>::infinity();
   GemmPlan best;
-  double least = std::numeric_limits<double>::infinity();
-  // This runs on every call, so a tile's clusters are tried only where its plain form, which comes first, gives hope.
-  bool try_multicast = false;
-  bool try_split = false;
-  double last_split_cost = 0;
-  for (const GemmChoice& choice : all_gemm_choices()) {
-    if ((choice.multicasts() && !try_multicast) || (choice.split > 1 && !try_split)) continue;
+  double least = kNever;
+  const auto consider = [&](const GemmChoice& choice) {
     GemmPlan plan{.layout = layout, .choice = choice};
-    const bool possible = lay_out_grid(problem, device, plan);
-    const double cost = possible ? estimate_cycles(problem, plan, device) : std::numeric_limits<double>::infinity();
+    const double cost = lay_out_grid(problem, device, plan) ? estimate_cycles(problem, plan, device) : kNever;
     if (cost < least) {
       least = cost;
       best = plan;
     }
-    if (choice.cluster() == 1) try_multicast = possible && cost < 1.3 * least;
-    if (!choice.multicasts()) {
-      try_split = possible && (choice.split == 1 || cost < last_split_cost) && plan.clusters < device.sm_count();
-      last_split_cost = cost;
+    return cost;
+  };
+
+  // This runs on every call, so the plain tiles come first, and a cluster is tried only where there is hope for it.
+  std::array<double, kTiles.size()> plain{};
+  for (int tile = 0; tile < std::ssize(kTiles); ++tile) plain.at(tile) = consider({tile});
+  for (int tile = static_cast<int>(kTiles.size()) - 1; tile >= 0; --tile) {
+    if (plain.at(tile) < kMostMulticastGain * least) {
+      consider({.tile_index = tile, .cluster_m = 2});
+      consider({.tile_index = tile, .cluster_n = 2});
+    }
+    if (plain.at(tile) == kNever || !kTiles.at(tile).can_split()) continue;
+    for (const int split : kSplits) {
+      const GemmChoice choice{.tile_index = tile, .split = split};
+      if (least_cycles(best.k_steps, choice) < least) consider(choice);
     }
   }
   divide_shared_memory(problem, best);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/arithmetic.h"
+#include "gemm/cost_model.h"
 #include "gemm/plan.h"
 
 namespace fusekit {
@@ -80,6 +81,24 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
     for (const GemmChoice& choice : all_gemm_choices()) {
       if (const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100))
         expect_launchable(problem, *plan);
+    }
+  }
+}
+
+TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
+  std::seed_seq seed{8};
+  std::mt19937 random(seed);
+  const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
+  for (int round = 0; round < 2000; ++round) {
+    const GemmProblem problem =
+        product(size(), size(), size(), round % 3 == 0 ? DType::Float : DType::Half, true, round % 2 == 0);
+    const double found = estimate_cycles(problem, best(problem), kH100);
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
+      if (!plan) continue;
+      const double cost = estimate_cycles(problem, *plan, kH100);
+      ASSERT_LE(least_cycles(plan->k_steps, choice), cost) << choice.name();
+      ASSERT_LE(found, 1.05 * cost) << choice.name() << ' ' << problem.m() << ' ' << problem.k() << ' ' << problem.n();
     }
   }
 }
