@@ -36,7 +36,9 @@ class Sanitizer : public OpTest {
     for (const Case& c : typical()) by_size.push_back(c.forward_only());
     std::ranges::stable_sort(by_size, {}, &Case::elements);
     Cases cases = always();
-    if (op().forced) std::ranges::move(op().forced(), std::back_inserter(cases));
+    const Cases forced = op().forced ? op().forced() : Cases{};
+    for (const Case& c : forced) cases.push_back(c.forward_only());
+    std::ranges::copy(forced, std::back_inserter(cases));
     std::ranges::move(by_size, std::back_inserter(cases));
     return cases;
   }
@@ -53,8 +55,12 @@ class Sanitizer : public OpTest {
 TEST_P(Sanitizer, ListACaseForEachKernel) {
   std::ofstream list(case_list(), std::ios::app);
   std::set<std::string> reached;
-  std::size_t still_to_force = always().size();
+  const bool without_tma_stores = std::getenv("FUSEKIT_WITHOUT_TMA_STORES") != nullptr;
+  const std::size_t always_count = always().size();
+  std::size_t position = 0;
   expect_all(candidates(), [&](const Case& c) {
+    const bool required = position++ < always_count;
+    if (c.stores_by_tma && without_tma_stores) return testing::AssertionSuccess();
     const std::size_t before = reached.size();
     const Sample sample = draw(c, device());
     const PathRecorder recorder;
@@ -62,8 +68,7 @@ TEST_P(Sanitizer, ListACaseForEachKernel) {
     for (const std::string& path : recorder.paths()) reached.insert(path);
     const std::vector<std::string> kernels = Captured([&] { evaluate(c, sample); }).own_kernels();
     reached.insert(kernels.begin(), kernels.end());
-    if (still_to_force > 0 || reached.size() > before) list << c.describe() << '\n';
-    if (still_to_force > 0) --still_to_force;
+    if (required || reached.size() > before) list << c.describe() << '\n';
     const bool fell_back =
         std::ranges::any_of(recorder.paths(), [](auto& path) { return path.starts_with("fallback"); });
     return testing::AssertionResult(fell_back || !kernels.empty()) << "none of fusekit's kernels was found";

@@ -59,6 +59,8 @@ struct Case {
   std::function<at::Tensor(const Tensors&)> smooth = nullptr;
   /// If set, applies process-wide settings for as long as its result lives.
   std::function<std::shared_ptr<void>()> settings = nullptr;
+  /// Whether TMA may write one of the results. initcheck does not see such writes.
+  bool stores_by_tma = false;
 
   [[nodiscard]] bool has_backward() const;
   /// The elements of all inputs and outputs.

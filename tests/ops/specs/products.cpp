@@ -77,6 +77,8 @@ Case completed(Case c, const Product& product, Affine affine) {
   c.reference = [=](const Tensors& in) -> Tensors { return {activate(affine(in), activation)}; };
   c.magnitude = [=](const Tensors& in) -> Tensors { return {magnitude(affine, activation, tolerance, in)}; };
   c.tolerance = tolerance;
+  const auto aligned = [&](std::int64_t width) { return width == 1 || width * c10::elementSize(dtype) % 16 == 0; };
+  c.stores_by_tma = aligned(rows) || aligned(product.k) || aligned(product.n);
   if (has_kink(activation)) {
     constexpr double kBeyondFiniteDifferences = 1e-4;
     c.smooth = [=](const Tensors& in) {
