@@ -37,9 +37,9 @@ struct Span {
     index = number;
     int64_t begin = (reverse_ ? plan.spans - 1 - index : index) * plan.span_rows;
     int64_t end = min(begin + plan.span_rows, plan.layout.rows.size);
-    if (follow_offsets) {
-      begin = params.segments.boundary_before(begin);
-      end = params.segments.boundary_before(end);
+    if (follow_offsets) {  // the shuffles tell the compiler that the results fit uniform registers
+      begin = __shfl_sync(~0U, params.segments.boundary_before(begin), 0);
+      end = __shfl_sync(~0U, params.segments.boundary_before(end), 0);
     }
     edge_ = reverse_ ? end : begin;
     tile_rows_ = plan.tile_rows;
