@@ -84,6 +84,7 @@ TEST_P(Sanitizer, RunTheListedCases) {
   for (const Case& c : candidates()) {
     if (listed.erase(c.describe()) > 0) cases.push_back(c);
   }
+  if (cases.empty()) GTEST_SKIP() << "this share of the list has no case of the op";
   // The data and the reference are made on the CPU, so that the sanitizer has only the op to watch.
   expect_all(cases, [](const Case& c) { return check(c, draw(c, at::kCPU), device()); });
 }

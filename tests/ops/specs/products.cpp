@@ -154,8 +154,8 @@ Cases every_engine_choice(const std::vector<Product>& shapes) {
         product.tf32 = true;
         product.kernel.clear();
         const Settings with_tf32(product);
-        for (const std::string& kernel : gemm_kernels(lay_out(at::empty({product.m, product.k}, options), a),
-                                                      lay_out(at::empty({product.k, product.n}, options), b))) {
+        for (const std::string& kernel : gemm_kernels(lay_out(at::zeros({product.m, product.k}, options), a),
+                                                      lay_out(at::zeros({product.k, product.n}, options), b))) {
           product.kernel = kernel;
           product.activation = nth_activation(random.between(0, 8));
           product.addend = random.pick(
