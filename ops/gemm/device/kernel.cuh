@@ -25,6 +25,9 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
     if (warp == 2 && params.plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
     if (warp == 3 && params.plan.layout.addend == AddendKind::Tiled) cute::prefetch_tma_descriptor(&params.addend);
     shared.init_barriers(params.plan, warp);
+    constexpr int kLastWarp = C::kThreads / kWarpSize - 1;  // the last warps have the fewest barriers to set up
+    if (warp == kLastWarp - 1) prefetch_first_steps<C, Operand::A>(params);
+    if (warp == kLastWarp) prefetch_first_steps<C, Operand::B>(params);
   }
   __syncthreads();
   if (multicasts) {

@@ -67,6 +67,18 @@ class OperandLoader {
   const int bytes_;
 };
 
+/// Asks L2 for a block's first steps. This needs neither the barriers nor the prior kernel's end, so it starts a
+/// thousand cycles ahead of the loads. More steps would only queue ahead of those.
+template <typename C, Operand kOperand>
+__device__ void prefetch_first_steps(const KernelParams& params) {
+  constexpr int kSteps = 2;
+  const Scheduler<C> scheduler(params);
+  const OperandLoader<C, kOperand> loader(params, scheduler.rank);
+  const Origin origin = scheduler.origin(scheduler.first_tile);
+#pragma unroll 1
+  for (int step = 0; step < kSteps; ++step) loader.prefetch(origin, scheduler.first_step + step);
+}
+
 template <typename C, Operand kOperand>
 __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const GemmPlan& plan = params.plan;
@@ -74,10 +86,7 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const OperandLoader<C, kOperand> loader(params, scheduler.rank);
   Origin origin = scheduler.origin(scheduler.first_tile);
 
-  if (!params.independent) {
-    loader.prefetch(origin, scheduler.first_step);  // more would only queue ahead of the loads
-    ptx::wait_for_prior_kernel();
-  }
+  if (!params.independent) ptx::wait_for_prior_kernel();
   // Only after the wait: an independent product that follows relies on the kernels before this one being complete.
   ptx::let_next_kernel_start();
 
