@@ -43,8 +43,11 @@ bool lay_out_grid(const GemmProblem& problem, const GemmDevice& device, GemmPlan
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
   plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
   plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
-  // TMA takes longer to fill a line with zeros than to load one.
+  // TMA takes longer to fill a line with zeros than to load one, so A's tiles stay inside it where they can. Tiles that
+  // overlap store the same bits, unless a split adds their sums in different orders.
   plan.a_rows = plan.layout.a_k_major && choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
+  const bool may_overlap = plan.layout.a_k_major && choice.split == 1;
+  plan.last_tile_m = may_overlap ? std::max(m - tile.m, 0) : std::numeric_limits<int>::max();
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   const int resident = device.resident_clusters.at(choice.cluster());
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);

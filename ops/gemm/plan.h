@@ -43,8 +43,9 @@ struct GemmPlan {
   int cluster_tiles_m = 0;  ///< the output in the kernel's orientation, in units of what one cluster covers
   int cluster_tiles_n = 0;
   int k_steps = 0;
-  int a_rows = 0;    ///< of the tile, that are loaded; the others' sums are never stored
-  int clusters = 0;  ///< launched; each takes every `clusters`-th tile
+  int a_rows = 0;       ///< of the tile, that are loaded; the others' sums are never stored
+  int last_tile_m = 0;  ///< no tile starts below this row, even if it then overlaps the one above
+  int clusters = 0;     ///< launched; each takes every `clusters`-th tile
   int stages = 0;
   int slots = 0;  ///< pieces of output that one warp can have on their way in or out
   int shared_bytes = 0;

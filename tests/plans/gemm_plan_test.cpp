@@ -62,6 +62,8 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   const GemmProblem oriented = plan.layout.swapped ? problem.transposed() : problem;
   EXPECT_GE(int64_t{plan.cluster_tiles_m} * plan.choice.cluster_m * tile.m, oriented.m());
   EXPECT_GE(int64_t{plan.cluster_tiles_n} * plan.choice.cluster_n * tile.n, oriented.n());
+  EXPECT_GE(int64_t{plan.last_tile_m} + plan.a_rows, oriented.m());
+  EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_steps, plan.choice.split);
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
   EXPECT_GE(plan.slots, std::min(2, tile.pieces(problem.dtype)));

@@ -33,7 +33,7 @@ class Scheduler {
     const cutlass::FastDivmod& height = band == order_.full_bands ? order_.last_height : order_.height;
     height(n, m, within);
     m += band * order_.height.divisor;
-    return {(plan_.choice.cluster_m > 1 ? 2 * m + rank : m) * C::kM,
+    return {min((plan_.choice.cluster_m > 1 ? 2 * m + rank : m) * C::kM, plan_.last_tile_m),
             (plan_.choice.cluster_n > 1 ? 2 * n + rank : n) * C::kN};
   }
 
