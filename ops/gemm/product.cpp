@@ -1,4 +1,4 @@
-// The product op: schemas, checks, autograd, and the Meta and CPU kernels.
+// The product op: schemas, checks, and the Meta and CPU kernels.
 #include "gemm/product.h"
 
 #include <ATen/ExpandUtils.h>
@@ -93,75 +93,6 @@ TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const Opt
   return {da, db};
 }
 
-/// A gradient takes its operand's layout, or autograd would copy it into that.
-bool is_column_major(const at::Tensor& matrix) { return matrix.sym_stride(0) == 1 && matrix.sym_stride(1) != 1; }
-
-/// Whether an addend of this shape is one row, whose gradient is then the column sums of dz.
-bool is_bias(c10::SymIntArrayRef shape, const c10::SymInt& columns) {
-  return !shape.empty() && shape.back() == columns && (shape.size() == 1 || shape.front() == 1);
-}
-
-struct Product : torch::autograd::Function<Product> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& a, const at::Tensor& b,
-                            const OptionalTensor& addend, Activation activation) {
-    static const auto both = find_op<decltype(forward_both_cpu)>("fusekit::_product_and_preactivation");
-    const BelowAutograd guard;
-    at::Tensor y;
-    at::Tensor saved;
-    if (needs_preactivation(activation)) {
-      std::tie(y, saved) = both.call(a, b, addend, to_string(activation));
-    } else {
-      y = product(a, b, addend, to_string(activation));
-      if (activation != Activation::None) saved = y;
-    }
-    // Each operand is needed only for the other's gradient.
-    context->save_for_backward({b.requires_grad() ? a : at::Tensor(), a.requires_grad() ? b : at::Tensor(), saved});
-    context->saved_data["activation"] = static_cast<int64_t>(activation);
-    context->saved_data["a_column_major"] = is_column_major(a);
-    context->saved_data["b_column_major"] = is_column_major(b);
-    if (given(addend)) context->saved_data["addend_shape"] = addend.value().sym_sizes();
-    return y;
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grads) {
-    static const auto products = find_op<decltype(backward_cpu)>("fusekit::_product_backward");
-    auto& data = context->saved_data;
-    const variable_list saved = context->get_saved_variables();
-    const auto activation = static_cast<Activation>(data["activation"].toInt());
-    const bool wants_a = context->needs_input_grad(0);
-    const bool wants_b = context->needs_input_grad(1);
-    const bool wants_addend = data.count("addend_shape") != 0 && context->needs_input_grad(2);
-    const auto addend_shape = wants_addend ? data["addend_shape"].toSymIntVector() : std::vector<c10::SymInt>();
-    const bool wants_sums = wants_addend && is_bias(addend_shape, grads[0].sym_size(1));
-    const bool computes_dz = activation != Activation::None && (wants_a || wants_b || !wants_sums);
-
-    at::Tensor dz = grads[0];
-    at::Tensor da;
-    at::Tensor db;
-    at::Tensor daddend;
-    if (computes_dz || wants_sums) {
-      auto [computed, sums] =
-          activation_backward(grads[0], if_defined(saved[2]), to_string(activation), {computes_dz, wants_sums});
-      if (computes_dz) dz = computed;
-      if (wants_sums) daddend = addend_shape.size() == 1 ? sums : sums.unsqueeze(0);
-    }
-    if (wants_a || wants_b) {
-      std::tie(da, db) = products.call(dz, wants_b ? OptionalTensor(saved[0]) : std::nullopt,
-                                       wants_a ? OptionalTensor(saved[1]) : std::nullopt,
-                                       {data["a_column_major"].toBool(), data["b_column_major"].toBool()});
-    }
-    if (wants_addend && !wants_sums) daddend = at::sum_to(dz, addend_shape);
-    return {da, db, daddend, {}};
-  }
-};
-
-at::Tensor forward_autograd(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                            std::string_view activation) {
-  if (any_needs_gradient(a, b, addend)) return Product::apply(a, b, addend, parse_activation(activation));
-  const BelowAutograd guard;
-  return product(a, b, addend, activation);
-}
-
 }  // namespace
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
@@ -170,12 +101,23 @@ at::Tensor product(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
   return op.call(a, b, addend, activation);
 }
 
+TensorPair product_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                     std::string_view activation) {
+  static const auto op = find_op<decltype(product_and_preactivation)>("fusekit::_product_and_preactivation");
+  return op.call(a, b, addend, activation);
+}
+
+TensorPair product_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                            std::array<bool, 2> column_major) {
+  static const auto op = find_op<decltype(product_backward)>("fusekit::_product_backward");
+  return op.call(dz, a, b, column_major);
+}
+
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   using c10::DispatchKey;
   library.def("_product(Tensor a, Tensor b, Tensor? addend, str activation) -> Tensor", {at::Tag::pt2_compliant_tag});
   library.def("_product_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
   library.def("_product_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
-  library.impl("_product", DispatchKey::Autograd, TORCH_FN(forward_autograd));
   library.impl("_product_and_preactivation", DispatchKey::Autograd, no_second_derivative());
   library.impl("_product_backward", DispatchKey::Autograd, no_second_derivative());
   for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::Meta}) {

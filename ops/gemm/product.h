@@ -15,11 +15,20 @@ namespace fusekit {
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const std::optional<at::Tensor>& addend,
                    std::string_view activation);
 
+/// Also returns the activation's input. Not differentiable.
+std::tuple<at::Tensor, at::Tensor> product_and_preactivation(const at::Tensor& a, const at::Tensor& b,
+                                                             const std::optional<at::Tensor>& addend,
+                                                             std::string_view activation);
+
+/// dz @ b^T if `b` is given, and a^T @ dz if `a` is. Each is row-major, or column-major if its flag says so.
+std::tuple<at::Tensor, at::Tensor> product_backward(const at::Tensor& dz, const std::optional<at::Tensor>& a,
+                                                    const std::optional<at::Tensor>& b,
+                                                    std::array<bool, 2> column_major);
+
 Activation check_product(const Checks& checks, const at::Tensor& a, const at::Tensor& b,
                          const std::optional<at::Tensor>& addend, std::string_view activation);
 
-/// Checks the arguments of `_product_backward` and allocates its results: dz @ b^T if `b` is given, and a^T @ dz if
-/// `a` is. Each is row-major, or column-major if its flag says so.
+/// Checks the arguments of `product_backward` and allocates its results.
 std::tuple<at::Tensor, at::Tensor> allocate_product_gradients(const at::Tensor& dz, const std::optional<at::Tensor>& a,
                                                               const std::optional<at::Tensor>& b,
                                                               std::array<bool, 2> column_major);

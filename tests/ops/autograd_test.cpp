@@ -26,6 +26,20 @@ at::Tensor inner(const Tensors& left, const Tensors& right) {
   return total;
 }
 
+/// Runs `node` and the nodes behind it, and gathers the gradients that go to a leaf or to nothing.
+Tensors final_gradients(torch::autograd::Node& node, Tensors incoming) {
+  const Tensors outgoing = node(std::move(incoming));
+  Tensors gathered;
+  for (std::size_t i = 0; i < outgoing.size(); ++i) {
+    if (!outgoing[i].defined()) continue;
+    const auto& next = node.next_edge(i).function;
+    const Tensors found =
+        next && next->num_outputs() > 0 ? final_gradients(*next, {outgoing[i]}) : Tensors{outgoing[i]};
+    gathered.insert(gathered.end(), found.begin(), found.end());
+  }
+  return gathered;
+}
+
 using Gradients = OpTest;
 
 TEST_P(Gradients, EverySubsetOfInputsAndOutputs) {
@@ -52,8 +66,8 @@ TEST_P(Gradients, OnlyThoseAskedForAreComputed) {
     const Tensors outputs = c.run(leaves(c, sample.inputs));
     const at::NoGradGuard no_grad;
     std::set<const void*> computed;
-    for (const at::Tensor& gradient : (*outputs[0].grad_fn())(Tensors(sample.upstream))) {
-      if (gradient.defined()) computed.insert(gradient.const_data_ptr());
+    for (const at::Tensor& gradient : final_gradients(*outputs[0].grad_fn(), sample.upstream)) {
+      computed.insert(gradient.const_data_ptr());
     }
     EXPECT_EQ(computed.size(), 1U) << "asked for d_" << c.inputs[asked].name;
   }

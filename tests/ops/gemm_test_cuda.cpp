@@ -106,9 +106,11 @@ TEST_P(Gemm, PeakMemoryIsNoMoreThanEagers) {
   Cases cases;
   for (const at::ScalarType dtype : {at::kHalf, at::kFloat}) {
     for (std::size_t turn = 0; turn < kActivationNames.size(); ++turn) {
-      const Product product{4096, 512, 2048, Shape{2048}, nth_activation(turn), true};
+      Product product{4096, 512, 2048, Shape{2048}, nth_activation(turn), true};
       cases.push_back(linear_case(product, dtype));
       cases.push_back(matmul_case(product, dtype));
+      product.addend.reset();  // eager's sum for a bias takes much scratch memory, which would hide a waste of ours
+      cases.push_back(linear_case(product, dtype));
     }
   }
   expect_all(cases, [](const Case& c) {

@@ -1,7 +1,10 @@
 // linear and matmul on inputs with known answers, on every path that can run them.
 #include <ATen/ATen.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
+#include <torch/csrc/autograd/autograd.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "fusekit/kernel_paths.h"
@@ -111,6 +114,45 @@ TEST_P(Products, LinearTakesInputsOfAnyRank) {
     cases.push_back(c);
   }
   check_all(cases, device());
+}
+
+// Eager mode has freed both by then, so keeping either would raise the peak above its.
+TEST_P(Products, ActivationsTensorsAreFreedBeforeTheOperandsGradients) {
+  static std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> watched;
+  static std::optional<bool> freed;
+  const auto on_op = [](const at::RecordFunction& op) -> std::unique_ptr<at::ObserverContext> {
+    if (std::string_view(op.name()) == "fusekit::_activation_backward") {
+      for (const c10::IValue& argument : op.inputs().slice(0, 2)) {
+        watched.push_back(argument.toTensor().storage().getWeakStorageImpl());
+      }
+    } else if (std::string_view(op.name()) == "fusekit::_product_backward") {
+      freed = std::ranges::all_of(watched, [](const auto& storage) { return storage.expired(); });
+    }
+    return nullptr;
+  };
+  const auto callback = at::addThreadLocalCallback(at::RecordFunctionCallback(on_op).needsInputs(true));
+  for (const Activation activation : {Activation::Relu, Activation::Gelu}) {
+    watched.clear();
+    freed.reset();
+    const at::Tensor x = at::ones({16, 16}, on_device(at::kHalf)).requires_grad_();
+    const at::Tensor loss = (2 * linear(x, x, std::nullopt, activation)).sum();
+    loss.backward();
+    EXPECT_EQ(watched.size(), 2U);
+    EXPECT_EQ(freed, true) << to_string(activation);
+  }
+  at::removeCallback(callback);
+}
+
+TEST_P(Products, SecondDerivativeThroughAnActivationAloneIsRefused) {
+  for (std::size_t asked = 0; asked < 3; ++asked) {
+    Tensors in = {at::ones({8, 8}), at::ones({8, 8}) / 8, at::zeros({8})};
+    for (at::Tensor& input : in) input = input.to(device());
+    in[asked].requires_grad_();
+    const at::Tensor y = linear(in[0], in[1], in[2], Activation::Gelu);
+    const at::Tensor first = torch::autograd::grad({y.sum()}, {in[asked]}, {}, true, /*create_graph=*/true)[0];
+    const at::Tensor loss = first.sum() + in[asked].sum();
+    EXPECT_TRUE(refuses([&] { torch::autograd::grad({loss}, {in[asked]}); }, {"fusekit", "deriv"})) << asked;
+  }
 }
 
 TEST_P(Products, UnknownActivationIsRefused) {

@@ -1,0 +1,119 @@
+// The product op's autograd. The forward is one launch, but the graph gets a node for a @ b + addend and another for
+// the activation. As in eager mode, autograd then frees the incoming gradient and what the activation saved before the
+// operands' gradients are allocated.
+#include <ATen/ExpandUtils.h>
+
+#include "activation/activation.h"
+#include "common/dispatch.h"
+#include "gemm/product.h"
+
+namespace fusekit {
+namespace {
+
+/// What the forward has already computed. In a struct, the tensors are not taken for inputs of a node.
+struct Computed {
+  at::Tensor output;
+  at::Tensor preactivation = {};
+};
+
+/// A gradient takes its operand's layout, or autograd would copy it into that.
+bool is_column_major(const at::Tensor& matrix) { return matrix.sym_stride(0) == 1 && matrix.sym_stride(1) != 1; }
+
+/// Whether an addend of this shape is one row, whose gradient is then the column sums of dz.
+bool is_bias(c10::SymIntArrayRef shape, const c10::SymInt& columns) {
+  return !shape.empty() && shape.back() == columns && (shape.size() == 1 || shape.front() == 1);
+}
+
+void save_addend_shape(AutogradContext* context, const OptionalTensor& addend) {
+  if (given(addend)) context->saved_data["addend_shape"] = addend.value().sym_sizes();
+}
+
+/// Nothing unless there is an addend, as input number `input`, and its gradient is asked for.
+std::optional<std::vector<c10::SymInt>> wanted_addend_shape(AutogradContext* context, std::size_t input) {
+  if (context->saved_data.count("addend_shape") == 0 || !context->needs_input_grad(input)) return std::nullopt;
+  return context->saved_data["addend_shape"].toSymIntVector();
+}
+
+struct AffineProduct : torch::autograd::Function<AffineProduct> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& a, const at::Tensor& b,
+                            const OptionalTensor& addend, const Computed& computed) {
+    // Each operand is needed only for the other's gradient.
+    context->save_for_backward({b.requires_grad() ? a : at::Tensor(), a.requires_grad() ? b : at::Tensor()});
+    context->saved_data["a_column_major"] = is_column_major(a);
+    context->saved_data["b_column_major"] = is_column_major(b);
+    save_addend_shape(context, addend);
+    return computed.output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& dz = grads[0];
+    at::Tensor daddend;
+    if (const auto shape = wanted_addend_shape(context, 2); shape && is_bias(*shape, dz.sym_size(1))) {
+      daddend = std::get<1>(activation_backward(dz, std::nullopt, to_string(Activation::None), {false, true}));
+      if (shape->size() == 2) daddend = daddend.unsqueeze(0);
+    } else if (shape) {
+      daddend = at::sum_to(dz, *shape);
+    }
+
+    const bool wants_a = context->needs_input_grad(0);
+    const bool wants_b = context->needs_input_grad(1);
+    if (!wants_a && !wants_b) return {{}, {}, daddend, {}};
+    auto& data = context->saved_data;
+    const auto [da, db] = product_backward(dz, wants_b ? OptionalTensor(saved[0]) : std::nullopt,
+                                           wants_a ? OptionalTensor(saved[1]) : std::nullopt,
+                                           {data["a_column_major"].toBool(), data["b_column_major"].toBool()});
+    return {da, db, daddend, {}};
+  }
+};
+
+/// A bias belongs to this node, since the pass that computes dz also sums its columns.
+struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
+  /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative through it is an
+  /// error and not a silent zero.
+  static variable_list forward(AutogradContext* context, const at::Tensor& /*affine*/, const OptionalTensor& bias,
+                               const Computed& computed, Activation activation) {
+    variable_list outputs = {computed.output};
+    if (needs_preactivation(activation)) outputs.push_back(computed.preactivation);
+    context->save_for_backward({outputs.back()});
+    context->saved_data["activation"] = static_cast<int64_t>(activation);
+    context->set_materialize_grads(false);
+    save_addend_shape(context, bias);
+    return outputs;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    if (!grads[0].defined()) return variable_list(4);
+    const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
+    const auto bias_shape = wanted_addend_shape(context, 1);
+    const auto [dz, sums] = activation_backward(grads[0], context->get_saved_variables()[0], to_string(activation),
+                                                {context->needs_input_grad(0), bias_shape.has_value()});
+    return {dz, bias_shape && bias_shape->size() == 2 ? sums.unsqueeze(0) : sums, {}, {}};
+  }
+};
+
+Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
+                 bool with_preactivation) {
+  const BelowAutograd guard;
+  if (!with_preactivation) return {product(a, b, addend, activation)};
+  auto [y, z] = product_and_preactivation(a, b, addend, activation);
+  return {std::move(y), std::move(z)};
+}
+
+at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
+  if (!any_needs_gradient(a, b, addend)) return compute(a, b, addend, name, false).output;
+  const Activation activation = parse_activation(name);
+  const Computed computed = compute(a, b, addend, name, needs_preactivation(activation));
+  if (activation == Activation::None) return AffineProduct::apply(a, b, addend, computed);
+
+  const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1));
+  const Computed link{computed.output.detach()};
+  const at::Tensor affine = AffineProduct::apply(a, b, has_bias ? std::nullopt : addend, link);
+  return BiasAndActivation::apply(affine, has_bias ? addend : std::nullopt, computed, activation)[0];
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_product", TORCH_FN(forward)); }
+
+}  // namespace fusekit
