@@ -55,7 +55,8 @@ CLI::App* add_diff(CLI::App& app, diff::Options& options) {
       ->type_name("PERCENT")
       ->check([](const std::string& text) {
         const double percent = std::strtod(text.c_str(), nullptr);
-        return std::isfinite(percent) && percent >= 0 ? "" : "expected a number of 0 or more, got " + text;
+        const bool valid = !text.empty() && std::isfinite(percent) && percent >= 0;
+        return valid ? "" : "expected a number of 0 or more, got '" + text + "'";
       });
   diff->add_flag("--relative", options.relative, "Compare speed-ups over the baseline, not times");
   add_choice<diff::Format>(*diff, "--format", kFormats, options.format, "Default: text");

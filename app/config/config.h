@@ -39,6 +39,7 @@ struct Benchmark {
   std::vector<ValueList> options;  ///< in the OpSpec's order
   std::vector<std::string> dtypes;
   std::vector<std::string> passes;
+  bool passes_were_set = false;  ///< by --set, which cannot know the cases that lack one of them
 };
 
 struct Config {
@@ -61,7 +62,8 @@ void apply_set(std::span<Config> configs, std::string_view assignment);
 std::size_t count_cases(const Benchmark& benchmark, const Shape& shape);
 
 /// The cases in the order written, each once. Passes vary fastest, then dtypes, options and axes.
-/// It refuses a case that its op objects to, so expand every config before running any.
+/// It refuses a case that its op objects to, so expand every config before running any. A case whose only fault is a
+/// pass from --set is left out.
 std::vector<Case> expand(const Config& config);
 
 /// A case on one line: "rms_norm rows=1 hidden=1024 in_place=false bf16 fwd", then its label if it has one.

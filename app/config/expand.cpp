@@ -77,9 +77,11 @@ class CaseList {
     for (const std::string& dtype : benchmark.dtypes) {
       for (const std::string& pass : benchmark.passes) {
         if (!seen_.insert(fmt::format("{} {} {} {}", op.name, dtype, pass, point)).second) continue;
-        cases_.push_back({op.name, params, dtype, pass, shape.label});
-        if (const std::string cause = objection(op, cases_.back()); !cause.empty()) {
-          throw ConfigError(fmt::format("{}: {}: {}: {}", file_, benchmark.place, describe(cases_.back()), cause));
+        Case item{op.name, params, dtype, pass, shape.label};
+        if (const std::string cause = objection(op, item); cause.empty()) {
+          cases_.push_back(std::move(item));
+        } else if (!benchmark.passes_were_set || !objection(op, {op.name, params, dtype, op.passes[0], {}}).empty()) {
+          throw ConfigError(fmt::format("{}: {}: {}: {}", file_, benchmark.place, describe(item), cause));
         }
       }
     }

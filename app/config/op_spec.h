@@ -23,10 +23,10 @@ struct Case {
 
 enum class OptionType : std::uint8_t {
   Bool,
-  Int,    ///< a whole number, zero or more
-  Float,  ///< a finite number
-  Enum,   ///< one of `allowed`
-  String,
+  Int,     ///< a whole number, zero or more
+  Float,   ///< a finite number
+  Enum,    ///< one of `allowed`
+  String,  ///< a name that only the op can judge; it is kept in lower case
 };
 
 struct OptionSpec {

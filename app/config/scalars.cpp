@@ -48,6 +48,21 @@ std::string_view resolve(std::string_view text, const Aliases& aliases) {
   return alias == aliases.end() ? text : alias->second;
 }
 
+std::string_view resolve_dtype(std::string_view text) {
+  static const Aliases aliases = {{"bfloat16", "bf16"}, {"float16", "fp16"}, {"f16", "fp16"},   {"half", "fp16"},
+                                  {"float32", "fp32"},  {"f32", "fp32"},     {"float", "fp32"}, {"float64", "fp64"},
+                                  {"f64", "fp64"},      {"double", "fp64"}};
+  constexpr std::string_view kPrefix = "torch.";
+  if (fold(text).starts_with(kPrefix)) text = trim(text).substr(kPrefix.size());
+  return resolve(text, aliases);
+}
+
+std::string_view resolve_pass(std::string_view text) {
+  static const Aliases aliases = {
+      {"forward", "fwd"}, {"backward", "bwd"}, {"forward+backward", "fwd+bwd"}, {"fwd_bwd", "fwd+bwd"}};
+  return resolve(text, aliases);
+}
+
 }  // namespace
 
 std::int64_t parse_size(std::string_view text) {
@@ -74,22 +89,24 @@ results::Value parse_option(std::string_view text, const OptionSpec& option) {
     case OptionType::String:
       break;
   }
-  return parse_label(text);
+  return fold(parse_label(text));
 }
 
 std::string parse_dtype(std::string_view text, const OpSpec& op) {
-  static const Aliases aliases = {{"bfloat16", "bf16"}, {"float16", "fp16"}, {"f16", "fp16"},   {"half", "fp16"},
-                                  {"float32", "fp32"},  {"f32", "fp32"},     {"float", "fp32"}, {"float64", "fp64"},
-                                  {"f64", "fp64"},      {"double", "fp64"}};
-  constexpr std::string_view kPrefix = "torch.";
-  if (fold(text).starts_with(kPrefix)) text = trim(text).substr(kPrefix.size());
-  return op.dtypes[match_name(resolve(text, aliases), op.dtypes, op.name + " dtype")];
+  return op.dtypes[match_name(resolve_dtype(text), op.dtypes, op.name + " dtype")];
 }
 
 std::string parse_pass(std::string_view text, const OpSpec& op) {
-  static const Aliases aliases = {
-      {"forward", "fwd"}, {"backward", "bwd"}, {"forward+backward", "fwd+bwd"}, {"fwd_bwd", "fwd+bwd"}};
-  return op.passes[match_name(resolve(text, aliases), op.passes, op.name + " pass")];
+  return op.passes[match_name(resolve_pass(text), op.passes, op.name + " pass")];
+}
+
+std::string plain_spelling(std::string_view name, std::string_view text) {
+  if (name == "dtype") return std::string(resolve_dtype(text));
+  if (name == "pass") return std::string(resolve_pass(text));
+  const auto number = to_number<double>(text);
+  if (name == "label" || !number || to_number<std::int64_t>(text)) return std::string(text);
+  const bool whole = *number == std::floor(*number) && std::abs(*number) < 0x1p53;
+  return whole ? std::to_string(static_cast<std::int64_t>(*number)) : results::to_string(results::Value(*number));
 }
 
 std::string parse_label(std::string_view text) {

@@ -19,6 +19,9 @@ results::Value parse_option(std::string_view text, const OptionSpec& option);
 std::string parse_dtype(std::string_view text, const OpSpec& op);
 std::string parse_pass(std::string_view text, const OpSpec& op);
 
+/// A value of the axis or option `name`, or of `dtype` or `pass`, as a case's description spells it. Never throws.
+std::string plain_spelling(std::string_view name, std::string_view text);
+
 /// One short line of text.
 std::string parse_label(std::string_view text);
 

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <iterator>
 #include <sstream>
 
 #include "config/config.h"
@@ -56,7 +55,10 @@ Words parse_names(Words words, const Parse& parse, const OpSpec& op) {
 void set_values(Benchmark& benchmark, const std::string& name, const Words& words) {
   const OpSpec& op = *benchmark.op;
   if (name == "dtype" || name == "dtypes") benchmark.dtypes = parse_names(words, parse_dtype, op);
-  if (name == "pass" || name == "passes") benchmark.passes = parse_names(words, parse_pass, op);
+  if (name == "pass" || name == "passes") {
+    benchmark.passes = parse_names(words, parse_pass, op);
+    benchmark.passes_were_set = true;
+  }
   for (std::size_t i = 0; i < op.axes.size(); ++i) {
     if (op.axes[i] != name) continue;
     const ValueList sizes = parse_values(words, axis_spec(name));
@@ -67,14 +69,28 @@ void set_values(Benchmark& benchmark, const std::string& name, const Words& word
   }
 }
 
-bool matches(const Case& item, const Words& words) {
+/// One word of a filter. With an `=`, it must match a whole pair, as written or in its plain spelling.
+struct FilterWord {
+  std::string text;
+  std::string plain_pair;  ///< empty without an `=`
+};
+
+FilterWord parse_filter_word(const std::string& word) {
+  const std::size_t equals = word.find('=');
+  if (equals == std::string::npos) return {word, ""};
+  const std::string name = word.substr(0, equals);
+  return {word, fmt::format("{}={}", name, plain_spelling(name, word.substr(equals + 1)))};
+}
+
+bool matches(const Case& item, std::span<const FilterWord> words) {
   const std::string description = fold(describe(item));
   const std::string pairs =
       fmt::format(" {} ", fold(fmt::format("op={} dtype={} pass={} label={} {}", item.op, item.dtype, item.pass,
                                            item.label, results::to_string(item.params))));
-  return std::ranges::all_of(words, [&](const std::string& word) {
-    const bool is_pair = word.find('=') != std::string::npos;
-    return (is_pair ? pairs.find(fmt::format(" {} ", word)) : description.find(word)) != std::string::npos;
+  const auto has = [&](const std::string& pair) { return pairs.find(fmt::format(" {} ", pair)) != std::string::npos; };
+  return std::ranges::all_of(words, [&](const FilterWord& word) {
+    if (word.plain_pair.empty()) return description.find(word.text) != std::string::npos;
+    return has(word.text) || has(word.plain_pair);
   });
 }
 
@@ -97,7 +113,8 @@ void apply_set(std::span<Config> configs, std::string_view assignment) {
 
 void apply_filter(std::vector<Case>& cases, std::string_view text) {
   std::istringstream stream(fold(text));
-  const Words words(std::istream_iterator<std::string>(stream), {});
+  std::vector<FilterWord> words;
+  for (std::string word; stream >> word;) words.push_back(parse_filter_word(word));
   if (!words.empty()) std::erase_if(cases, [&](const Case& item) { return !matches(item, words); });
 }
 

@@ -16,6 +16,7 @@ using results::Status;
 constexpr double kSignificance = 0.01;
 constexpr std::size_t kFewestSamples = 5;  // with fewer on both sides, no ranking reaches kSignificance
 constexpr double kErrorGrowth = 2;
+constexpr double kMostFromThrottling = 1.25;
 
 // An error up to this is ordinary rounding, however small it was before: half the unit roundoff of the 16-bit types,
 // and room for another order of summation in the wider ones.
@@ -54,7 +55,8 @@ void judge_speed(Change& change, double slowdown, std::span<const double> old_co
   const Row& after = *change.after;
   change.slowdown = slowdown;
   change.verdict = Verdict::kSame;
-  if (std::max(slowdown, 1 / slowdown) <= 1 + threshold_percent / 100) return;
+  const double ratio = std::max(slowdown, 1 / slowdown);
+  if (ratio <= 1 + threshold_percent / 100) return;
 
   const bool slower = slowdown > 1;
   change.p_value = results::rank_test(old_costs, new_costs);
@@ -62,7 +64,7 @@ void judge_speed(Change& change, double slowdown, std::span<const double> old_co
   if (change.p_value >= kSignificance) {
     const bool few = std::min(old_costs.size(), new_costs.size()) < kFewestSamples;
     add_note(change, few ? "too few samples" : "samples overlap");
-  } else if (before.throttled != after.throttled && after.throttled == slower) {
+  } else if (before.throttled != after.throttled && after.throttled == slower && ratio <= kMostFromThrottling) {
     add_note(change, slower ? "only the new run was throttled" : "only the old run was throttled");
   } else {
     change.verdict = slower ? Verdict::kSlower : Verdict::kFaster;

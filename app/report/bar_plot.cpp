@@ -53,9 +53,11 @@ std::string bar_plot(const Panel& panel, Quantity quantity, const std::string& s
 
   double y = canvas.top() - kGap;
   for (const CaseRows& rows : panel.cases) {
-    const std::string name = Canvas::shorten(name_shape(*rows.front(), constants), Canvas::kWidth - 2 * kLeft);
-    canvas.text({kLeft, y + kGap + kNameHeight / 2}, name, Anchor::kStart, kInk);
-    const double top = y + kGap + (name.empty() ? 0 : kNameHeight);
+    double top = y + kGap;
+    for (const std::string& line : Canvas::wrap(name_shape(*rows.front(), constants), kRight - kLeft)) {
+      canvas.text({kLeft, top + kNameHeight / 2}, line, Anchor::kStart, kInk);
+      top += kNameHeight;
+    }
     y = top + kBarPitch * static_cast<double>(providers.size());
     for (const Tick& tick : x.ticks()) canvas.line({x(tick.value), top}, {x(tick.value), y}, kFaint);
     for (std::size_t i = 0; i < providers.size(); ++i) {

@@ -28,23 +28,6 @@ std::string tooltip_element(std::string_view tooltip) {
   return tooltip.empty() ? "" : fmt::format("<title>{}</title>", escape_xml(tooltip));
 }
 
-std::vector<std::string> wrap(const std::string& text) {
-  std::vector<std::string> lines;
-  std::istringstream paragraphs(text);
-  for (std::string paragraph; std::getline(paragraphs, paragraph);) {
-    const std::size_t first = lines.size();
-    std::istringstream words(paragraph);
-    for (std::string word; words >> word;) {
-      if (lines.size() == first || Canvas::width_of(lines.back() + ' ' + word) > kInnerWidth) {
-        lines.push_back(Canvas::shorten(word, kInnerWidth));
-      } else {
-        lines.back() += ' ' + word;
-      }
-    }
-  }
-  return lines;
-}
-
 }  // namespace
 
 std::string_view series_color(std::span<const std::string> providers, std::size_t index) {
@@ -58,11 +41,28 @@ std::string_view series_color(std::span<const std::string> providers, std::size_
   return kOthers.at(static_cast<std::size_t>(others_before) % kOthers.size());
 }
 
+std::vector<std::string> Canvas::wrap(const std::string& text, double width) {
+  std::vector<std::string> lines;
+  std::istringstream paragraphs(text);
+  for (std::string paragraph; std::getline(paragraphs, paragraph);) {
+    const std::size_t first = lines.size();
+    std::istringstream words(paragraph);
+    for (std::string word; words >> word;) {
+      if (lines.size() == first || width_of(lines.back() + ' ' + word) > width) {
+        lines.push_back(shorten(word, width));
+      } else {
+        lines.back() += ' ' + word;
+      }
+    }
+  }
+  return lines;
+}
+
 Canvas::Canvas(const std::string& title, const std::string& subtitle) : description_(title + ", " + subtitle) {
   top_ = kMargin + kLineHeight;
   body_ = fmt::format(R"(<text x="{}" y="{}" font-size="15" font-weight="600" fill="{}">{}</text>)", kMargin, top_ - 3,
                       kInk, escape_xml(shorten(title, kInnerWidth * 0.75)));
-  for (const std::string& words : wrap(subtitle)) {
+  for (const std::string& words : wrap(subtitle, kInnerWidth)) {
     text({kMargin, top_ + kLineHeight / 2 + 2}, words, Anchor::kStart);
     top_ += kLineHeight;
   }

@@ -55,6 +55,9 @@ class Canvas {
   /// Cut with an ellipsis if it is wider than `width`.
   [[nodiscard]] static std::string shorten(std::string words, double width);
 
+  /// Broken between words into lines of at most `width`.
+  [[nodiscard]] static std::vector<std::string> wrap(const std::string& text, double width);
+
  private:
   std::string description_;
   std::string body_;

@@ -97,7 +97,9 @@ class Run {
     for (Job& job : jobs) {
       const auto start = std::chrono::steady_clock::now();
       std::optional<results::Table> table = job.store->completed();
-      if (!table) {
+      if (table) {
+        logging::info(job.name, ": this build has already finished these cases, so they are not run again");
+      } else {
         if (const ExitStatus stop = fill_store(job); stop != kExitFine) return stop;
         table = job.store->finish(meta(job));
       }

@@ -109,7 +109,7 @@ class GroupRun {
       const Provider& provider = problem_.providers[i];
       if (!provider.supports(pass)) continue;
       Verdict verdict = verdicts_[i].of(pass);
-      if (verdict.outcome.ok() && nothing_to_time) verdict.outcome = {Status::kSkipped, "the output is empty"};
+      if (verdict.outcome.ok() && nothing_to_time) verdict = {{Status::kSkipped, "the output is empty"}, {}, {}};
       rows.push_back(make_row(item, provider.name, settings_.timing, verdict));
       if (verdict.outcome.ok()) entrants.push_back({&provider, &rows.back()});
     }

@@ -36,7 +36,7 @@ TEST(ConfigExpansion, OptionsKeepTheirTypes) {
   const Case item = cases_of(with_options(R"("scale": 2, "splits": "4", "kernel": "Tile 64x64")")).at(0);
   EXPECT_EQ(*item.params.find("scale"), results::Value(2.0));
   EXPECT_EQ(item.params.integer("splits"), 4);
-  EXPECT_EQ(item.params.text("kernel"), "Tile 64x64");
+  EXPECT_EQ(item.params.text("kernel"), "tile 64x64");
   EXPECT_EQ(item.params.text("activation"), "none");
 }
 
@@ -57,6 +57,12 @@ TEST(ConfigSet, ReplacesValuesWhereTheNameIsKnown) {
                           "matmul m=9 k=2 n=3 activation=gelu kernel=auto splits=1 scale=1 fp32 bwd BERT"));
 }
 
+TEST(ConfigSet, LeavesOutCasesThatLackThePass) {
+  EXPECT_THAT(after_set({"rows=5", "m=9", "in_place=false,true", "pass=bwd"}),
+              ElementsAre("rms_norm rows=5 hidden=8 in_place=false bf16 bwd", HasSubstr("matmul")));
+  EXPECT_THAT(refusal_from([&] { after_set({"in_place=true"}); }), HasSubstr("no backward"));
+}
+
 TEST(ConfigSet, RefusesMistakes) {
   const auto refusal_of = [](const std::string& text) { return refusal_from([&] { after_set({text}); }); };
   EXPECT_THAT(refusal_of("rows"), StartsWith("--set 'rows': expected NAME=VALUE"));
@@ -71,8 +77,20 @@ TEST(ConfigSet, RefusesMistakes) {
 
 TEST(ConfigFilter, KeepsCasesThatMatchEveryWord) {
   const std::vector<std::pair<std::string_view, std::size_t>> counts = {
-      {"", 6},    {"norm", 4},     {"bert", 1},          {"rows=1", 2},      {"rows=16 bwd", 1},
-      {"fwd", 6}, {"pass=fwd", 4}, {"op=MATMUL m=4", 1}, {"norm matmul", 0}, {"label=bert", 1},
+      {"", 6},
+      {"norm", 4},
+      {"bert", 1},
+      {"rows=1", 2},
+      {"rows=16 bwd", 1},
+      {"fwd", 6},
+      {"pass=fwd", 4},
+      {"op=MATMUL m=4", 1},
+      {"norm matmul", 0},
+      {"label=bert", 1},
+      {"dtype=torch.bfloat16", 6},
+      {"pass=forward", 4},
+      {"rows=1.6e1", 2},
+      {"scale=1.0", 2},
   };
   for (const auto& [text, count] : counts) {
     std::vector<Case> cases = cases_of(kTwoOps);

@@ -67,8 +67,10 @@ TEST_F(Diff, AChangeMustPassTheThresholdAndTheRankTest) {
 
 TEST_F(Diff, TooFewSamplesOrThrottlingLeaveItUnclear) {
   Row before = ours(100);
-  Row after = ours(200);
-  after.throttled = true;
+  Row doubled = ours(200);
+  Row after = ours(120);
+  doubled.throttled = after.throttled = true;
+  EXPECT_EQ(judge(before, doubled), "slower 1");
   EXPECT_EQ(judge(before, after), "unclear 0");
   before.throttled = true;
   EXPECT_EQ(judge(before, after), "slower 1");

@@ -50,7 +50,8 @@ std::vector<Provider> our_providers(const config::Case& item, c10::Device device
 /// Only the engine knows its kernels' names.
 std::string objection(const config::Case& item) {
   const std::string& kernel = item.params.text("kernel");
-  return kernel == "all" ? "" : attempt([&] { const ForceGemmKernel force(kernel); }).reason;
+  if (kernel == "all" || attempt([&] { const ForceGemmKernel force(kernel); }).ok()) return "";
+  return "kernel must be auto, fallback, all, or a name that kernel=all gives, such as 128x256_2x1";
 }
 
 }  // namespace
