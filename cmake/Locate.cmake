@@ -11,11 +11,11 @@ function(fusekit_read_torch_version result library)
   set(${result} ${version} PARENT_SCOPE)
 endfunction()
 
-# Wheels before 2.7 have another C++ ABI than the system's libraries.
+# The library reads the TF32 switch through an interface that came with 2.10.
 function(_fusekit_validate_torch result library)
   fusekit_read_torch_version(version ${library})
-  if(version VERSION_LESS 2.7)
-    message(NOTICE "fusekit: not using ${library}, because LibTorch 2.7 or newer is needed")
+  if(version VERSION_LESS 2.10)
+    message(NOTICE "fusekit: not using ${library}, because LibTorch 2.10 or newer is needed")
     set(${result} FALSE PARENT_SCOPE)
   endif()
 endfunction()

@@ -5,9 +5,12 @@ endif()
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check.sh)
 set(tools -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 add_test(NAME consumer.archive COMMAND ${check} archive ${PROJECT_BINARY_DIR} ${tools})
-add_test(NAME consumer.subfolder COMMAND ${check} subfolder ${PROJECT_BINARY_DIR} ${tools}
-  -DCMAKE_PREFIX_PATH=${FUSEKIT_TORCH_ROOT} -DFUSEKIT_CUDA=${FUSEKIT_CUDA}
-  -DFUSEKIT_CUTLASS_INCLUDE_DIR=${FUSEKIT_CUTLASS_INCLUDE_DIR} "-DFUSEKIT_CUDA_ARCHITECTURES=${FUSEKIT_CUDA_ARCHITECTURES}")
+foreach(way IN ITEMS subfolder git)
+  add_test(NAME consumer.${way} COMMAND ${check} ${way} ${PROJECT_BINARY_DIR} ${tools}
+    -DCMAKE_PREFIX_PATH=${FUSEKIT_TORCH_ROOT} -DFUSEKIT_CUDA=${FUSEKIT_CUDA}
+    -DFUSEKIT_CUTLASS_INCLUDE_DIR=${FUSEKIT_CUTLASS_INCLUDE_DIR}
+    "-DFUSEKIT_CUDA_ARCHITECTURES=${FUSEKIT_CUDA_ARCHITECTURES}")
+endforeach()
 
 # Never built here, but clang-tidy needs its compile command.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/main.cpp)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# check.sh archive|subfolder BUILD_DIR [CMAKE_ARGUMENT...]: uses fusekit as another project would, outside the checkout.
+# check.sh archive|subfolder|git BUILD_DIR [CMAKE_ARGUMENT...]: uses fusekit as another project would, outside the checkout.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 way=$1 build_dir=$2
@@ -9,10 +9,18 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 cp -r "$here/project" .
 
-if [[ $way == subfolder ]]; then
+if [[ $way != archive ]]; then
+  from=("-DFUSEKIT_FROM_FOLDER=$here/../..")
+  if [[ $way == git ]]; then
+    git init --quiet --initial-branch=main origin
+    cp -r "$here"/../../{CMakeLists.txt,cmake,ops,scripts} origin
+    git -C origin add .
+    git -C origin -c user.name=test -c user.email=test@example.invalid commit --quiet --message sources
+    from=("-DFUSEKIT_FROM_GIT=file://$scratch/origin" -DFUSEKIT_GIT_TAG=main)
+  fi
   # Only configured: building the library a second time would double the time of a test run.
   for package in CLI11 fmt GTest nlohmann_json spdlog; do set -- "$@" "-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"; done
-  cmake -S project -B build --no-warn-unused-cli -DFUSEKIT_FROM_FOLDER="$here/../.." "$@"
+  cmake -S project -B build --no-warn-unused-cli "${from[@]}" "$@"
   exit
 fi
 
