@@ -45,6 +45,12 @@ bool any_needs_gradient(const Tensors&... tensors) {
   return (needs_gradient(tensors) || ...);
 }
 
+/// When false, autograd and autocast pass the tensors on as they are, for the op's own checks to refuse by name.
+template <typename... Tensors>
+bool all_floating(const Tensors&... tensors) {
+  return ((tensors.defined() && tensors.is_floating_point()) && ...);
+}
+
 /// While it lives, dispatcher calls go to the device's kernel.
 using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
 

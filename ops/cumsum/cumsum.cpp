@@ -26,7 +26,8 @@ void check_offsets(const at::Tensor& cu_seqlens, const at::Tensor& x) {
   kChecks.that(dtype == at::kInt || dtype == at::kLong, "cu_seqlens must have dtype int32 or int64, got ",
                dtype_name(dtype));
   kChecks.rank({"cu_seqlens", cu_seqlens}, 1);
-  kChecks.that(cu_seqlens.sym_size(0) > 0, "cu_seqlens must hold at least one offset, got none");
+  kChecks.that(TORCH_GUARD_OR_TRUE(cu_seqlens.sym_size(0).sym_gt(0)),
+               "cu_seqlens must hold at least one offset, got none");
   kChecks.same_device({"cu_seqlens", cu_seqlens}, {"x", x});
 }
 

@@ -1,5 +1,6 @@
 #include "gemm/multiply.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/mm.h>
 
 #include <algorithm>
@@ -68,10 +69,18 @@ void multiply_with_cublas(GpuCall& call, const Multiplication& work) {
   constexpr int64_t kBandElements = int64_t{8} << 20;
   const int64_t band = std::min(whole.m(), round_up(ceil_div(kBandElements, whole.n()), 256));
   const at::Tensor scratch = call.empty({band, whole.n()}, at::kFloat);
+  // LibTorch refuses fp32 sums of fp16 operands while fp16 sums are allowed. TF32 holds every fp16 number exactly.
+  const bool widen = whole.dtype == DType::Half && at::globalContext().allowFP16AccumulationCuBLAS();
+  const at::Tensor b = widen ? work.b.to(at::kFloat) : work.b;
   for (int64_t first = 0; first < whole.m(); first += band) {
     const int64_t rows = std::min(band, whole.m() - first);
     at::Tensor sums = scratch.narrow(0, 0, rows);
-    whole.k() == 0 ? sums.zero_() : at::mm_out(sums, work.a.narrow(0, first, rows), work.b, at::kFloat);
+    const at::Tensor a = work.a.narrow(0, first, rows);
+    if (whole.k() == 0) {
+      sums.zero_();
+    } else {
+      widen ? at::mm_out(sums, a.to(at::kFloat), b) : at::mm_out(sums, a, b, at::kFloat);
+    }
     GemmProblem part = whole;
     for (Matrix* matrix : {&part.a, &part.out, &part.addend, &part.preactivation}) {
       if (matrix->data != nullptr) {

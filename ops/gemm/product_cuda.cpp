@@ -59,8 +59,8 @@ TensorPair backward(const at::Tensor& grad, const OptionalTensor& given_a, const
 
   // a^T @ dz sums over the rows of both, and TF32 needs one of them laid out along that sum. The smaller is copied.
   at::Tensor a = given_a.value_or(at::Tensor());
-  at::Tensor dz_for_db = dz;
-  if (tf32 && db.defined() && db.numel() > 0 && by_rows(a) && !by_columns(a) && !by_columns(dz)) {
+  at::Tensor dz_for_db = tf32 && by_columns(grad) ? grad : dz;
+  if (tf32 && db.defined() && db.numel() > 0 && by_rows(a) && !by_columns(a) && !by_columns(dz_for_db)) {
     at::Tensor& smaller = a.size(1) <= dz.size(1) ? a : dz_for_db;
     smaller = copy_by_columns(call, smaller);
   }

@@ -82,7 +82,7 @@ struct KUpdate : torch::autograd::Function<KUpdate> {
 };
 
 at::Tensor forward_autograd(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka) {
-  if (any_needs_gradient(k, a, ka)) return KUpdate::apply(k, a, ka);
+  if (all_floating(k, a, ka) && any_needs_gradient(k, a, ka)) return KUpdate::apply(k, a, ka);
   const BelowAutograd guard;
   return k_update(k, a, ka);
 }
@@ -90,6 +90,7 @@ at::Tensor forward_autograd(const at::Tensor& k, const at::Tensor& a, const at::
 /// Mixed dtypes meet at the widest, as in ATen's addcmul.
 at::Tensor forward_autocast(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka) {
   const BelowAutocast guard;
+  if (!all_floating(k, a, ka)) return k_update(k, a, ka);
   const at::ScalarType dtype = c10::promoteTypes(k.scalar_type(), c10::promoteTypes(a.scalar_type(), ka.scalar_type()));
   return k_update(k.to(dtype), a.to(dtype), ka.to(dtype));
 }

@@ -1,5 +1,4 @@
 // The norms: schemas, C++ entry points, autograd and autocast.
-#include "common/checks.h"
 #include "common/dispatch.h"
 #include "fusekit/ops.h"
 
@@ -50,6 +49,7 @@ struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
                                const OptionalTensor& weight, double eps, double offset) {
     auto [y, sum] = norm_forward(context, x, residual, weight, eps, offset);
     context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
+    if (!x.requires_grad() && !residual.requires_grad()) context->mark_non_differentiable({sum});
     return {y, sum};
   }
 
@@ -65,14 +65,14 @@ struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
 };
 
 at::Tensor rms_norm_autograd(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
-  if (any_needs_gradient(x, weight)) return RmsNorm::apply(x, weight, eps, offset);
+  if (all_floating(x) && any_needs_gradient(x, weight)) return RmsNorm::apply(x, weight, eps, offset);
   const BelowAutograd guard;
   return rms_norm(x, weight, eps, offset);
 }
 
 TensorPair add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
                                  double eps, double offset) {
-  if (any_needs_gradient(x, residual, weight)) {
+  if (all_floating(x, residual) && any_needs_gradient(x, residual, weight)) {
     const variable_list outputs = AddRmsNorm::apply(x, residual, weight, eps, offset);
     return {outputs[0], outputs[1]};
   }
@@ -80,52 +80,12 @@ TensorPair add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual
   return add_rms_norm(x, residual, weight, eps, offset);
 }
 
-void refuse_gradients(const char* op, std::initializer_list<Argument> arguments) {
-  for (const Argument& argument : arguments) {
-    Checks(op).that(!needs_gradient(argument.tensor), argument.name,
-                    " must not need a gradient, as the op writes in place; got one that requires grad");
-  }
-}
-
-void rms_norm_out_autograd(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
-                           double offset) {
-  refuse_gradients("rms_norm_out", {{"out", out}, {"x", x}, {"weight", weight.value_or(at::Tensor())}});
-  const at::AutoDispatchBelowAutograd guard;
-  rms_norm_out(out, x, weight, eps, offset);
-}
-
-void add_rms_norm_in_place_autograd(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
-                                    double eps, double offset) {
-  refuse_gradients("add_rms_norm_", {{"x", x}, {"residual", residual}, {"weight", weight.value_or(at::Tensor())}});
-  const at::AutoDispatchBelowAutograd guard;
-  add_rms_norm_(x, residual, weight, eps, offset);
-}
-
-/// A new version number lets autograd notice when a tensor that it saved has been overwritten.
-void mark_written(const at::Tensor& tensor) {
-  if (tensor.defined()) torch::autograd::impl::bump_version(tensor);
-}
-
-void rms_norm_out_versioned(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
-                            double offset) {
-  mark_written(out);
-  const BelowAutograd guard;
-  rms_norm_out(out, x, weight, eps, offset);
-}
-
-void add_rms_norm_in_place_versioned(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
-                                     double eps, double offset) {
-  mark_written(x);
-  mark_written(residual);
-  const BelowAutograd guard;
-  add_rms_norm_(x, residual, weight, eps, offset);
-}
-
 // Under autocast the norms keep their input's dtype, since they compute in fp32 anyway. Mixed inputs meet at the
 // widest, as in a sum, and a weight that does not suit them is widened.
 
 OptionalTensor suited_weight(const OptionalTensor& weight, at::ScalarType dtype) {
-  return given(weight) && weight->scalar_type() != dtype ? weight->to(at::kFloat) : weight;
+  return given(weight) && weight->is_floating_point() && weight->scalar_type() != dtype ? weight->to(at::kFloat)
+                                                                                        : weight;
 }
 
 at::Tensor rms_norm_autocast(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
@@ -136,6 +96,7 @@ at::Tensor rms_norm_autocast(const at::Tensor& x, const OptionalTensor& weight, 
 TensorPair add_rms_norm_autocast(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
                                  double eps, double offset) {
   const BelowAutocast guard;
+  if (!all_floating(x, residual)) return add_rms_norm(x, residual, weight, eps, offset);
   const at::ScalarType dtype = c10::promoteTypes(x.scalar_type(), residual.scalar_type());
   return add_rms_norm(x.to(dtype), residual.to(dtype), suited_weight(weight, dtype), eps, offset);
 }
@@ -183,13 +144,9 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
       "bool[2] wanted) -> (Tensor, Tensor)");
 
   library.impl("rms_norm", DispatchKey::Autograd, TORCH_FN(rms_norm_autograd));
-  library.impl("rms_norm_out", DispatchKey::Autograd, TORCH_FN(rms_norm_out_autograd));
   library.impl("add_rms_norm", DispatchKey::Autograd, TORCH_FN(add_rms_norm_autograd));
-  library.impl("add_rms_norm_", DispatchKey::Autograd, TORCH_FN(add_rms_norm_in_place_autograd));
   library.impl("_rms_norm_and_scales", DispatchKey::Autograd, no_second_derivative());
   library.impl("_rms_norm_backward", DispatchKey::Autograd, no_second_derivative());
-  library.impl("rms_norm_out", DispatchKey::ADInplaceOrView, TORCH_FN(rms_norm_out_versioned));
-  library.impl("add_rms_norm_", DispatchKey::ADInplaceOrView, TORCH_FN(add_rms_norm_in_place_versioned));
   for (const DispatchKey key : {DispatchKey::AutocastCPU, DispatchKey::AutocastCUDA}) {
     library.impl("rms_norm", key, TORCH_FN(rms_norm_autocast));
     library.impl("add_rms_norm", key, TORCH_FN(add_rms_norm_autocast));

@@ -1,6 +1,8 @@
 // A wrong argument throws c10::Error, and the message names the op, the argument and what came.
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/core/grad_mode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -41,9 +43,23 @@ TEST_P(Errors, IntegerData) {
   EXPECT_TRUE(refuses([&] { c.run(inputs); }, {op().name, "int32"}));
 }
 
-TEST_P(Errors, UndefinedTensor) {
-  EXPECT_TRUE(refuses_with(
-      0, [](const at::Tensor&) { return at::Tensor(); }, "undefined"));
+TEST_P(Errors, UndefinedOrIntegerInputWithGradientsOrAutocast) {
+  const auto refuses_at = [](std::size_t index, bool undefined) {
+    const Case c = small(at::kFloat);
+    Tensors inputs = leaves(c, draw(c, device()).inputs);
+    inputs[index] = undefined ? at::Tensor() : inputs[index].to(at::kInt);
+    return refuses([&] { c.run(inputs); }, {op().name, c.inputs[index].name, undefined ? "undefined" : "int32"});
+  };
+  const auto inputs = small().inputs;
+  const auto restore = c10::make_scope_exit([] { at::autocast::set_autocast_enabled(device().type(), false); });
+  for (const bool autocast : {false, true}) {
+    at::autocast::set_autocast_enabled(device().type(), autocast);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const bool optional = i > 0 && i + 1 == inputs.size() && op().name != "k_update";
+      EXPECT_TRUE(refuses_at(i, false)) << inputs[i].name << ", autocast " << autocast;
+      EXPECT_TRUE(optional || refuses_at(i, true)) << inputs[i].name << ", autocast " << autocast;
+    }
+  }
 }
 
 TEST_P(Errors, MixedDtypes) {
@@ -135,6 +151,15 @@ TEST_P(InPlace, IsNoticedByAGraphThatSavedTheTensor) {
     c.run(inputs);
     EXPECT_TRUE(refuses([&] { loss.backward(); }, {"modified by an inplace operation"})) << i;
   }
+}
+
+TEST_P(InPlace, LeavesTheVersionAloneWhenItRefuses) {
+  const Case c = small();
+  Tensors inputs = draw(c, device()).inputs;
+  inputs.back() = inputs.back().narrow(0, 0, 3);
+  const std::int64_t version = inputs[0]._version();
+  EXPECT_TRUE(refuses([&] { c.run(inputs); }, {op().name, "shape"}));
+  EXPECT_EQ(inputs[0]._version(), version);
 }
 
 FUSEKIT_TEST_OPS(InPlace, {at::kCPU, at::kCUDA}, [](const OpSpec& op) {

@@ -2,6 +2,7 @@
 #include <ATen/ATen.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
@@ -93,6 +94,15 @@ TEST_P(Products, SumIsRoundedOnlyAfterTheAddend) {
     const at::Tensor a = at::full({width, width}, 64, on_device(at::kHalf));
     const at::Tensor y = matmul(a, a, at::full({width}, -32768, a.options()));
     EXPECT_TRUE(near(y, static_cast<double>(4096 * width - 32768)));
+  });
+}
+
+TEST_P(Products, SumsStayInFp32WhenLibTorchAllowsFp16Sums) {
+  at::globalContext().setAllowFP16AccumulationCuBLAS(true);
+  const auto restore = c10::make_scope_exit([] { at::globalContext().setAllowFP16AccumulationCuBLAS(false); });
+  on_every_path([](std::int64_t width) {
+    const at::Tensor ones = at::ones({width, 4096}, on_device(at::kHalf));
+    EXPECT_TRUE(near(fusekit::linear(ones, ones), 4096));
   });
 }
 

@@ -93,6 +93,13 @@ TEST_P(RowOps, AddRmsNormPassesOnTheGradientOfTheSum) {
   EXPECT_TRUE(near(residual.grad(), 1));
 }
 
+TEST_P(RowOps, AddRmsNormsSumNeedsNoGradientForTheWeightsSake) {
+  const at::Tensor x = at::ones({2, 8}, on_device(at::kFloat));
+  const auto [y, sum] = add_rms_norm(x, x, at::ones({8}, x.options()).requires_grad_());
+  EXPECT_TRUE(y.requires_grad());
+  EXPECT_FALSE(sum.requires_grad());
+}
+
 FUSEKIT_TEST_DEVICES(RowOps, "cpu", "cuda");
 
 }  // namespace

@@ -1,7 +1,10 @@
-"""The ops through torch.ops, with no binding code: opcheck, autocast and torch.compile."""
+"""The ops through torch.ops, with no binding code: opcheck, views, checkpointing, autocast and torch.compile."""
+
+import functools
 
 import torch
 from cases import CASES, FEATURES, WIDTH, DeviceTest, outputs_and_gradients
+from torch.utils.checkpoint import checkpoint
 
 PRODUCTS = [name for name, case in CASES.items() if case.op in ("linear", "matmul")]
 
@@ -27,6 +30,32 @@ class Registration(DeviceTest):
                 first = first.mT.contiguous().mT.requires_grad_(not case.in_place)
                 report = torch.library.opcheck(case.overload, (first, *rest, *case.args), case.options(self.device))
                 self.assertEqual(set(report.values()), {"SUCCESS"})
+
+
+class Views(DeviceTest):
+    def test_a_lazily_negated_view_acts_as_its_values(self):
+        for name, case in CASES.items():
+            for index, tensor in enumerate(case.tensors(self.device)):
+                if tensor is None:
+                    continue
+                with self.subTest(name, index=index):
+                    tensors = list(case.tensors(self.device))
+                    tensors[index] = torch._neg_view(-tensor.detach()).requires_grad_(tensor.requires_grad)
+                    call = case.bind(self.device)
+                    expected = outputs_and_gradients(call, case.tensors(self.device))
+                    self.assert_identical(outputs_and_gradients(call, tensors), expected)
+
+
+class Checkpointing(DeviceTest):
+    def test_recomputing_gives_the_same_gradients(self):
+        for name, case in CASES.items():
+            if case.in_place:
+                continue
+            with self.subTest(name):
+                call = case.bind(self.device)
+                recomputed = functools.partial(checkpoint, call, use_reentrant=False)
+                expected = outputs_and_gradients(call, case.tensors(self.device))
+                self.assert_identical(outputs_and_gradients(recomputed, case.tensors(self.device)), expected)
 
 
 class Autocast(DeviceTest):
@@ -86,6 +115,21 @@ class Compile(DeviceTest):
         for name, case in CASES.items():
             with self.subTest(name):
                 self.check(case.bind(self.device), lambda n, case=case: case.tensors(self.device, rows=n), "aot_eager")
+
+    def test_sizes_that_depend_on_data(self):
+        def select_and_sum(x, weight):
+            kept = x[:, 0] > 0
+            chosen = x[kept]
+            product = torch.ops.fusekit.matmul(chosen, weight, chosen, "gelu")
+            return product.sum(0), torch.ops.fusekit.cumsum(x, 0, cu_seqlens=kept.nonzero()[:, 0])
+
+        def tensors_for(rows):
+            torch.manual_seed(rows)
+            x = torch.randn(rows, WIDTH, device=self.device)
+            x[:3, 0] = 1
+            return [x.requires_grad_(), torch.randn(WIDTH, WIDTH, device=self.device, requires_grad=True)]
+
+        self.check(select_and_sum, tensors_for, "aot_eager")
 
     # Inductor takes seconds for a graph, so it gets one for all ops with a gradient and one for those without.
     def test_a_block_under_inductor(self):
