@@ -43,6 +43,11 @@ TEST_P(Errors, IntegerData) {
   EXPECT_TRUE(refuses([&] { c.run(inputs); }, {op().name, "int32"}));
 }
 
+TEST_P(Errors, UndefinedTensor) {
+  EXPECT_TRUE(refuses_with(
+      0, [](const at::Tensor&) { return at::Tensor(); }, "undefined"));
+}
+
 TEST_P(Errors, UndefinedOrIntegerInputWithGradientsOrAutocast) {
   const auto refuses_at = [](std::size_t index, bool undefined) {
     const Case c = small(at::kFloat);
