@@ -7,6 +7,15 @@ from pathlib import Path
 
 from . import OPS, scoring, table
 
+CACHE_VARIABLES = (
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "QUACK_CACHE_DIR",
+    "SGLANG_CACHE_DIR",
+    "SGLANG_JIT_CACHE_DIR",  # does not follow SGLANG_CACHE_DIR
+)
+
 
 def op_list(text: str) -> tuple[str, ...]:
     ops = tuple(dict.fromkeys(text.split(",")))
@@ -55,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def use_cache(folder: Path) -> None:
     """Must precede the imports: SGLang's would move the other caches, and the processes have to agree on them."""
-    for variable in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE", "SGLANG_CACHE_DIR"):
+    for variable in CACHE_VARIABLES:
         os.environ[variable] = str(folder.resolve() / variable.partition("_")[0].lower())
 
 
