@@ -18,8 +18,10 @@ struct TileTotal {
 };
 
 /// In shared memory. A thread holds `kColumns` columns, which share the flag of the first.
-template <int kColumns>
+template <typename Tiles>
 struct alignas(kVectorBytes) WarpSums {
+  static constexpr int kColumns = Tiles::kColumns;
+
   float totals[kWarps][kMaxTileColumns];
   float entering[kWarps][kMaxTileColumns];
   int restarts[kWarps][kMaxTileColumns / kColumns];
@@ -39,33 +41,37 @@ struct alignas(kVectorBytes) WarpSums {
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) {
       tile.sum = after(warp, column, tile.sum);
-      tile.restarts |= restarts[warp][column / kColumns] != 0;
+      tile.restarts |= restarts_in(warp, column);
     }
     return tile;
   }
 
   /// Works out what enters each warp from what enters the tile.
   __device__ void hand_down(unsigned column, float sum) {
+    float results[kWarps] = {sum};  // stored afterwards, as the compiler would not move a load above a store
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) {
-      entering[warp][column] = sum;
-      sum = after(warp, column, sum);
-    }
+    for (int warp = 1; warp < kWarps; ++warp) results[warp] = after(warp - 1, column, results[warp - 1]);
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) entering[warp][column] = results[warp];
   }
 
  private:
+  __device__ bool restarts_in(int warp, unsigned column) const {
+    return !Tiles::kPlain && restarts[warp][column / kColumns] != 0;
+  }
+
   __device__ float after(int warp, unsigned column, float sum) const {
-    return restarts[warp][column / kColumns] ? totals[warp][column] : sum + totals[warp][column];
+    return restarts_in(warp, column) ? totals[warp][column] : sum + totals[warp][column];
   }
 };
 
 /// Loads, sums and stores the span's tile number `tile`. The whole block must call. Between two barriers, all threads
 /// call `hand_down()`, which must do `sums.hand_down` for each column.
 template <typename Tiles, typename HandDown>
-__device__ inline void scan_tile(const Params& params, const Span& span, int tile, Tiles& tiles,
-                                 WarpSums<Tiles::kColumns>& sums, HandDown hand_down) {
+__device__ inline void scan_tile(const Params& params, const Span& span, int tile, Tiles& tiles, WarpSums<Tiles>& sums,
+                                 HandDown hand_down) {
   typename Tiles::Marks marks;
-  if (!params.segments.single()) {
+  if (!Tiles::kPlain && !params.segments.single()) {
     const Range own = span.rows(tile).range(tiles.first_place(), params.plan.rows_per_thread);
     marks = params.segments.mark<decltype(marks.restarts)>(own);
   }
@@ -78,7 +84,7 @@ __device__ inline void scan_tile(const Params& params, const Span& span, int til
   if (lanes.is_last()) {
 #pragma unroll
     for (int i = 0; i < Tiles::kColumns; ++i) sums.totals[warp][column + i] = total[i];
-    sums.restarts[warp][column / Tiles::kColumns] = lanes.restarting != 0;
+    if (!Tiles::kPlain) sums.restarts[warp][column / Tiles::kColumns] = lanes.restarting != 0;
   }
   __syncthreads();
   hand_down();
@@ -87,7 +93,9 @@ __device__ inline void scan_tile(const Params& params, const Span& span, int til
   typename Tiles::Sums entering;
 #pragma unroll
   for (int i = 0; i < Tiles::kColumns; ++i) entering[i] = sums.entering[warp][column + i];
-  if (params.y_dtype == DType::BFloat16) {
+  if constexpr (Tiles::kPlain) {
+    tiles.template store<typename Tiles::Element>(tile, marks, lanes, entering);
+  } else if (params.y_dtype == DType::BFloat16) {
     tiles.template store<__nv_bfloat16>(tile, marks, lanes, entering);
   } else if (params.y_dtype == DType::Half) {
     tiles.template store<__half>(tile, marks, lanes, entering);

@@ -2,7 +2,7 @@
 //
 // A tile type (vector_tile.cuh, staged_tile.cuh) brings rows into registers and back, and block_scan.cuh sums them.
 // The two kernels differ in where the sum that enters a tile comes from. The options and y's dtype are uniform
-// branches rather than template arguments: memory is the limit, and there are instructions to spare.
+// branches rather than template arguments, except that a walk without any has a kernel of its own.
 #include "cumsum/kernels.h"
 
 #include <climits>
@@ -17,13 +17,10 @@
 namespace fusekit::scan {
 namespace {
 
-/// It has no column to add up, and so has the time to prefetch.
-__device__ inline bool in_last_warp() { return threadIdx.x >= kThreads - kWarpSize; }
-
 /// A block walks down a span, with each column's sum in the register of one thread.
 template <typename Tiles>
 __global__ void __launch_bounds__(kThreads, Tiles::kWalkingBlocks) cumsum_walk(const __grid_constant__ Params params) {
-  __shared__ WarpSums<Tiles::kColumns> sums;
+  __shared__ WarpSums<Tiles> sums;
   const int64_t block = block_number();
   if (block >= params.plan.blocks()) return;
   if (params.plan.follows_offsets) ptx::wait_for_prior_kernel();
@@ -41,7 +38,7 @@ __global__ void __launch_bounds__(kThreads, Tiles::kWalkingBlocks) cumsum_walk(c
     // Any sooner, and what the next kernel prefetches would leave L2 before it is used.
     if (tile + (Tiles::kLoadsAhead ? 2 : 1) >= span.tiles) ptx::let_next_kernel_start();
     scan_tile(params, span, tile, tiles, sums, [&] {
-      if (!Tiles::kLoadsAhead && in_last_warp()) Tiles::prefetch(params, span, span.rows(tile + 1));
+      tiles.prefetch_after(tile);
       if (threadIdx.x >= span.columns) return;
       const TileTotal total = sums.total(threadIdx.x);
       sums.hand_down(threadIdx.x, carry);
@@ -62,7 +59,7 @@ template <typename Tiles>
 __global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
     cumsum_chained(const __grid_constant__ Params params) {
   constexpr int kParts = kThreads / kMaxTileColumns;
-  __shared__ WarpSums<Tiles::kColumns> sums;
+  __shared__ WarpSums<Tiles> sums;
   __shared__ float parts[kParts][kMaxTileColumns];  // of the sum that enters the tile
   __shared__ Span span;
   const Plan& plan = params.plan;
@@ -131,6 +128,14 @@ void launch_tiles(const Params& params, const Stream& stream) {
   launch<cumsum_chained<Tiles>>(shape, stream, params);
 }
 
+template <typename T, bool kMatmul>
+void launch_vector_tiles(const Params& params, const Stream& stream) {
+  const bool plain =
+      params.segments.single() && !params.exclusive && params.scale == 1.0f && params.y_dtype == params.x_dtype;
+  if (!plain || params.plan.chained) return launch_tiles<VectorTiles<T, kMatmul>>(params, stream);
+  launch<cumsum_walk<VectorTiles<T, kMatmul, true>>>(launch_shape(params.plan, stream.device), stream, params);
+}
+
 }  // namespace
 
 void launch_cumsum(const Params& params, const Stream& stream) {
@@ -138,9 +143,9 @@ void launch_cumsum(const Params& params, const Stream& stream) {
     using T = decltype(type);
     switch (params.plan.kind) {
       case TileKind::Vector:
-        return launch_tiles<VectorTiles<T, false>>(params, stream);
+        return launch_vector_tiles<T, false>(params, stream);
       case TileKind::Matmul:
-        return launch_tiles<VectorTiles<T, true>>(params, stream);
+        return launch_vector_tiles<T, true>(params, stream);
       case TileKind::Serial:
         return launch<cumsum_serial<T>>(launch_shape(params.plan, stream.device), stream, params);
       case TileKind::Staged:

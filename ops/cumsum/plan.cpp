@@ -1,6 +1,7 @@
 #include "cumsum/plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/arithmetic.h"
 
@@ -10,6 +11,7 @@ namespace {
 /// Several tiles share the cost of a block's start, as long as that leaves enough waves to hide the last one.
 constexpr int64_t kTilesPerShortSpan = 4;
 constexpr int64_t kLeastWaves = 4;
+constexpr int64_t kMostPrefetchStrips = 4;
 /// 33 rows to a thread of a staged tile, so that a length that is a power of two just fits.
 constexpr int kUsualBatches = 3;
 /// Chained tiles spend much of their time waiting, so an SM should hold as many rows as it can.
@@ -74,7 +76,10 @@ void lay_out_shared_memory(Plan& plan, const Problem& problem, int sm_count) {
     const int64_t tiles = ceil_div(plan.span_rows, plan.tile_rows);
     const bool long_walk = tiles > kTilesPerShortSpan;
     plan.block_per_sm = long_walk && plan.blocks() <= sm_count;
-    plan.stages = tiles == 1 || (long_walk && !plan.block_per_sm) ? 1 : 2;
+    // DRAM serves long runs faster, so a lone block's second tile comes through L2, together with its neighbours'.
+    if (tiles > 2 && plan.blocks() <= sm_count)
+      plan.prefetch_strips = static_cast<int>(std::gcd(plan.strips_per_matrix, kMostPrefetchStrips));
+    plan.stages = tiles == 1 || long_walk || plan.prefetch_strips > 0 ? 1 : 2;
     plan.shared_bytes = plan.stages * plan.tile_rows * kLineBytes;
   }
 }

@@ -60,6 +60,7 @@ struct Plan {
   bool chained = false;
   bool follows_offsets = false;  ///< a span's ends move back to where their chunks begin, which only the GPU knows
   int stages = 1;                ///< tiles of vectors that a block has on their way at once: 1 or 2
+  int prefetch_strips = 0;       ///< neighbours that prefetch their tiles together, in whole rows; 0 for no prefetching
   int output_offset = 0;  ///< of a staged tile's results in shared memory, in bytes; 0 if they overwrite its input
   int shared_bytes = 0;
   bool block_per_sm = false;  ///< there is an SM for each block, and two long blocks on one would finish late

@@ -1,6 +1,7 @@
 // A block's share of a `Plan`: some rows of one strip.
 #pragma once
 
+#include "common/arithmetic.h"
 #include "cumsum/kernels.h"
 
 namespace fusekit::scan {
@@ -22,6 +23,9 @@ struct TileRows {
     return {low, low + held};
   }
 };
+
+/// It has no column to add up, and so has the time to prefetch.
+__device__ inline bool in_last_warp() { return threadIdx.x >= kThreads - kWarpSize; }
 
 /// A grid has a second dimension only when one cannot hold its blocks.
 __device__ inline int64_t block_number() { return int64_t{blockIdx.y} * gridDim.x + blockIdx.x; }

@@ -12,6 +12,8 @@ namespace fusekit::scan {
 template <typename T>
 class StagedTiles {
  public:
+  using Element = T;
+  static constexpr bool kPlain = false;
   static constexpr int kColumns = 1;
   static constexpr int kWalkingBlocks = 4;
   static constexpr int kChainedBlocks = 4;
@@ -32,10 +34,17 @@ class StagedTiles {
 
   __device__ int first_column() const { return threadIdx.x - group_ * params_.plan.tile_columns; }
   __device__ int first_place() const { return group_ * params_.plan.rows_per_thread; }
-  __device__ ColumnLanes lanes(bool restarts) const { return {lanes_, params_.plan.tile_columns, restarts}; }
+  __device__ ColumnLanes lanes(bool restarts) const {
+    return {lanes_, params_.plan.tile_columns, __ballot_sync(kAllLanes, restarts)};
+  }
 
   /// There is one buffer, so no load can start early.
   __device__ void start() const {}
+
+  /// While tile number `tile` is being summed, asks L2 for the next.
+  __device__ void prefetch_after(int tile) const {
+    if (in_last_warp()) prefetch(params_, span_, span_.rows(tile + 1));
+  }
 
   __device__ void receive(int tile) {
     const TileRows rows = span_.rows(tile);

@@ -11,9 +11,13 @@
 
 namespace fusekit::scan {
 
-template <typename T, bool kMatmul>
+/// `kIsPlain` leaves out the restarts, the options and the change of dtype. That halves the instructions, and a short
+/// sum's time is their latency.
+template <typename T, bool kMatmul, bool kIsPlain = false>
 class VectorTiles {
  public:
+  using Element = T;
+  static constexpr bool kPlain = kIsPlain;
   static constexpr int kColumns = kVectorLength<T>;
   static constexpr int kWalkingBlocks = 2;  ///< on one SM, as registers allow
   static constexpr int kChainedBlocks = 3;
@@ -36,26 +40,43 @@ class VectorTiles {
     const Axis& rows = params.plan.layout.rows;
     x_step_ = params.segments.reverse ? -rows.x_stride : rows.x_stride;
     y_step_ = (params.segments.reverse ? -rows.y_stride : rows.y_stride) * size_of(params.y_dtype);
-    halved_ = kColumns == 8 && params.y_dtype == DType::Float && span.columns == kStripVectors * kColumns;
+    halved_ = !kPlain && kColumns == 8 && params.y_dtype == DType::Float && span.columns == kStripVectors * kColumns;
     source_ = static_cast<const T*>(params.x) + span.x_offset + span.row_at(place_of(loader())) * rows.x_stride +
               loader().vector * kColumns;
     target_ = static_cast<char*>(params.y) +
               (span.y_offset + span.row_at(first_place()) * rows.y_stride + (first_column() >> halved_)) *
                   size_of(params.y_dtype);
+    asm volatile("" : "+l"(source_), "+l"(target_), "+l"(x_step_), "+l"(y_step_));  // now, not after the kernel's wait
   }
 
   __device__ int first_column() const { return owner().vector * kColumns; }
   __device__ int first_place() const { return place_of(owner()); }
 
   __device__ ColumnLanes lanes(bool restarts) const {
-    if (kMatmul) return {0xfU << (lane_index() & ~3), 1, restarts};
-    return {0x01010101U << lane_index() % kStripVectors, kStripVectors, restarts};
+    const unsigned restarting = kPlain ? 0 : __ballot_sync(kAllLanes, restarts);
+    if (kMatmul) return {0xfU << (lane_index() & ~3), 1, restarting};
+    return {0x01010101U << lane_index() % kStripVectors, kStripVectors, restarting};
   }
 
   /// Starts to load the first tiles.
   __device__ void start() {
 #pragma unroll 1
     for (int stage = 0; stage < params_.plan.stages; ++stage) request(stage, stage);
+  }
+
+  /// While tile number `tile` is being summed, asks L2 for a later one. The block takes its share of the rows, across
+  /// its own strip and those of the neighbours that do the same.
+  __device__ void prefetch_after(int tile) const {
+    const int strips = params_.plan.prefetch_strips;
+    const int line = static_cast<int>(threadIdx.x) - (kThreads - kTileRows);  // the first warps are busy
+    if (strips == 0 || line < 0) return;
+    const int own = blockIdx.x & (strips - 1);
+    const int row = (own * kTileRows + line) >> (strips / 2);
+    const TileRows rows = span_.rows(tile + 2);
+    if (row >= rows.count) return;
+    ptx::prefetch_l2(static_cast<const T*>(params_.x) + span_.x_offset +
+                     (rows.begin + row) * params_.plan.layout.rows.x_stride +
+                     ((line & (strips - 1)) - own) * kStripVectors * kColumns);
   }
 
   /// Takes the next tile, whose number is `tile`, out of the ring, and starts to load another in its place.
@@ -160,14 +181,14 @@ class VectorTiles {
   /// Adds what came before the thread's sums, and applies the options.
   __device__ void finish_sums(const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
     // The product has summed over the lanes already, so it needs their total only to shift it in.
-    const bool over_lanes = !kMatmul || params_.exclusive;
+    const bool over_lanes = !kMatmul || (!kPlain && params_.exclusive);
     const Sums entering = over_lanes ? entering_thread(entering_warp, total_, lanes) : Sums{};
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const bool open = open_at(marks.restarts, row) && !(kMatmul && lanes.restarted_earlier());
       add_if(open, values_[row], kMatmul ? entering_warp : entering);
     }
-    if (!params_.exclusive && params_.scale == 1.0f && marks.uncovered == 0) return;
+    if (kPlain || (!params_.exclusive && params_.scale == 1.0f && marks.uncovered == 0)) return;
 
     const unsigned empty = marks.uncovered | (params_.exclusive ? marks.restarts : 0);
 #pragma unroll

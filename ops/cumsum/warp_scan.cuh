@@ -27,8 +27,8 @@ struct ColumnLanes {
   int stride;
   unsigned restarting;  ///< those with a restart in their rows
 
-  __device__ ColumnLanes(unsigned lanes, int lane_stride, bool restarts)
-      : all(lanes), stride(lane_stride), restarting(__ballot_sync(kAllLanes, restarts) & lanes) {}
+  __device__ ColumnLanes(unsigned lanes, int lane_stride, unsigned restarting_in_warp)
+      : all(lanes), stride(lane_stride), restarting(restarting_in_warp & lanes) {}
 
   __device__ bool is_first() const { return (all & earlier()) == 0; }
   __device__ bool is_last() const { return all >> lane_index() == 1; }
