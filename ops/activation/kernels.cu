@@ -1,5 +1,6 @@
 // dz = grad * activation'(z), and dz's column sums (a bias's gradient), in one pass over grad.
-// Threads walk down strips of columns (common/strip_plan.h) and keep the sums in registers.
+// Threads walk down strips of columns (common/strip_plan.h) and keep the sums in registers. The inputs are
+// streamed, which leaves L2 to dz, as two products are about to read it.
 #include "activation/kernels.h"
 
 #include "activation/formulas.cuh"
@@ -9,17 +10,17 @@ namespace fusekit {
 namespace {
 
 template <typename T, bool kSimple, Accuracy kAccuracy>
-__global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? StripPlan::kResidentBlocks : 1)
+__global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
     activation_backward(const __grid_constant__ ActivationBackward p, const __grid_constant__ StripPlan plan) {
   using Values = Floats<kVectorLength<T>>;
-  const Strip<T, kSimple> strip(plan, p.rows, p.width);
+  const Strip<T, kSimple, ptx::Caching::Stream> strip(plan, p.rows, p.width);
   strip.prefetch(p.grad, p.saved);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
   Values sums{};
   const auto walk = [&](auto activation, const auto&... saved) {
-    strip.template for_each_row<true>(
+    strip.for_each_row(
         [&](int64_t row, Values dz, const auto&... values) {
 #pragma unroll
           for (int i = 0; i < dz.size(); ++i) {

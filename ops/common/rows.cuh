@@ -21,9 +21,10 @@ class Row {
   }
 
   /// Elements past the row's end read as zero, and so does all of a null operand.
+  template <ptx::Caching kCaching = ptx::Caching::Keep>
   __device__ Packed<T, N> load(Index column) const {
     if (!kVectorized && !rows_.vectorized) return gather(column);
-    return load_packed_if<N>(column < width_, start_ + column);
+    return load_packed_if<N, kCaching>(column < width_, start_ + column);
   }
 
   /// Elements past the row's end are dropped, and so is all that goes to a null operand.

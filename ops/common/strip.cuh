@@ -18,7 +18,7 @@ bool all_simple(const Operands&... operands) {
   return ((operands.vectorized && operands.inner_size == 0) && ...);
 }
 
-template <typename T, bool kSimple>
+template <typename T, bool kSimple, ptx::Caching kCaching = ptx::Caching::Keep>
 class Strip {
  public:
   static constexpr int kLength = kVectorLength<T>;
@@ -31,7 +31,9 @@ class Strip {
         width_(width),
         first_row_(int64_t{part_} * kRows * plan.height + threadIdx.y) {}
 
-  __device__ Packed<T> load(const Rows& operand, int64_t row) const { return at(operand, row).load(column_); }
+  __device__ Packed<T> load(const Rows& operand, int64_t row) const {
+    return at(operand, row).template load<kCaching>(column_);
+  }
 
   __device__ void store(const Rows& operand, int64_t row, const Floats<kLength>& values) const {
     at(operand, row).store(column_, values);
@@ -46,12 +48,13 @@ class Strip {
   /// Asks L2 for the first rows that `for_each_row` will load.
   template <typename... Inputs>
   __device__ void prefetch(const Inputs&... inputs) const {
-    if (blockIdx.x < plan_.first_wave) prefetch_from(first_row_, inputs...);
+    if (blockIdx.x >= plan_.first_wave) return;
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) (at(inputs, first_row_ + i * plan_.height).prefetch(column_), ...);
   }
 
   /// Calls `body(row, values...)` for each of the thread's rows, with one `Floats` for each of `inputs`.
-  /// `kPrefetchAhead` keeps more bytes in flight, for a kernel with few inputs or much arithmetic.
-  template <bool kPrefetchAhead = false, typename Body, typename... Inputs>
+  template <typename Body, typename... Inputs>
   __device__ void for_each_row(Body&& body, const Inputs&... inputs) const {
     static_assert(kRows == 2);
     const int64_t step = int64_t{plan_.parts} * kRows * plan_.height;
@@ -61,7 +64,6 @@ class Strip {
       const auto bind = [&](int64_t index, auto... loaded) { return [=, &body] { body(index, unpack(loaded)...); }; };
       const auto first = bind(row, load(inputs, row)...);
       const auto second = bind(next, load(inputs, next)...);
-      if (kPrefetchAhead) prefetch_from(row + step, inputs...);
       first();
       if (next < rows_) second();
     }
@@ -69,12 +71,6 @@ class Strip {
 
  private:
   static constexpr int kRows = StripPlan::kRowsInFlight;
-
-  template <typename... Inputs>
-  __device__ void prefetch_from(int64_t row, const Inputs&... inputs) const {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) (at(inputs, row + i * plan_.height).prefetch(column_), ...);
-  }
 
   __device__ Row<T, kSimple> at(const Rows& operand, int64_t row) const {
     const int64_t width = row < rows_ ? width_ : 0;

@@ -103,11 +103,13 @@ __device__ inline Packed<T, N> load_packed(const T* source) {
 }
 
 /// The same from global memory, or zeros unless `wanted`, without a branch.
-template <size_t N, typename T>
+template <size_t N, ptx::Caching kCaching = ptx::Caching::Keep, typename T>
 __device__ inline Packed<T, N> load_packed_if(bool wanted, const T* source) {
   Packed<T, N> packed{};
 #pragma unroll
-  for (int i = 0; i < Packed<T, N>::kWords; i += 4) ptx::load_if(wanted, source + i * 4 / sizeof(T), packed.words + i);
+  for (int i = 0; i < Packed<T, N>::kWords; i += 4) {
+    ptx::load_if<kCaching>(wanted, source + i * 4 / sizeof(T), packed.words + i);
+  }
   return packed;
 }
 

@@ -4,13 +4,24 @@
 
 namespace fusekit::ptx {
 
+/// Whether what a load brings should stay in the caches, or be the first to make room.
+enum class Caching { Keep, Stream };
+
 /// Loads 16 bytes of global memory into `words` if `wanted`. An `if` may become a branch, and the compiler then waits
 /// for one load before it issues the next.
+template <Caching kCaching>
 __device__ inline void load_if(bool wanted, const void* source, uint32_t* words) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
-               : "l"(source), "r"(static_cast<int>(wanted))
-               : "memory");
+#define FUSEKIT_LOAD_IF(LOAD)                                                                       \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p " LOAD ".v4.b32 {%0, %1, %2, %3}, [%4]; }" \
+               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])                     \
+               : "l"(source), "r"(static_cast<int>(wanted))                                         \
+               : "memory")
+  if constexpr (kCaching == Caching::Keep) {
+    FUSEKIT_LOAD_IF("ld.global");
+  } else {
+    FUSEKIT_LOAD_IF("ld.global.cs");
+  }
+#undef FUSEKIT_LOAD_IF
 }
 
 }  // namespace fusekit::ptx
