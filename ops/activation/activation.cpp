@@ -107,6 +107,10 @@ std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, c
   return op.call(grad, saved, activation, wanted);
 }
 
+at::Tensor column_sums(const at::Tensor& grad) {
+  return std::get<1>(activation_backward(grad, std::nullopt, to_string(Activation::None), {false, true}));
+}
+
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   library.def("_activation_backward(Tensor grad, Tensor? saved, str activation, bool[2] wanted) -> (Tensor, Tensor)");
   library.impl("_activation_backward", c10::DispatchKey::CPU, TORCH_FN(backward_cpu));

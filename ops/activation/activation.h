@@ -23,6 +23,9 @@ at::Tensor activate_with_aten(Activation activation, const at::Tensor& z);
 std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
                                                        std::string_view activation, std::array<bool, 2> wanted);
 
+/// The same pass without an activation: the gradient of a bias.
+at::Tensor column_sums(const at::Tensor& grad);
+
 Activation check_activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
                                      std::string_view name);
 

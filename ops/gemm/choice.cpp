@@ -14,9 +14,10 @@ std::atomic<int>& forced() {
 std::vector<GemmChoice> list_choices() {
   std::vector<GemmChoice> choices;
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
-    choices.insert(choices.end(), {{tile, 1, 1, 1}, {tile, 2, 1, 1}, {tile, 1, 2, 1}});
-    if (!kTiles.at(tile).can_split()) continue;
-    for (const int split : kSplits) choices.push_back({tile, 1, 1, split});
+    for (GemmChoice choice : kClusters) {
+      choice.tile_index = tile;
+      if (choice.split == 1 || choice.tile().can_split()) choices.push_back(choice);
+    }
   }
   return choices;
 }

@@ -9,22 +9,39 @@
 namespace fusekit {
 
 inline constexpr int kMaxCluster = 8;
-inline constexpr std::array kSplits = {2, 3, 4, 6, kMaxCluster};
 
-/// At most one of `cluster_m`, `cluster_n` and `split` is above 1.
+/// At most one of `cluster_m` and `cluster_n` is above 1.
 struct GemmChoice {
   int tile_index = 0;  ///< into kTiles
-  int cluster_m = 1;   ///< 2: blocks above one another each load half of their common B tile, for both
-  int cluster_n = 1;   ///< 2: blocks side by side do so with their A tile
+  int cluster_m = 1;   ///< blocks above one another, each of which loads a part of their common B tile for all
+  int cluster_n = 1;   ///< blocks side by side, which do so with their A tile
   int split = 1;       ///< blocks that share one tile's K, and add their sums through distributed shared memory
 
   [[nodiscard]] constexpr const Tile& tile() const { return kTiles.at(tile_index); }
-  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n * split; }
-  [[nodiscard]] constexpr bool multicasts() const { return cluster_m * cluster_n > 1; }
+  /// The number of blocks that fill their stages together: 1, 2 or 4.
+  [[nodiscard]] constexpr int team() const { return cluster_m * cluster_n; }
+  [[nodiscard]] constexpr int cluster() const { return team() * split; }
+  [[nodiscard]] constexpr bool multicasts() const { return team() > 1; }
 
   /// Such as "128x192_pingpong_2x1" or "128x64_split4".
   [[nodiscard]] std::string name() const;
 };
+
+/// The clusters that each tile comes with, in the order of their splits.
+inline constexpr std::array<GemmChoice, 14> kClusters = {{{0, 1, 1, 1},
+                                                          {0, 2, 1, 1},
+                                                          {0, 1, 2, 1},
+                                                          {0, 4, 1, 1},
+                                                          {0, 1, 4, 1},  //
+                                                          {0, 1, 1, 2},
+                                                          {0, 2, 1, 2},
+                                                          {0, 1, 2, 2},  //
+                                                          {0, 1, 1, 3},
+                                                          {0, 2, 1, 3},
+                                                          {0, 1, 2, 3},  //
+                                                          {0, 1, 1, 4},
+                                                          {0, 1, 1, 6},
+                                                          {0, 1, 1, kMaxCluster}}};
 
 const std::vector<GemmChoice>& all_gemm_choices();
 

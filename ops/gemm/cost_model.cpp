@@ -1,6 +1,6 @@
 // A block's time is its waves of tiles, each a main loop and an epilogue. A step of the main loop is bound by the
 // tensor cores, by what one SM can take in, or by what L2 can give to all. The constants are fitted to the times of
-// every choice on an H100.
+// the choices on an H100.
 #include "gemm/cost_model.h"
 
 #include <algorithm>
@@ -11,38 +11,46 @@
 namespace fusekit {
 namespace {
 
-// Cycles for one 128-byte line of an operand.
-constexpr double kLineIntoSm = 1.21;
-constexpr double kLineToTensorCores = 1.13;
-constexpr double kRequestedLine = 0.273;  // from L2, with every SM loading
-constexpr double kDistinctLine = 3.66;    // on top, if no other block of the GPC asks for it
-constexpr double kFirstLine = 7.52;       // of the first step, which nothing hides
-constexpr double kLineFromDram = 0.0636;
-constexpr double kShortestStep = 187;  // a round of the main loop, however small the tile
-// Factors on those, and on the tensor cores' time.
-constexpr double kNarrowSlab = 1.51;   // lines that are fetched in halves
-constexpr double kPastTheEdge = 1.31;  // lines that are only filled with zeros
-constexpr double kOddPitch = 1.63;     // lines that straddle two of the cache's
-constexpr double kSplitLine = 1.18;    // from L2, where a cluster's blocks share none
-constexpr double kRegisterFeed = 0.93;
-constexpr double kLoneRegisterFeed = 1.19;  // with no second warpgroup to cover the reads
+// Cycles for one 128-byte line.
+constexpr double kLineIntoSm = 1.15;
+constexpr double kLineToTensorCores = 1.16;
+constexpr double kRequestedLine = 0.844;  // from L2, with every SM loading
+constexpr double kDistinctLine = 3.17;    // on top, if no other block shares the request
+constexpr double kLineOfDram = 0.08;
+// Factors on those.
+constexpr double kNarrowSlab = 2.35;   // lines that are fetched in halves
+constexpr double kPastTheEdge = 3.69;  // lines that end in zeros
+constexpr double kAcrossLines = 1.67;  // lines that straddle two of the cache's
+constexpr double kAcrossSectors = 3.34;
+constexpr double kSplitLine = 1.24;  // from L2, where a cluster's blocks read different steps
+// Cycles of a step, however small the tile.
+constexpr double kShortestStep = 233;
+constexpr double kShortestSummingStep = 539;  // with A's row sums
+// The tensor cores' time.
+constexpr double kPowerLimit = 0.209;  // the share on top, as the clock falls with every SM multiplying
+constexpr double kRegisterFeed = 1.05;
+constexpr double kLoneRegisterFeed = 0.806;  // with no second warpgroup to cover the reads,
+constexpr double kLoneReads = 264;           // which then add these cycles
 // What a tie between two units adds; see `bottleneck`.
-constexpr double kContention = 0.125;
-constexpr double kLoadContention = 0.632;
-constexpr double kMemoryContention = 0.158;
-constexpr double kBlocksPerGpc = 16;
+constexpr double kContention = 0.145;
+constexpr double kLoadContention = 0.504;
+constexpr double kMemoryContention = 0.299;
+constexpr double kBlocksPerGpc = 14.8;
 // Cycles of the epilogue: for a tile, and for each of a thread's sums.
-constexpr double kEpilogue = 564;
-constexpr double kStoreValue = 3.11;
-constexpr double kSmoothActivation = 15.1;
-constexpr double kAddendValue = 5.77;
-constexpr double kCrowdedStore = 0.879;  // with every SM storing
-constexpr double kLoneEpilogue = 1.4;    // a factor, with no second warpgroup to fill the stalls
-// Cycles of a cluster: to start it, and to add up a split.
-constexpr double kClusterStart = 364;
-constexpr double kSplit = 413;
-constexpr double kSendValue = 10.6;
-constexpr double kReceiveValue = 3.66;
+constexpr double kEpilogue = 615;
+constexpr double kStoreByte = 4.46;
+constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half a line
+constexpr double kSmoothActivation = 27.3;
+constexpr double kAddendValue = 6.21;
+// Ping-pong.
+constexpr double kUnhiddenEpilogue = 0.348;  // the share by which an epilogue holds up the other's main loop,
+constexpr double kMostHoldUp = 0.091;        // up to this share of the loop
+constexpr double kCrowdedTurn = 1.47;        // a factor, where the epilogues overlap each other
+// Cycles of a cluster: to start a team, and to add up a split.
+constexpr double kTeamStart = 327;
+constexpr double kSplit = 422;
+constexpr double kSendValue = 12.6;
+constexpr double kReceiveValue = 7.56;
 
 /// Like the larger of the two, but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
@@ -51,67 +59,111 @@ double bottleneck(double a, double b, double contention) {
   return larger * (1 + contention * ratio * ratio * ratio);
 }
 
-/// What one step's tile of `operand`, which is `[M or N, K]`, costs to load, in plain lines. The tiles reach as far as
-/// row `end`, and the block with the last of them holds up the launch in one of its `waves`.
-double lines(const Matrix& operand, bool k_major, DType dtype, int extent, int64_t end, int waves) {
-  const auto overhang = static_cast<double>(std::clamp<int64_t>(end - operand.rows, 0, extent));
-  const double zeros = operand.rows > extent ? overhang / waves : overhang;
-  const bool narrow = !k_major && extent * size_of(dtype) % kStepBytes != 0;
-  const bool odd = (k_major ? operand.row_stride : operand.column_stride) * size_of(dtype) % kStepBytes != 0;
-  return (extent + (kPastTheEdge - 1) * zeros) * (narrow ? kNarrowSlab : 1) * (odd ? kOddPitch : 1);
+/// Of one step, by the tensor cores' arithmetic or by their reads of shared memory. `busy` is the share of the SMs that
+/// have work.
+double multiply_cycles(const Tile& tile, double busy) {
+  const bool from_registers = tile.feed == Feed::Registers;
+  const bool lone = from_registers && tile.sharers() == 1;
+  double arithmetic = tile.m * tile.n / 32.0 * (1 + kPowerLimit * busy);
+  if (from_registers) arithmetic *= lone ? kLoneRegisterFeed : kRegisterFeed;
+  return std::max({arithmetic, kLineToTensorCores * tile.m / 64 * (64 + tile.n), kShortestStep}) +
+         (lone ? kLoneReads : 0);
 }
 
-/// Of one step, by the tensor cores' arithmetic or by their reads of shared memory.
-double multiply_cycles(const Tile& tile) {
-  double arithmetic = tile.m * tile.n / 32.0;
-  if (tile.feed == Feed::Registers) arithmetic *= tile.sharers() > 1 ? kRegisterFeed : kLoneRegisterFeed;
-  return std::max({arithmetic, kLineToTensorCores * tile.m / 64 * (64 + tile.n), kShortestStep});
+/// TMA's work, in plain lines, to ask for one step's tile of `operand`, which is `[M or N, K]`.
+double requests(const Matrix& operand, bool k_major, DType dtype, int extent) {
+  constexpr int kSectorBytes = 32;
+  const int64_t pitch = (k_major ? operand.row_stride : operand.column_stride) * size_of(dtype);
+  double factor = pitch % kStepBytes == 0 ? 1 : kAcrossLines;
+  if (pitch % kSectorBytes != 0) factor = kAcrossSectors;
+  if (!k_major && operand.rows < extent) factor = kPastTheEdge;
+  return extent * factor * (!k_major && extent * size_of(dtype) % kStepBytes != 0 ? kNarrowSlab : 1);
 }
 
-/// `busy` is the share of the SMs that have work.
-double step_cycles(const GemmProblem& problem, const GemmPlan& plan, int waves, double busy) {
+/// Of one step, for a block to ask for its part of the tiles and to take in the whole.
+double intake_cycles(const GemmProblem& problem, const GemmPlan& plan) {
   const GemmLayout& layout = plan.layout;
-  const GemmChoice& choice = plan.choice;
-  const Tile& tile = choice.tile();
-  const int64_t last_m = std::min(plan.last_tile_m, (plan.cluster_tiles_m * choice.cluster_m - 1) * tile.m);
-  const int64_t end_n = int64_t{plan.cluster_tiles_n} * choice.cluster_n * tile.n;
-  const double a = lines(layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype,
-                         plan.a_rows, last_m + plan.a_rows, waves);
-  const double b =
-      lines(layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, tile.n, end_n, waves);
-  // The blocks of one GPC lie down a column of tiles, and their requests for the same line are merged.
-  const double neighbours = kBlocksPerGpc / choice.cluster();
-  const double down = std::min<double>(neighbours, plan.cluster_tiles_m);
-  const double requested = a / choice.cluster_n + b / choice.cluster_m;
-  const double distinct = a / choice.cluster_n * down / neighbours + b / choice.cluster_m / down;
-  const double from_l2 = (kRequestedLine * requested + kDistinctLine * distinct) * (choice.split > 1 ? kSplitLine : 1);
-  const double load = bottleneck(kLineIntoSm * (a + b), busy * from_l2, kLoadContention);
-  return bottleneck(multiply_cycles(tile), load, kContention);
+  const int n = plan.choice.tile().n;
+  const double a =
+      requests(layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
+  const double b = requests(layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);
+  return kLineIntoSm * std::max<double>(plan.a_rows + n, a / plan.choice.cluster_n + b / plan.choice.cluster_m);
 }
 
-double epilogue_cycles(const GemmProblem& problem, const GemmPlan& plan, double busy) {
-  const Tile& tile = plan.choice.tile();
+/// Of one step, for L2 to serve a block while every SM loads. The requests of one GPC for the same line are merged,
+/// unless they are multicast, and a GPC holds a random few of the tiles in flight.
+double l2_cycles(const GemmPlan& plan, const GemmDevice& device) {
+  const GemmChoice& choice = plan.choice;
+  const double in_flight = std::min(plan.clusters, device.resident_clusters.at(choice.cluster()));
+  const double columns = std::clamp<double>(in_flight / plan.band_height, 1, plan.cluster_tiles_n);
+  const double in_gpc = kBlocksPerGpc * in_flight / device.sm_count() * device.share;
+  const double together = std::max(in_gpc - 1, 0.0) / std::max(in_flight - 1, 1.0);  // the chance, for two clusters
+  const auto cycles = [&](int lines, int team, double readers) {
+    return team > 1 ? lines * (kRequestedLine + kDistinctLine) / team
+                    : lines * (kRequestedLine + kDistinctLine / (1 + together * (readers - 1)));
+  };
+  return (cycles(plan.a_rows, choice.cluster_n, columns) +
+          cycles(choice.tile().n, choice.cluster_m, in_flight / columns)) *
+         (choice.split > 1 ? kSplitLine : 1);
+}
+
+double step_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device, double busy) {
+  const double shortest = problem.a_row_sums != nullptr ? kShortestSummingStep : 0;
+  const double load = bottleneck(intake_cycles(problem, plan), busy * l2_cycles(plan, device), kLoadContention);
+  return bottleneck(std::max(multiply_cycles(plan.choice.tile(), busy), shortest), load, kContention);
+}
+
+int outputs(const GemmProblem& problem) { return problem.preactivation.data != nullptr ? 2 : 1; }
+
+double epilogue_cycles(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
   const Activation activation = problem.activation;
-  const int bytes = size_of(problem.dtype) * (problem.preactivation.data != nullptr ? 2 : 1);
-  double value = bytes / 2.0 * (kStoreValue + kCrowdedStore * busy / plan.choice.split);
+  double value = kStoreByte * size_of(problem.dtype) * outputs(problem) * tile.sharers();
+  if (tile.n % 64 != 0) value *= kNarrowPiece;
   if (activation == Activation::Gelu || activation == Activation::GeluTanh || activation == Activation::Silu) {
     value += kSmoothActivation;
   }
-  if (plan.layout.addend == AddendKind::Tiled) value += kAddendValue;
-  return kEpilogue + value * tile.accumulators() * (tile.sharers() > 1 ? tile.sharers() : kLoneEpilogue);
+  if (layout.addend == AddendKind::Tiled) value += kAddendValue;
+  return kEpilogue + value * tile.accumulators();
 }
 
-double cluster_cycles(const GemmChoice& choice) {
-  if (choice.split == 1) return choice.multicasts() ? kClusterStart : 0;
-  const int senders = choice.split - 1;
-  const double value = kSendValue * choice.tile().sharers() * senders / choice.split + kReceiveValue * senders;
-  return kSplit + value * choice.tile().accumulators();
+/// From a block's first load to the start of its last epilogue.
+double work_cycles(const GemmChoice& choice, int waves, double main_loop, double epilogue) {
+  const double turn = main_loop + epilogue;
+  if (choice.tile().schedule != Schedule::PingPong || choice.split > 1) return (waves - 1) * turn + main_loop;
+  const int earlier_turns = (waves - 1) / 2;  // of the warpgroup that has the last tile
+  return std::max(waves * main_loop + (waves - 1) * std::min(kUnhiddenEpilogue * epilogue, kMostHoldUp * main_loop),
+                  (waves - 2 * earlier_turns) * main_loop + earlier_turns * turn * kCrowdedTurn);
+}
+
+double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
+  const int like_output = outputs(problem) + (layout.addend == AddendKind::Tiled ? 1 : 0);
+  const int64_t elements = (problem.m() + problem.n()) * problem.k() + problem.m() * problem.n() * like_output;
+  return kLineOfDram / kStepBytes * static_cast<double>(elements) * size_of(problem.dtype) / device.share;
+}
+
+double split_cycles(const Tile& tile, int split) {
+  if (split == 1) return 0;
+  return kSplit + (kSendValue * tile.sharers() / split + kReceiveValue) * (split - 1) * tile.accumulators();
 }
 
 }  // namespace
 
-double least_cycles(int k_steps, const GemmChoice& choice) {
-  return k_steps * multiply_cycles(choice.tile()) / choice.split + cluster_cycles(choice);
+CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile,
+                         const GemmDevice& device)
+    : tile_(&tile), dram_(dram_cycles(problem, layout, device)), epilogue_(epilogue_cycles(problem, layout, tile)) {
+  const auto m = static_cast<int>(layout.swapped ? problem.n() : problem.m());
+  const auto n = static_cast<int>(layout.swapped ? problem.m() : problem.n());
+  const double steps = static_cast<double>(problem.k()) * size_of(problem.dtype) / kStepBytes;
+  tiles_per_sm_ = 1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / device.sm_count();
+  const double idle = multiply_cycles(tile, 0);
+  main_loop_ = steps * bottleneck(idle, kLineIntoSm * (std::min(m, tile.m) + tile.n), kContention);
+  slowdown_ = steps * (multiply_cycles(tile, 1) - idle);
+}
+
+double CyclesBound::of_split(int split) const {
+  const double waves = std::ceil(tiles_per_sm_ * split);
+  const double work = waves * main_loop_ / split + (tiles_per_sm_ >= 1 ? tiles_per_sm_ * slowdown_ : 0);
+  return bottleneck(work, dram_, kMemoryContention) + epilogue_ + split_cycles(*tile_, split) * waves;
 }
 
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
@@ -119,17 +171,12 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   const int waves = ceil_div(tiles, device.resident_clusters.at(choice.cluster()));
   const double busy = 1.0 * tiles * choice.cluster() / (1.0 * waves * device.sm_count());
-  const double main_loop = ceil_div(plan.k_steps, choice.split) * step_cycles(problem, plan, waves, busy);
-  const double epilogue = epilogue_cycles(problem, plan, busy);
-
-  // What lies between a block's first load and its last epilogue, and so overlaps with reading memory.
-  const bool hides_epilogue = choice.tile().schedule == Schedule::PingPong && choice.split == 1;
-  const double tile_period = hides_epilogue ? std::max(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
-  const double work = (waves - 1) * tile_period + main_loop;
-  const double memory = kLineFromDram * plan.k_steps * static_cast<double>(problem.m() + problem.n());
-  const double start = kFirstLine * busy * (plan.a_rows + choice.tile().n);
-  return start + bottleneck(work, memory, kMemoryContention) + epilogue +
-         cluster_cycles(choice) * (choice.split > 1 ? waves : 1);
+  const double main_loop = ceil_div(plan.k_steps, choice.split) * step_cycles(problem, plan, device, busy);
+  const double epilogue = epilogue_cycles(problem, plan.layout, choice.tile());
+  const double work = work_cycles(choice, waves, main_loop, epilogue);
+  return (choice.multicasts() ? kTeamStart : 0) +
+         bottleneck(work, dram_cycles(problem, plan.layout, device), kMemoryContention) + epilogue +
+         split_cycles(choice.tile(), choice.split) * waves;
 }
 
 }  // namespace fusekit

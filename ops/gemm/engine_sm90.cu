@@ -44,9 +44,8 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
 }
 
 gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
-  constexpr int kBandRows = 2048;
   const Tile& tile = plan.choice.tile();
-  const int height = std::min(kBandRows / (tile.m * plan.choice.cluster_m), plan.cluster_tiles_m);
+  const int height = plan.band_height;
   const int steps = plan.k_steps / plan.choice.split;
   gemm::WorkOrder order{};
   order.tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
@@ -57,8 +56,18 @@ gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
   order.steps = steps;
   order.longer_ranks = plan.k_steps % plan.choice.split;
   order.tile_advance = {steps % plan.stages, static_cast<uint32_t>(steps / plan.stages % 2)};
-  order.addend_interval = std::max(1, (steps - 2) / tile.pieces(dtype));
+  // Sooner, it would compete with the operands: by then most of their loads have left.
+  order.addend_step = std::max(0, steps - std::max(tile.pieces(dtype), std::min(plan.stages - 1, steps / 3)));
   return order;
+}
+
+gemm::Phases epilogue_phases(const GemmProblem& problem, const GemmPlan& plan) {
+  const bool activates = problem.activation != Activation::None;
+  gemm::Phases phases{};
+  phases.adding_up = plan.choice.split > 1 || plan.row_sum_sharers > 0;
+  phases.beyond_relu = problem.preactivation.data != nullptr || (activates && problem.activation != Activation::Relu);
+  phases.any = phases.adding_up || phases.beyond_relu || activates || plan.layout.addend != AddendKind::None;
+  return phases;
 }
 
 gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& plan, const DeviceInfo& device) {
@@ -89,6 +98,7 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   if (layout.tiled_output && problem.preactivation.data != nullptr)
     params.preactivation = piece_map(problem.preactivation);
   if (layout.addend == AddendKind::Tiled) params.addend = piece_map(problem.addend);
+  params.phases = epilogue_phases(problem, plan);
   params.problem = problem;
   params.plan = plan;
   params.order = work_order(plan, problem.dtype);

@@ -12,7 +12,7 @@ namespace fusekit {
 
 class GpuCall;
 
-/// GemmProblem as tensors. `out` is dense, row- or column-major; `addend` and `preactivation` may be undefined.
+/// GemmProblem as tensors. `out` is dense, row- or column-major; the tensors after it may be undefined.
 struct Multiplication {
   at::Tensor a;
   at::Tensor b;
@@ -20,6 +20,7 @@ struct Multiplication {
   at::Tensor addend = {};
   at::Tensor preactivation = {};
   Activation activation = Activation::None;
+  at::Tensor b_column_sums = {};  ///< contiguous; only if `engine_sums_columns`
 };
 
 Matrix as_matrix(const at::Tensor& tensor);
@@ -27,8 +28,12 @@ Matrix as_matrix(const at::Tensor& tensor);
 /// Whether the device, the TF32 switch and ForceGemmKernel allow the engine for this dtype.
 bool engine_allowed(DType dtype, const DeviceInfo& device);
 
-/// Returns whether the engine took the product.
-bool multiply(GpuCall& call, const Multiplication& work, Prior prior = Prior::Unknown);
+bool engine_sums_columns(const GpuCall& call, const Multiplication& work);
+
+void multiply(GpuCall& call, const Multiplication& work);
+
+/// Neither may touch the other's output.
+void multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other);
 
 std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b);
 

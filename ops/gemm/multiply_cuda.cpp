@@ -8,6 +8,7 @@
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/helper_kernels.h"
+#include "gemm/search.h"
 
 namespace fusekit {
 namespace {
@@ -38,21 +39,27 @@ GemmProblem describe(const Multiplication& work) {
           work.activation};
 }
 
-bool multiply_on_engine(GpuCall& call, const Multiplication& work, [[maybe_unused]] Prior prior) {
-  if (!engine_allowed(dtype_of(work.a), call.device())) return false;
-  const GemmProblem problem = work.out.is_contiguous() ? describe(work) : describe(work).transposed();
+/// Nothing if the engine cannot take the work, or there is none.
+std::optional<EngineProblem> for_engine(const GpuCall& call, const Multiplication& work) {
+  if (!engine_allowed(dtype_of(work.a), call.device())) return std::nullopt;
+  GemmProblem problem = work.out.is_contiguous() ? describe(work) : describe(work).transposed();
+  if (work.b_column_sums.defined()) problem.a_row_sums = work.b_column_sums.data_ptr();
   const std::optional<GemmLayout> layout = gemm_layout(problem);
-  if (!layout) return false;
-  if constexpr (kEngineBuilt) {
-    const GemmDevice& device = gemm_device(call.device());
-    const int forced = forced_gemm_choice();
-    std::optional<GemmPlan> plan;
-    if (forced >= 0) plan = plan_gemm(problem, *layout, all_gemm_choices()[forced], device);
-    if (!plan) plan = best_gemm_plan(problem, *layout, device);
-    if (recording_paths()) record_path(plan->choice.name());
-    launch_gemm(problem, *plan, prior, call.stream());
+  if (!layout) return std::nullopt;
+  return EngineProblem{problem, *layout};
+}
+
+[[maybe_unused]] GemmPlan plan_alone(const EngineProblem& work, const GemmDevice& device) {
+  if (const int forced = forced_gemm_choice(); forced >= 0) {
+    if (const auto plan = plan_gemm(work.problem, work.layout, all_gemm_choices()[forced], device)) return *plan;
   }
-  return true;
+  return best_gemm_plan(work.problem, work.layout, device);
+}
+
+[[maybe_unused]] void record(const GemmPlan& plan) {
+  if (!recording_paths()) return;
+  record_path(plan.choice.name());
+  if (plan.row_sum_sharers > 0) record_path("bias_in_product");
 }
 
 /// cuBLAS leaves fp32 sums, so that the result is still rounded once. `work.out` is row-major.
@@ -104,12 +111,44 @@ bool engine_allowed(DType dtype, const DeviceInfo& device) {
          (dtype != DType::Float || tf32_enabled());
 }
 
-bool multiply(GpuCall& call, const Multiplication& work, Prior prior) {
-  if (work.out.numel() == 0) return false;
-  if (multiply_on_engine(call, work, prior)) return true;
+bool engine_sums_columns(const GpuCall& call, const Multiplication& work) {
+  const std::optional<EngineProblem> engine = for_engine(call, work);
+  return engine && !work.out.is_contiguous() && sums_rows(engine->layout, engine->problem.dtype);
+}
+
+void multiply(GpuCall& call, const Multiplication& work) {
+  if (work.out.numel() == 0) return;
+  if constexpr (kEngineBuilt) {
+    if (const std::optional<EngineProblem> engine = for_engine(call, work)) {
+      const GemmPlan plan = plan_alone(*engine, gemm_device(call.device()));
+      record(plan);
+      return launch_gemm(engine->problem, plan, Prior::Unknown, call.stream());
+    }
+  }
   record_path("fallback_cublas");
   multiply_with_cublas(call, work.out.is_contiguous() ? work : Multiplication{work.b.t(), work.a.t(), work.out.t()});
-  return false;
+}
+
+void multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other) {
+  if constexpr (kEngineBuilt) {
+    const std::optional<EngineProblem> first = for_engine(call, one);
+    const std::optional<EngineProblem> second = for_engine(call, other);
+    if (first && second) {
+      const std::array works = {*first, *second};
+      const GemmDevice& device = gemm_device(call.device());
+      const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
+                                ? best_pair_plan(works, device)
+                                : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
+      for (const GemmPlan& plan : pair.plans) record(plan);
+      if (pair.side_by_side) record_path("side_by_side");
+      launch_gemm(works.at(pair.first).problem, pair.plans.at(pair.first), Prior::Unknown, call.stream());
+      launch_gemm(works.at(1 - pair.first).problem, pair.plans.at(1 - pair.first), Prior::IndependentProduct,
+                  call.stream());
+      return;
+    }
+  }
+  multiply(call, one);
+  multiply(call, other);
 }
 
 std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b) {

@@ -1,17 +1,15 @@
 #include "gemm/plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "common/arithmetic.h"
-#include "gemm/cost_model.h"
 
 namespace fusekit {
 namespace {
 
-constexpr int kSharedBytes = 227 * 1024;
-constexpr int kMinStages = 4;
-constexpr double kMostMulticastGain = 1.3;
+constexpr int kBandRows = 2048;
 
 AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   if (problem.addend.data == nullptr) return AddendKind::None;
@@ -27,37 +25,37 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const int room = kSharedBytes - tile.bookkeeping_bytes();
   const int bytes_per_slot = 4 * tile.consumers() * tile.piece_bytes(problem.dtype);
   const int wanted_slots = plan.layout.addend == AddendKind::Tiled ? pieces : std::min(pieces, 2);
+  // Where memory is the limit, a deeper pipeline only lets some blocks starve others, and a split waits for its last.
+  const int most_stages = plan.choice.split > 1 ? kMaxStages / 2 : kMaxStages;
 
-  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), kMinStages, kMaxStages);
+  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), kMinStages, most_stages);
   plan.slots = std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_slot, pieces, kMaxSlots});
   plan.shared_bytes = plan.stages * tile.stage_bytes() + plan.slots * bytes_per_slot + tile.bookkeeping_bytes();
 }
 
-/// The part of a plan that says which block does what. False if the choice cannot compute the product.
-bool lay_out_grid(const GemmProblem& problem, const GemmDevice& device, GemmPlan& plan) {
-  const GemmChoice& choice = plan.choice;
-  const Tile& tile = choice.tile();
-  if (tile.feed != plan.layout.feed || !tile.suits(problem.dtype)) return false;
-  const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
-  const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
-  plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
-  plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
-  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
-  // TMA takes longer to fill a line with zeros than to load one, so A's tiles stay inside it where they can. Tiles that
-  // overlap store the same bits, unless a split adds their sums in different orders.
-  plan.a_rows = plan.layout.a_k_major && choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
-  const bool may_overlap = plan.layout.a_k_major && choice.split == 1;
-  plan.last_tile_m = may_overlap ? std::max(m - tile.m, 0) : std::numeric_limits<int>::max();
-  const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  const int resident = device.resident_clusters.at(choice.cluster());
-  plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
-  if (choice.split == 1) return resident > 0;
-
-  // A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more.
-  const int inboxes = ceil_div(4 * tile.sharers(), choice.split) * (choice.split - 1);
-  const int inbox_bytes = tile.accumulators() * kWarpSize * size_of(DType::Float);
-  return choice.split <= plan.k_steps && tiles <= 2 * resident &&
+/// A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more. All are launched at
+/// once, so a second wave needs the whole GPU: it would take the SMs of a product beside this one.
+bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
+  const Tile& tile = plan.choice.tile();
+  const int split = plan.choice.split;
+  const int inboxes = ceil_div(4 * tile.sharers(), split) * (split - 1);
+  const int inbox_bytes = (tile.accumulators() + 4) * kWarpSize * size_of(DType::Float);  // with the sums of rows
+  const int most_clusters = (device.share < 1 ? 1 : 2) * device.resident_clusters.at(plan.choice.cluster());
+  return split <= plan.k_steps && plan.clusters <= most_clusters &&
          inboxes * inbox_bytes <= kMinStages * tile.stage_bytes();
+}
+
+/// TMA takes longer to fill a line with zeros than to load one, so tiles stay inside the operands where they can. Tiles
+/// that overlap store the same bits, unless they lie above one another and a split adds their sums in other orders.
+void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
+  const Tile& tile = plan.choice.tile();
+  const auto last_start = [](int size, int extent, bool may_overlap) {
+    return may_overlap ? std::max(size - extent, 0) : std::numeric_limits<int>::max();
+  };
+  const auto aligned = [&](int size) { return int64_t{size} * size_of(dtype) % kVectorBytes == 0; };
+  plan.a_rows = plan.layout.a_k_major && plan.choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
+  plan.last_tile_m = last_start(m, tile.m, (plan.layout.a_k_major || aligned(m)) && plan.choice.split == 1);
+  plan.last_tile_n = last_start(n, tile.n, aligned(n));
 }
 
 }  // namespace
@@ -86,44 +84,45 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   return layout;
 }
 
-std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
+bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
+  if (tile.feed != layout.feed || !tile.suits(problem.dtype) || (tile.needs_k_major_b() && !layout.b_k_major))
+    return false;
+  // A warp sums the rows of one band at most, so a warpgroup's bands need as many tiles to share them.
+  const int64_t bands = tile.warpgroup_m() / 64;
+  return problem.a_row_sums == nullptr || (tile.sums_rows(problem.dtype) && problem.n() > (bands - 1) * tile.n);
+}
+
+std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
+  const Tile& tile = choice.tile();
+  const int resident = device.resident_clusters.at(choice.cluster());
+  if (resident == 0 || !tile_suits(problem, layout, tile)) return std::nullopt;
+  // TMA swizzles groups of 8 rows, so a block's part of a shared tile must be whole groups.
+  if (tile.n % (8 * choice.cluster_m) != 0) return std::nullopt;
+  const auto m = static_cast<int>(layout.swapped ? problem.n() : problem.m());
+  const auto n = static_cast<int>(layout.swapped ? problem.m() : problem.n());
   GemmPlan plan{.layout = layout, .choice = choice};
-  if (!lay_out_grid(problem, device, plan)) return std::nullopt;
-  divide_shared_memory(problem, plan);
+  plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
+  plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
+  plan.band_height = std::min(kBandRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
+  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
+  const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
+  plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
+  if (choice.split > 1 && !split_suits(plan, device)) return std::nullopt;
+  keep_tiles_inside(plan, m, n, problem.dtype);
   return plan;
 }
 
-GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
-  constexpr double kNever = std::numeric_limits<double>::infinity();
-  GemmPlan best;
-  double least = kNever;
-  const auto consider = [&](const GemmChoice& choice) {
-    GemmPlan plan{.layout = layout, .choice = choice};
-    const double cost = lay_out_grid(problem, device, plan) ? estimate_cycles(problem, plan, device) : kNever;
-    if (cost < least) {
-      least = cost;
-      best = plan;
-    }
-    return cost;
-  };
-
-  // This runs on every call, so the plain tiles come first, and a cluster is tried only where there is hope for it.
-  std::array<double, kTiles.size()> plain{};
-  for (int tile = 0; tile < std::ssize(kTiles); ++tile) plain.at(tile) = consider({tile});
-  for (int tile = static_cast<int>(kTiles.size()) - 1; tile >= 0; --tile) {
-    if (plain.at(tile) < kMostMulticastGain * least) {
-      consider({.tile_index = tile, .cluster_m = 2});
-      consider({.tile_index = tile, .cluster_n = 2});
-    }
-    if (plain.at(tile) == kNever || !kTiles.at(tile).can_split()) continue;
-    for (const int split : kSplits) {
-      const GemmChoice choice{.tile_index = tile, .split = split};
-      if (least_cycles(best.k_steps, choice) < least) consider(choice);
-    }
+std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
+                                  const GemmDevice& device) {
+  std::optional<GemmPlan> plan = plan_grid(problem, layout, choice, device);
+  if (!plan) return plan;
+  divide_shared_memory(problem, *plan);
+  if (problem.a_row_sums != nullptr) {
+    const auto tiles_across = static_cast<unsigned>(ceil_div(problem.n(), choice.tile().n));
+    plan->row_sum_sharers = std::min(static_cast<int>(std::bit_floor(tiles_across)), choice.tile().m / 16);
   }
-  divide_shared_memory(problem, best);
-  return best;
+  return plan;
 }
 
 }  // namespace fusekit

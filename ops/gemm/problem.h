@@ -27,12 +27,13 @@ struct GemmProblem {
   Matrix addend;
   Matrix preactivation;
   Activation activation = Activation::None;
+  void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
 
   [[nodiscard]] constexpr int64_t m() const { return a.rows; }
   [[nodiscard]] constexpr int64_t n() const { return b.columns; }
   [[nodiscard]] constexpr int64_t k() const { return a.columns; }
 
-  /// The same work as out^T = b^T @ a^T.
+  /// The same work as out^T = b^T @ a^T, without the sums of rows.
   [[nodiscard]] constexpr GemmProblem transposed() const {
     return {
         dtype,     b.transposed(), a.transposed(), out.transposed(), addend.transposed(), preactivation.transposed(),

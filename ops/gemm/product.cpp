@@ -11,6 +11,7 @@
 namespace fusekit {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
+using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
 Activation check_product(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                          std::string_view activation) {
@@ -93,6 +94,12 @@ TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const Opt
   return {da, db};
 }
 
+TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                              std::array<bool, 2> column_major) {
+  const auto [da, db] = backward_cpu(dz, a, b, column_major);
+  return {da, db, column_sums(dz)};
+}
+
 }  // namespace
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
@@ -113,17 +120,27 @@ TensorPair product_backward(const at::Tensor& dz, const OptionalTensor& a, const
   return op.call(dz, a, b, column_major);
 }
 
+TensorTriple product_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                                       std::array<bool, 2> column_major) {
+  static const auto op = find_op<decltype(product_and_bias_backward)>("fusekit::_product_and_bias_backward");
+  return op.call(dz, a, b, column_major);
+}
+
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   using c10::DispatchKey;
   library.def("_product(Tensor a, Tensor b, Tensor? addend, str activation) -> Tensor", {at::Tag::pt2_compliant_tag});
   library.def("_product_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
   library.def("_product_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
-  library.impl("_product_and_preactivation", DispatchKey::Autograd, no_second_derivative());
-  library.impl("_product_backward", DispatchKey::Autograd, no_second_derivative());
+  library.def(
+      "_product_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor, Tensor)");
+  for (const char* name : {"_product_and_preactivation", "_product_backward", "_product_and_bias_backward"}) {
+    library.impl(name, DispatchKey::Autograd, no_second_derivative());
+  }
   for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::Meta}) {
     library.impl("_product", key, TORCH_FN(forward_cpu));
     library.impl("_product_and_preactivation", key, TORCH_FN(forward_both_cpu));
     library.impl("_product_backward", key, TORCH_FN(backward_cpu));
+    library.impl("_product_and_bias_backward", key, TORCH_FN(backward_all_cpu));
   }
 }
 

@@ -25,6 +25,12 @@ std::tuple<at::Tensor, at::Tensor> product_backward(const at::Tensor& dz, const 
                                                     const std::optional<at::Tensor>& b,
                                                     std::array<bool, 2> column_major);
 
+/// Also returns the sums of dz's columns.
+std::tuple<at::Tensor, at::Tensor, at::Tensor> product_and_bias_backward(const at::Tensor& dz,
+                                                                         const std::optional<at::Tensor>& a,
+                                                                         const std::optional<at::Tensor>& b,
+                                                                         std::array<bool, 2> column_major);
+
 Activation check_product(const Checks& checks, const at::Tensor& a, const at::Tensor& b,
                          const std::optional<at::Tensor>& addend, std::string_view activation);
 

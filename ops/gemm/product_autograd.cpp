@@ -29,6 +29,9 @@ bool is_bias(c10::SymIntArrayRef shape, const c10::SymInt& columns) {
   return !shape.empty() && surely_equal(shape.back(), columns) && (shape.size() == 1 || surely_equal(shape.front(), 1));
 }
 
+/// Whether the product that makes b's gradient can make a bias's on the side, as it can for a linear layer.
+bool product_sums_bias(const at::Tensor& b) { return b.requires_grad() && b.element_size() == 2 && is_column_major(b); }
+
 void save_addend_shape(AutogradContext* context, const OptionalTensor& addend) {
   if (given(addend)) context->saved_data["addend_shape"] = addend.value().sym_sizes();
 }
@@ -46,6 +49,7 @@ struct AffineProduct : torch::autograd::Function<AffineProduct> {
     context->save_for_backward({b.requires_grad() ? a : at::Tensor(), a.requires_grad() ? b : at::Tensor()});
     context->saved_data["a_column_major"] = is_column_major(a);
     context->saved_data["b_column_major"] = is_column_major(b);
+    context->saved_data["sums_bias"] = product_sums_bias(b);
     save_addend_shape(context, addend);
     return computed.output;
   }
@@ -53,26 +57,27 @@ struct AffineProduct : torch::autograd::Function<AffineProduct> {
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
     const at::Tensor& dz = grads[0];
-    at::Tensor daddend;
-    if (const auto shape = wanted_addend_shape(context, 2); shape && is_bias(*shape, dz.sym_size(1))) {
-      daddend = std::get<1>(activation_backward(dz, std::nullopt, to_string(Activation::None), {false, true}));
-      if (shape->size() == 2) daddend = daddend.unsqueeze(0);
-    } else if (shape) {
-      daddend = at::sum_to(dz, *shape);
-    }
-
-    const bool wants_a = context->needs_input_grad(0);
-    const bool wants_b = context->needs_input_grad(1);
-    if (!wants_a && !wants_b) return {{}, {}, daddend, {}};
     auto& data = context->saved_data;
-    const auto [da, db] = product_backward(dz, wants_b ? OptionalTensor(saved[0]) : std::nullopt,
-                                           wants_a ? OptionalTensor(saved[1]) : std::nullopt,
-                                           {data["a_column_major"].toBool(), data["b_column_major"].toBool()});
-    return {da, db, daddend, {}};
+    const OptionalTensor a = context->needs_input_grad(1) ? OptionalTensor(saved[0]) : std::nullopt;
+    const OptionalTensor b = context->needs_input_grad(0) ? OptionalTensor(saved[1]) : std::nullopt;
+    const std::array column_major = {data["a_column_major"].toBool(), data["b_column_major"].toBool()};
+    const auto shape = wanted_addend_shape(context, 2);
+    const bool wants_bias = shape && is_bias(*shape, dz.sym_size(1));
+
+    at::Tensor da;
+    at::Tensor db;
+    at::Tensor daddend;
+    if (wants_bias && a && data["sums_bias"].toBool()) {
+      std::tie(da, db, daddend) = product_and_bias_backward(dz, a, b, column_major);
+    } else {
+      if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);
+      if (a || b) std::tie(da, db) = product_backward(dz, a, b, column_major);
+    }
+    return {da, db, wants_bias && shape->size() == 2 ? daddend.unsqueeze(0) : daddend, {}};
   }
 };
 
-/// A bias belongs to this node, since the pass that computes dz also sums its columns.
+/// A bias that the product cannot sum belongs to this node, since the pass that computes dz can.
 struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
   /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative through it is an
   /// error and not a silent zero.
@@ -111,7 +116,7 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
   const Computed computed = compute(a, b, addend, name, needs_preactivation(activation));
   if (activation == Activation::None) return AffineProduct::apply(a, b, addend, computed);
 
-  const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1));
+  const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1)) && !product_sums_bias(b);
   const Computed link{computed.output.detach()};
   const at::Tensor affine = AffineProduct::apply(a, b, has_bias ? std::nullopt : addend, link);
   return BiasAndActivation::apply(affine, has_bias ? addend : std::nullopt, computed, activation)[0];

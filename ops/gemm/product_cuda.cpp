@@ -1,6 +1,7 @@
 // The product op on a GPU: allocates the results and gives the operands layouts that the engine can take.
 #include <torch/library.h>
 
+#include "activation/activation.h"
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/helper_kernels.h"
@@ -12,6 +13,7 @@ namespace {
 
 using OptionalTensor = std::optional<at::Tensor>;
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
+using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
 template <bool kKeepPreactivation>
 TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
@@ -44,8 +46,9 @@ at::Tensor copy_by_columns(const GpuCall& call, const at::Tensor& matrix) {
   return copy;
 }
 
-TensorPair backward(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& b,
-                    std::array<bool, 2> column_major) {
+template <bool kSumColumns>
+TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& b,
+                          std::array<bool, 2> column_major) {
   const auto [da, db] = allocate_product_gradients(grad, given_a, b, column_major);
   GpuCall call(grad);
   const bool on_engine = grad.numel() > 0 && engine_allowed(dtype_of(grad), call.device());
@@ -65,9 +68,26 @@ TensorPair backward(const at::Tensor& grad, const OptionalTensor& given_a, const
     smaller = copy_by_columns(call, smaller);
   }
 
-  const bool after_product = da.defined() && multiply(call, {dz, b.value().t(), da});
-  if (db.defined()) multiply(call, {a.t(), dz_for_db, db}, after_product ? Prior::IndependentProduct : Prior::Unknown);
-  return {da, db};
+  Multiplication for_db{db.defined() ? a.t() : a, dz_for_db, db};
+  at::Tensor sums;
+  if (kSumColumns && db.defined() && engine_sums_columns(call, for_db)) {
+    sums = for_db.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
+  } else if (kSumColumns) {
+    sums = column_sums(grad);
+  }
+
+  if (da.defined() && db.defined()) {
+    multiply_both(call, {dz, b.value().t(), da}, for_db);
+  } else if (da.defined() || db.defined()) {
+    multiply(call, da.defined() ? Multiplication{dz, b.value().t(), da} : for_db);
+  }
+  return {da, db, sums};
+}
+
+TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const OptionalTensor& b,
+                    std::array<bool, 2> column_major) {
+  auto [da, db, sums] = backward_all<false>(grad, a, b, column_major);
+  return {std::move(da), std::move(db)};
 }
 
 }  // namespace
@@ -76,6 +96,7 @@ TORCH_LIBRARY_IMPL(fusekit, CUDA, library) {
   library.impl("_product", TORCH_FN(forward));
   library.impl("_product_and_preactivation", TORCH_FN(forward_both<true>));
   library.impl("_product_backward", TORCH_FN(backward));
+  library.impl("_product_and_bias_backward", TORCH_FN(backward_all<true>));
 }
 
 }  // namespace fusekit

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "common/arithmetic.h"
 #include "common/dtype.h"
 
 namespace fusekit {
@@ -20,6 +21,8 @@ enum class Feed { SharedMemory, Registers };
 
 /// A pipeline stage holds this many bytes along K of each of the tile's rows and columns: one swizzle span.
 inline constexpr int kStepBytes = 128;
+inline constexpr int kSharedBytes = 227 * 1024;
+inline constexpr int kMinStages = 4;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kMaxSlots = 8;
 
@@ -36,17 +39,27 @@ struct Tile {
   [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
   [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
 
-  /// TF32's narrower pieces cost the largest tile registers that it does not have.
+  /// An operand that is not K-major comes in slabs at least 32 wide.
+  [[nodiscard]] constexpr bool needs_k_major_b() const { return n % 32 != 0; }
+
+  /// TF32's narrower pieces cost the largest tile registers that it does not have. The finest widths gain it little.
   [[nodiscard]] constexpr bool suits(DType dtype) const {
-    return dtype == DType::Float ? accumulators() <= 128 : feed == Feed::SharedMemory;
+    return dtype == DType::Float ? accumulators() <= 128 && !needs_k_major_b() : feed == Feed::SharedMemory;
   }
+
+  /// Whether the kernel can sum A's rows on the side. A TF32 stage has been rounded, so its sums would not be fp32's.
+  [[nodiscard]] constexpr bool sums_rows(DType dtype) const { return dtype != DType::Float && accumulators() <= 128; }
 
   /// A split leaves each block one tile, so ping-pong has no point there, except as the only small tile of its feed.
   [[nodiscard]] constexpr bool can_split() const { return schedule != Schedule::PingPong || feed == Feed::Registers; }
 
   /// The epilogue handles a warp's accumulators in pieces of this many values a thread.
   [[nodiscard]] constexpr int piece_values(DType dtype) const { return dtype != DType::Float && n % 64 == 0 ? 32 : 16; }
-  [[nodiscard]] constexpr int pieces(DType dtype) const { return accumulators() / piece_values(dtype); }
+  /// Where the width is no multiple of a piece's, the last piece of each band of 64 rows overlaps the one before.
+  [[nodiscard]] constexpr int pieces(DType dtype) const {
+    if (feed == Feed::Registers) return accumulators() / piece_values(dtype);
+    return warpgroup_m() / 64 * ceil_div(n / 2, piece_values(dtype));
+  }
   [[nodiscard]] constexpr int piece_bytes(DType dtype) const { return 32 * piece_values(dtype) * size_of(dtype); }
 
   /// Shared memory besides the stages and the pieces: barriers, then one fp32 bias row for each consumer.
@@ -55,14 +68,20 @@ struct Tile {
 
 inline constexpr std::array kTiles = {
     Tile{128, 256, Schedule::Cooperative},
+    Tile{128, 240, Schedule::Cooperative},
+    Tile{128, 224, Schedule::Cooperative},
+    Tile{128, 208, Schedule::Cooperative},
     Tile{128, 192, Schedule::Cooperative},
+    Tile{128, 176, Schedule::Cooperative},
     Tile{128, 160, Schedule::Cooperative},
     Tile{128, 128, Schedule::Cooperative},
+    Tile{128, 112, Schedule::Cooperative},
     Tile{128, 96, Schedule::Cooperative},
     Tile{128, 64, Schedule::Cooperative},
     Tile{128, 192, Schedule::PingPong},
     Tile{128, 128, Schedule::PingPong},
     Tile{64, 192, Schedule::PingPong},
+    Tile{64, 192, Schedule::Solo},
     Tile{64, 128, Schedule::Solo},
     Tile{64, 96, Schedule::Solo},
     Tile{64, 64, Schedule::Solo},

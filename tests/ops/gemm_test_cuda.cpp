@@ -48,6 +48,48 @@ TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
   });
 }
 
+TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
+  const auto operand = at::zeros({1096, 136}, at::device(device()).dtype(at::kHalf));
+  Cases cases;
+  for (const std::string& kernel : gemm_kernels(operand.t(), operand)) {
+    // From one tile across the weight's gradient to more than can share its rows.
+    for (const std::int64_t in_features : {24, 264, 1160}) {
+      const std::int64_t out_features = in_features == 264 ? 136 : 72;
+      const Product product{1093,  in_features, out_features, Shape{out_features}, nth_activation(cases.size() % 4),
+                            false, kernel};
+      cases.push_back(linear_case(product, cases.size() % 2 == 0 ? at::kHalf : at::kBFloat16));
+    }
+  }
+  if (cases.empty()) GTEST_SKIP() << "this GPU has only the fallback";
+  expect_all(cases, [](const Case& c) {
+    const PathRecorder recorder;
+    if (auto verdict = check(c, draw(c, device()), device()); !verdict) return verdict;
+    return testing::AssertionResult(std::ranges::count(recorder.paths(), "bias_in_product") > 0) << "summed in a pass";
+  });
+}
+
+TEST_P(Gemm, GradientsSideBySideAreRightAndRepeatTheirBits) {
+  Cases cases;
+  for (const at::ScalarType dtype : {at::kBFloat16, at::kFloat}) {
+    for (const Product& shape : std::vector<Product>{{3001, 264, 1000}, {1801, 648, 2504}, {9000, 136, 520}}) {
+      cases.push_back(
+          linear_case({shape.m, shape.k, shape.n, Shape{shape.n}, nth_activation(cases.size()), true}, dtype));
+    }
+  }
+  int side_by_side = 0;
+  bool on_engine = false;
+  expect_all(cases, [&](const Case& c) {
+    const Sample sample = draw(c, device());
+    if (auto verdict = check(c, sample, device()); !verdict) return verdict;
+    const PathRecorder recorder;
+    const Result first = evaluate(c, sample);
+    side_by_side += static_cast<int>(std::ranges::count(recorder.paths(), "side_by_side"));
+    on_engine = !recorder.paths().front().starts_with("fallback");
+    return same_bits(c, evaluate(c, sample), first);
+  });
+  EXPECT_EQ(side_by_side > 0, on_engine);
+}
+
 TEST_P(Gemm, ForcedFallbackGivesTheSameResultsAndSaysSo) {
   Cases cases;
   for (const at::ScalarType dtype : dtypes_on(device())) {

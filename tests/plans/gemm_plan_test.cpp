@@ -6,7 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "gemm/cost_model.h"
-#include "gemm/plan.h"
+#include "gemm/search.h"
 
 namespace fusekit {
 namespace {
@@ -63,6 +63,7 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_GE(int64_t{plan.cluster_tiles_m} * plan.choice.cluster_m * tile.m, oriented.m());
   EXPECT_GE(int64_t{plan.cluster_tiles_n} * plan.choice.cluster_n * tile.n, oriented.n());
   EXPECT_GE(int64_t{plan.last_tile_m} + plan.a_rows, oriented.m());
+  EXPECT_GE(int64_t{plan.last_tile_n} + tile.n, oriented.n());
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_steps, plan.choice.split);
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
@@ -87,6 +88,48 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
   }
 }
 
+/// The two products of a linear layer's backward, with the bias's gradient.
+std::array<EngineProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
+  const GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
+  GemmProblem dw = product(out_features, rows, in_features, DType::Half, false, true);
+  dw.a_row_sums = dw.out.data;
+  return {{{dx, gemm_layout(dx).value()}, {dw, gemm_layout(dw).value()}}};
+}
+
+TEST(GemmPlan, EveryGroupOfRowsHasATileToSumIt) {
+  for (const int64_t in_features : {8, 64, 72, 136, 520, 5000}) {
+    const auto [problem, layout] = backward(1000, in_features, 264)[1];
+    EXPECT_GT(best(problem).row_sum_sharers, 0);
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      const auto plan = plan_gemm(problem, layout, choice, kH100);
+      if (!plan) continue;
+      EXPECT_LE(plan->row_sum_sharers, ceil_div(in_features, choice.tile().n)) << choice.name();
+      EXPECT_GE(plan->row_sum_sharers, choice.tile().warpgroup_m() / 64) << choice.name();
+    }
+  }
+}
+
+TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
+  std::seed_seq seed{9};
+  std::mt19937 random(seed);
+  const auto size = [&] { return 8 * (1 + static_cast<int64_t>(random() % (2U << random() % 11))); };
+  int side_by_side = 0;
+  for (int round = 0; round < 500; ++round) {
+    const auto works = backward(size(), size(), size());
+    const PairPlan pair = best_pair_plan(works, kH100);
+    for (int i = 0; i < 2; ++i) expect_launchable(works.at(i).problem, pair.plans.at(i));
+    if (!pair.side_by_side) continue;
+    ++side_by_side;
+    const GemmPlan& first = pair.plans.at(pair.first);
+    const GemmPlan& second = pair.plans.at(1 - pair.first);
+    EXPECT_LE(first.clusters * first.choice.cluster() + second.clusters * second.choice.cluster(), kH100.sm_count());
+    EXPECT_LE(second.choice.cluster(), 2);
+    EXPECT_EQ(first.choice.cluster() % second.choice.cluster(), 0);
+  }
+  EXPECT_GT(side_by_side, 0);
+  EXPECT_LT(side_by_side, 500);
+}
+
 TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
   std::seed_seq seed{8};
   std::mt19937 random(seed);
@@ -99,7 +142,8 @@ TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
       const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
       if (!plan) continue;
       const double cost = estimate_cycles(problem, *plan, kH100);
-      ASSERT_LE(least_cycles(plan->k_steps, choice), cost) << choice.name();
+      const CyclesBound bound(problem, plan->layout, choice.tile(), kH100);
+      ASSERT_LE(std::max(bound.of_all(), bound.of_split(choice.split)), 1.03 * cost) << choice.name();
       ASSERT_LE(found, 1.05 * cost) << choice.name() << ' ' << problem.m() << ' ' << problem.k() << ' ' << problem.n();
     }
   }

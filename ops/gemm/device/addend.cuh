@@ -15,13 +15,22 @@ class Addend {
         staging_(staging),
         bias_row_(shared.bias[staging.warp / kWarpgroupWarps]),
         full_(shared.addend_full[staging.warp]),
-        owns_sums_(owns_sums) {}
+        owns_sums_(owns_sums) {
+    if (kind() == AddendKind::Tiled && cute::elect_one_sync()) {
+#pragma unroll
+      for (int slot = 0; slot < min(C::kPieces, kMaxSlots); ++slot) full_[slot].init(1);
+      cutlass::arch::fence_barrier_init();
+    }
+    __syncwarp();
+  }
 
   /// Before a tile's main loop.
   __device__ void begin() {
     requested_ = 0;
     next_step_ = kNever;
     if (kind() == AddendKind::Bias) {
+      // All else that a consumer does to global memory comes after a stage, and so after the producers' wait.
+      if (!params_.independent) ptx::wait_for_prior_kernel();
       next_step_ = 0;
 #pragma unroll
       for (int i = 0; i < kBiasValues; ++i) {
@@ -29,7 +38,7 @@ class Addend {
         if (column < params_.problem.n()) bias_[i] = element<T>(params_.problem.addend, {0, column});
       }
     } else if (kind() == AddendKind::Tiled && owns_sums_) {
-      next_step_ = 0;
+      next_step_ = params_.order.addend_step;
     }
   }
 
@@ -38,7 +47,7 @@ class Addend {
   __device__ void during(int step) {
     if (step != next_step_) return;
     kind() == AddendKind::Bias ? share_bias() : request_next();
-    next_step_ = kind() == AddendKind::Bias || requested_ == C::kPieces ? kNever : step + params_.order.addend_interval;
+    next_step_ = kind() == AddendKind::Bias || requested_ == C::kPieces ? kNever : step + 1;
   }
 
   __device__ void add_to(Accumulators& sums) {
@@ -75,6 +84,7 @@ class Addend {
     for (int piece = 0; piece < C::kPieces; ++piece) {
 #pragma unroll
       for (int i = 0; i < C::kPieceValues; i += 2) {
+        if (i < Fragment<C>::overlap(piece)) continue;
         const float2 pair =
             *reinterpret_cast<const float2*>(bias_row_ + (fragment.corner(piece) + fragment.place(i)).column);
         sums[Fragment<C>::index(piece, i)] += pair.x;

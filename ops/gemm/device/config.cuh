@@ -18,6 +18,12 @@ inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 inline constexpr int kWgmmaM = 64;
 
+/// A tile's first row and column, in the kernel's orientation.
+struct Origin {
+  int m;
+  int n;
+};
+
 /// A position in the ring of stages, or a distance along it.
 struct Cursor {
   int stage = 0;
@@ -46,13 +52,21 @@ struct WorkOrder {
   int steps;            ///< along K, for one block
   int longer_ranks;     ///< of a split, which take one step more
   Cursor tile_advance;  ///< how far one tile moves the pipeline
-  int addend_interval;  ///< steps from one piece of a tiled addend to the next
+  int addend_step;      ///< at which a tiled addend starts to be fetched
+};
+
+/// Which groups of the epilogue's phases have work to do before the store.
+struct Phases {
+  bool any;
+  bool adding_up;    ///< a split, or A's row sums
+  bool beyond_relu;  ///< the pre-activation, or another activation
 };
 
 struct KernelParams {
   GemmPlan plan;
   WorkOrder order;
   bool independent;  ///< of the kernel before it; see Prior
+  Phases phases;
   GemmProblem problem;
   CUtensorMap a, b, out, preactivation, addend;
 };
@@ -100,6 +114,7 @@ struct Config {
   static constexpr int kAccumulators = kTile.accumulators();
 
   static constexpr int kStageBytes = kTile.stage_bytes();
+  static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
 
   static constexpr int kPieceValues = kTile.piece_values(kDType);

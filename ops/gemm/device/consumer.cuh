@@ -1,7 +1,8 @@
 // A consumer warpgroup: for each of its tiles, the main loop and then the epilogue.
 //
 // The epilogue goes over all of the sums once for each of its phases. Every run-time choice is then one branch a tile,
-// and what it selects is straight code; a branch a piece costs more than the piece's arithmetic.
+// and what it selects is straight code; a branch a piece costs more than the piece's arithmetic. A block's first tile
+// runs from a cold instruction cache, where each jump costs over 100 cycles, so one jump skips several phases.
 #pragma once
 
 #include "activation/formulas.cuh"
@@ -23,7 +24,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
   const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
   StageReader<C> reader(shared, plan);
   Staging<C> staging(plan, shared, consumer);
-  const SplitK<C> split(shared, C::kCanSplit ? plan.choice.split : 1, scheduler.rank, staging.warp);
+  const SplitK<C> split(shared, plan.choice, scheduler.rank, staging.warp);
   Addend<C> addend(params, shared, staging, split.owns());
 
   int tile = scheduler.first_tile;
@@ -32,7 +33,6 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     reader.skip(params.order.tile_advance);
   };
   if (C::kPingPong && consumer == 1) leave_tile_to_other();
-  if (!params.independent) ptx::wait_for_prior_kernel();
 
   while (scheduler.exists(tile)) {
     const Origin origin = scheduler.origin(tile);
@@ -44,18 +44,27 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     tile = scheduler.after(tile);
 
     typename C::Accumulators sums;
-    MainLoop<C>(reader, first_row, scheduler.steps).run(sums, plan.layout, [&](int step) {
+    RowSums<C> row_sums(params, origin, first_row);
+    MainLoop<C>(reader, row_sums, first_row, scheduler.steps).run(sums, plan.layout, [&](int step) {
       const bool last = step == scheduler.steps - 1;
       if (C::kPingPong && last && scheduler.exists(tile))
         NamedBarrier::arrive(kBothConsumers, kTurnBarrier + 1 - consumer);
       addend.during(step);
     });
 
-    split.reduce(sums);
-    if (!split.owns()) break;
-    addend.add_to(sums);
-    if (problem.preactivation.data != nullptr) staging.store(sums, problem.preactivation, params.preactivation);
-    activate<Accuracy::Fast>(problem.activation, sums);
+    if (C::kPingPong || params.phases.any) {  // ping-pong hides the jumps, and would spill with this one
+      if (params.phases.adding_up) {
+        split.reduce(sums, row_sums);
+        if (!split.owns()) break;
+        if (row_sums.any()) row_sums.store(origin);
+      }
+      addend.add_to(sums);
+      if (params.phases.beyond_relu) {
+        if (problem.preactivation.data != nullptr) staging.store(sums, problem.preactivation, params.preactivation);
+        if (problem.activation != Activation::Relu) activate<Accuracy::Fast>(problem.activation, sums);
+      }
+      if (problem.activation == Activation::Relu) activate<Accuracy::Fast>(Activation::Relu, sums);
+    }
     staging.store(sums, problem.out, params.out);
     if (C::kPingPong) leave_tile_to_other();
   }

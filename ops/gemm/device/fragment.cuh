@@ -44,14 +44,20 @@ class Fragment {
 
   /// Which accumulator is value `i` of piece `piece`.
   __device__ static constexpr int index(int piece, int i) {
-    if (!C::kFromRegisters) return piece * C::kPieceValues + i;
-    return i / 8 * (C::kAccumulators / C::kBands) + piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i);
+    constexpr int kBandValues = C::kAccumulators / C::kBands;
+    if (!C::kFromRegisters) return piece / kPiecesAcross * kBandValues + first_column(piece) / 2 + i;
+    return i / 8 * kBandValues + piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i);
+  }
+
+  /// The number of a piece's first values that the piece before has too.
+  __device__ static constexpr int overlap(int piece) {
+    return C::kFromRegisters ? 0 : (piece % kPiecesAcross * C::kPieceColumns - first_column(piece)) / 2;
   }
 
   /// A piece's corner, from that of the warpgroup's part of the tile.
   __device__ Position corner(int piece) const {
     if (C::kFromRegisters) return position<C>(lane.warp * kWarpSize, piece * 16);
-    return {piece / kPiecesAcross * kWgmmaM + lane.warp * 16, piece % kPiecesAcross * C::kPieceColumns};
+    return {piece / kPiecesAcross * kWgmmaM + lane.warp * 16, first_column(piece)};
   }
 
   /// Value `i`'s place within its piece.
@@ -78,6 +84,7 @@ class Fragment {
   __device__ void add(Accumulators& sums, int piece, std::byte* buffer) const {
 #pragma unroll
     for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
+      if (i < overlap(piece)) continue;
       Floats<kAtOnce> values;
       if constexpr (C::kDType == DType::Float) {
         const float2 pair = pair_at(buffer, i);
@@ -104,6 +111,11 @@ class Fragment {
   static constexpr int kAtOnce = C::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
   static constexpr int kPiecesAcross = C::kPieces / C::kBands;
   static constexpr int kRowBytes = C::kPieceColumns * sizeof(T);
+
+  __device__ static constexpr int first_column(int piece) {
+    const int across = piece % kPiecesAcross;
+    return across == kPiecesAcross - 1 ? C::kN - C::kPieceColumns : across * C::kPieceColumns;
+  }
 
   // Which of the thread's two rows and two columns, in the kernel's orientation, value i has.
   __device__ static constexpr int row_bit(int i) { return C::kSwapped ? i % 2 : i / 2 % 2; }

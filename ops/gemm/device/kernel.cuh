@@ -18,34 +18,23 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   extern __shared__ __align__(1024) std::byte memory[];
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
-  const bool multicasts = params.plan.choice.multicasts();
 
-  if (cute::elect_one_sync()) {
-    if (warp < 2) cute::prefetch_tma_descriptor(warp == 0 ? &params.a : &params.b);
-    if (warp == 2 && params.plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
-    if (warp == 3 && params.plan.layout.addend == AddendKind::Tiled) cute::prefetch_tma_descriptor(&params.addend);
-    shared.init_barriers(params.plan, warp);
-    constexpr int kLastWarp = C::kThreads / kWarpSize - 1;  // the last warps have the fewest barriers to set up
-    if (warp == kLastWarp - 1) prefetch_first_steps<C, Operand::A>(params);
-    if (warp == kLastWarp) prefetch_first_steps<C, Operand::B>(params);
-  }
-  __syncthreads();
-  if (multicasts) {
-    cute::cluster_arrive_relaxed();
-    cute::cluster_wait();
-  }
-
-  // The producer's warpgroup hands most of its registers to the consumers; the three have 504 a thread in all.
+  // The producers' warpgroup hands most of its registers to the consumers; the three have 504 a thread in all.
   constexpr int kProducerRegisters = C::kAccumulators > 128 ? 24 : 40;
-  if (warp < kWarpgroupWarps) {
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
-    if (warp == 0 && cute::elect_one_sync()) produce<C, Operand::A>(params, shared);
-    if (warp == 1 && cute::elect_one_sync()) produce<C, Operand::B>(params, shared);
-  } else {
+  if (warp >= kWarpgroupWarps) {
+    finish_setup(params.plan);
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
+    wait_for_setup<C>(params.plan);
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
     // Later kernels wait for this one alone, so it must not end before the one that it overtook.
     if (warp == kWarpgroupWarps && params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
+  } else {
+    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
+    if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
+    finish_setup(params.plan);
+    if (warp == 0) return produce<C, Operand::A>(params, shared);
+    if (warp == 1) return produce<C, Operand::B>(params, shared);
+    wait_for_setup<C>(params.plan);
   }
 }
 

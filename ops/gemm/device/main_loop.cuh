@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm/device/fragment.cuh"
+#include "gemm/device/row_sums.cuh"
 #include "gemm/device/shared_memory.cuh"
 #include "gemm/device/wgmma.cuh"
 
@@ -13,8 +14,8 @@ class MainLoop {
   using Accumulators = typename C::Accumulators;
 
   /// `first_row` is the warpgroup's, within the tile.
-  __device__ MainLoop(StageReader<C>& reader, int first_row, int steps)
-      : reader_(reader), first_row_(first_row), steps_(steps) {}
+  __device__ MainLoop(StageReader<C>& reader, RowSums<C>& row_sums, int first_row, int steps)
+      : reader_(reader), row_sums_(row_sums), first_row_(first_row), steps_(steps) {}
 
   /// Calls `issued(step)` as soon as the tensor cores have been given a step's work.
   template <typename Callback>
@@ -28,6 +29,8 @@ class MainLoop {
       through_registers(sums, issued);
     } else if constexpr (C::kDType == DType::Float) {
       from_shared_memory<true, true>(sums, issued);
+    } else if constexpr (C::kTile.needs_k_major_b()) {
+      layout.a_k_major ? from_shared_memory<true, true>(sums, issued) : from_shared_memory<false, true>(sums, issued);
     } else if (layout.a_k_major) {
       layout.b_k_major ? from_shared_memory<true, true>(sums, issued) : from_shared_memory<true, false>(sums, issued);
     } else {
@@ -44,6 +47,9 @@ class MainLoop {
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step) {
       const int stage = reader_.acquire();
+      const bool sums_rows = !kAKMajor && row_sums_.any();
+      typename RowSums<C>::Part rows;
+      if (sums_rows) row_sums_.load(reader_.data(stage), rows);
       cute::warpgroup_arrive();
 #pragma unroll
       for (int slice = 0; slice < kSlicesPerStep; ++slice) {
@@ -54,6 +60,7 @@ class MainLoop {
         }
       }
       cute::warpgroup_commit_batch();
+      if (sums_rows) row_sums_.add(rows);
       cute::warpgroup_wait<1>();
       if (step > 0) reader_.release(previous);
       previous = stage;
@@ -110,6 +117,7 @@ class MainLoop {
   }
 
   StageReader<C>& reader_;
+  RowSums<C>& row_sums_;
   const int first_row_;
   const int steps_;
 };

@@ -5,7 +5,7 @@
 
 #include "common/ptx/dependent_launch.cuh"
 #include "gemm/device/scheduler.cuh"
-#include "gemm/device/shared_memory.cuh"
+#include "gemm/device/setup.cuh"
 
 namespace fusekit::gemm {
 
@@ -13,27 +13,28 @@ inline constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHi
 
 enum class Operand { A, B };
 
-/// One operand's tiles. In a pair of blocks that share them, each fetches half for both.
+/// One operand's tiles. Blocks that share them each fetch a part for all.
 template <typename C, Operand kOperand>
 class OperandLoader {
  public:
   static constexpr bool kIsA = kOperand == Operand::A;
   static constexpr int kExtent = kIsA ? C::kM : C::kN;
 
-  __device__ OperandLoader(const KernelParams& params, int rank)
+  __device__ OperandLoader(const KernelParams& params, const Rank& rank)
       : map_(kIsA ? params.a : params.b),
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
-        shared_by_pair_((kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m) > 1),
-        half_(shared_by_pair_ ? rank : 0),
+        sharers_(kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m),
+        part_(kIsA ? rank.n : rank.m),
+        receivers_(((1 << sharers_) - 1) << rank.team_start),
         bytes_((kIsA ? params.plan.a_rows : kExtent) * kStepBytes) {}
 
   __device__ void load(Origin origin, int step, std::byte* stage, Barrier& full) const {
     auto* const barrier = reinterpret_cast<uint64_t*>(&full);
     std::byte* const tile = stage + (kIsA ? 0 : C::kM * kStepBytes);
     full.arrive_and_expect_tx(bytes_);
-    if (shared_by_pair_) {
+    if (sharers_ > 1) {
       for_each_box(origin, step, [&](int offset, int x, int y) {
-        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, 0b11, kNormalEviction, tile + offset, x, y);
+        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, receivers_, kNormalEviction, tile + offset, x, y);
       });
     } else {
       for_each_box(origin, step, [&](int offset, int x, int y) {
@@ -52,8 +53,9 @@ class OperandLoader {
   __device__ void for_each_box(Origin origin, int step, Body&& body) const {
     constexpr int kSlab = slab_width(kExtent, C::kDType);
     const int start = kIsA ? origin.m : origin.n;
-    if (k_major_) return body(half_ * (kExtent / 2) * kStepBytes, step * C::kK, start + half_ * (kExtent / 2));
-    const int depth = half_ * (C::kK / 2);
+    const int row = divided(part_ * kExtent, sharers_);
+    if (k_major_) return body(row * kStepBytes, step * C::kK, start + row);
+    const int depth = divided(part_ * C::kK, sharers_);
 #pragma unroll
     for (int first = 0; first < kExtent; first += kSlab) {
       body(first * kStepBytes + depth * kSlab * sizeof(typename C::T), start + first, step * C::kK + depth);
@@ -62,23 +64,13 @@ class OperandLoader {
 
   const CUtensorMap& map_;
   const bool k_major_;
-  const bool shared_by_pair_;
-  const int half_;
+  const int sharers_;
+  const int part_;
+  const uint16_t receivers_;  ///< a bit for each sharer's rank
   const int bytes_;
 };
 
-/// Asks L2 for a block's first steps. This needs neither the barriers nor the prior kernel's end, so it starts a
-/// thousand cycles ahead of the loads. More steps would only queue ahead of those.
-template <typename C, Operand kOperand>
-__device__ void prefetch_first_steps(const KernelParams& params) {
-  constexpr int kSteps = 2;
-  const Scheduler<C> scheduler(params);
-  const OperandLoader<C, kOperand> loader(params, scheduler.rank);
-  const Origin origin = scheduler.origin(scheduler.first_tile);
-#pragma unroll 1
-  for (int step = 0; step < kSteps; ++step) loader.prefetch(origin, scheduler.first_step + step);
-}
-
+/// For a whole warp.
 template <typename C, Operand kOperand>
 __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const GemmPlan& plan = params.plan;
@@ -86,14 +78,23 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const OperandLoader<C, kOperand> loader(params, scheduler.rank);
   Origin origin = scheduler.origin(scheduler.first_tile);
 
+  // L2 can be asked before the pipeline is ready and the prior kernel has ended. A second step would queue ahead of
+  // the first one's load.
+  if (cute::elect_one_sync()) loader.prefetch(origin, scheduler.first_step);
+  __syncwarp();
+  wait_for_setup<C>(plan);
+  if (!cute::elect_one_sync()) return;
+
   if (!params.independent) ptx::wait_for_prior_kernel();
+  loader.load(origin, scheduler.first_step, shared.stage(0), shared.full[0]);
   // Only after the wait: an independent product that follows relies on the kernels before this one being complete.
   ptx::let_next_kernel_start();
 
-  Cursor cursor;
-  for (int tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile)) {
+  Cursor cursor{1, 0};
+  int step = 1;
+  for (int tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile), step = 0) {
 #pragma unroll 1
-    for (int step = 0; step < scheduler.steps; ++step) {
+    for (; step < scheduler.steps; ++step) {
       shared.empty[cursor.stage].wait(cursor.phase ^ 1);
       loader.load(origin, scheduler.first_step + step, shared.stage(cursor.stage), shared.full[cursor.stage]);
       cursor.advance(plan.stages);
@@ -101,7 +102,7 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
     tile = scheduler.after(tile);
   }
 
-  // A block must not leave while the other of its pair has yet to signal its barriers.
+  // A block must not leave while another of its team has yet to signal its barriers.
   if (!plan.choice.multicasts()) return;
 #pragma unroll 1
   for (int stage = 0; stage < plan.stages; ++stage) {

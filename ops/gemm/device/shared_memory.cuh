@@ -3,16 +3,14 @@
 
 #include <cutlass/arch/barrier.h>
 
-#include <cute/arch/cluster_sm90.hpp>
-
-#include "gemm/device/config.cuh"
+#include "gemm/device/rank.cuh"
 
 namespace fusekit::gemm {
 
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
-/// The named barriers in use. Each takes a warpgroup's number on top.
-enum BarrierId { kTurnBarrier = 0, kWarpgroupBarrier = 2 };
+/// The named barriers in use. The first two take a warpgroup's number on top.
+enum BarrierId { kTurnBarrier = 0, kWarpgroupBarrier = 2, kSetupBarrier = 4 };
 
 /// Where the TMA swizzle puts byte `offset` of a buffer with rows of `kRowBytes`.
 template <int kRowBytes>
@@ -38,25 +36,6 @@ struct alignas(1024) SharedMemory {
   __device__ std::byte* slots(const GemmPlan& plan, int warp) {
     return stage(plan.stages) + warp * plan.slots * C::kPieceBytes;
   }
-
-  /// For one thread of each warp: a warp initialises its barriers one after the other, whichever lanes ask.
-  /// A stage is full after both producers, and empty after every warp that reads it, in both blocks of a pair.
-  __device__ void init_barriers(const GemmPlan& plan, int warp) {
-#pragma unroll
-    for (int first = 0; first < kMaxStages; first += C::kThreads / kWarpSize) {
-      if (first + warp >= plan.stages) break;
-      full[first + warp].init(2);
-      empty[first + warp].init(C::kSharers * kWarpgroupWarps * (plan.choice.multicasts() ? 2 : 1));
-    }
-    if (const int consumer_warp = warp - kWarpgroupWarps; consumer_warp >= 0) {
-      if (plan.choice.split > 1) sums_full[consumer_warp].init(1);
-      if (plan.layout.addend == AddendKind::Tiled) {
-#pragma unroll
-        for (int slot = 0; slot < min(C::kPieces, kMaxSlots); ++slot) addend_full[consumer_warp][slot].init(1);
-      }
-    }
-    cutlass::arch::fence_barrier_init();
-  }
 };
 
 /// A consumer warp's end of the pipeline.
@@ -64,10 +43,7 @@ template <typename C>
 class StageReader {
  public:
   __device__ StageReader(SharedMemory<C>& shared, const GemmPlan& plan)
-      : shared_(shared),
-        plan_(plan),
-        blocks_(plan.choice.multicasts() ? 2 : 1),
-        first_rank_(plan.choice.multicasts() ? 0 : cute::block_rank_in_cluster()) {}
+      : shared_(shared), plan_(plan), blocks_(plan.choice.team()), first_rank_(Rank(plan.choice).team_start) {}
 
   /// Waits for the next stage and returns its index.
   __device__ int acquire() {

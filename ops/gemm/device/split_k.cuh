@@ -4,10 +4,8 @@
 // pipeline memory, which is idle by then, and the owner adds them to its own in the order of the ranks.
 #pragma once
 
-#include <cute/arch/cluster_sm90.hpp>
-
 #include "common/ptx/store_remote.cuh"
-#include "gemm/device/shared_memory.cuh"
+#include "gemm/device/row_sums.cuh"
 
 namespace fusekit::gemm {
 
@@ -15,61 +13,76 @@ template <typename C>
 class SplitK {
  public:
   /// `warp` counts the warps that share the tile.
-  __device__ SplitK(SharedMemory<C>& shared, int blocks, int rank, int warp)
-      : blocks_(blocks),
-        rank_(rank),
-        owner_(blocks > 1 ? warp % blocks : rank),
+  __device__ SplitK(SharedMemory<C>& shared, const GemmChoice& choice, const Rank& rank, int warp)
+      : blocks_(C::kCanSplit ? choice.split : 1),
+        rank_(rank.k),
+        owner_(blocks_ > 1 ? warp % blocks_ : rank.k),
+        owner_in_cluster_(owner_ * choice.team() + rank.in_team),
         inbox_(reinterpret_cast<float4*>(shared.stage(0)) +
-               (blocks > 1 ? warp / blocks * (blocks - 1) : 0) * kWarpVectors + threadIdx.x % kWarpSize),
-        arrived_(shared.sums_full[warp]) {}
+               (blocks_ > 1 ? warp / blocks_ * (blocks_ - 1) : 0) * kWarpVectors + threadIdx.x % kWarpSize),
+        arrived_(shared.sums_full[warp]) {
+    if (blocks_ > 1 && cute::elect_one_sync()) {
+      arrived_.init(1);
+      cutlass::arch::fence_barrier_init();
+    }
+    __syncwarp();
+  }
 
   __device__ bool owns() const { return rank_ == owner_; }
 
-  /// For all consumers of the cluster. Afterwards the owner has the total.
-  __device__ void reduce(typename C::Accumulators& sums) const {
-    if (!C::kCanSplit || blocks_ == 1) return;
+  /// For all consumers of the cluster. Afterwards the owner has the totals.
+  __device__ void reduce(typename C::Accumulators& sums, RowSums<C>& row_sums) const {
+    if (blocks_ == 1) return;
     cute::cluster_arrive_relaxed();  // every block's stages are idle
     cute::cluster_wait();
-    owns() ? receive(sums) : send(sums);
+    owns() ? receive(sums, row_sums) : send(sums, row_sums);
   }
 
  private:
   static constexpr int kVectors = C::kAccumulators / 4;
-  static constexpr int kWarpVectors = kVectors * kWarpSize;
+  static constexpr int kWarpVectors = (kVectors + 1) * kWarpSize;  ///< with room for the sums of rows
 
   __device__ uint32_t at_owner(const void* own) const {
-    return cute::set_block_rank(cute::cast_smem_ptr_to_uint(own), owner_);
+    return cute::set_block_rank(cute::cast_smem_ptr_to_uint(own), owner_in_cluster_);
   }
 
-  __device__ void send(const typename C::Accumulators& sums) const {
-    const uint32_t target = at_owner(inbox_ + (rank_ < owner_ ? rank_ : rank_ - 1) * kWarpVectors);
+  /// Calls `body` with the number and the first value of each of a thread's vectors.
+  template <typename Body>
+  __device__ static void for_each_vector(typename C::Accumulators& sums, RowSums<C>& row_sums, Body&& body) {
 #pragma unroll
-    for (int i = 0; i < C::kAccumulators; i += 4) {
-      ptx::store_remote(target + i * kWarpSize * sizeof(float), {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]},
-                        at_owner(&arrived_));
-    }
+    for (int vector = 0; vector < kVectors; ++vector) body(vector, &sums[4 * vector]);
+    if (row_sums.any()) body(kVectors, row_sums.values.data());
   }
 
-  __device__ void receive(typename C::Accumulators& sums) const {
-    if (cute::elect_one_sync()) arrived_.arrive_and_expect_tx((blocks_ - 1) * kWarpVectors * sizeof(float4));
+  __device__ void send(typename C::Accumulators& sums, RowSums<C>& row_sums) const {
+    const uint32_t target = at_owner(inbox_ + (rank_ < owner_ ? rank_ : rank_ - 1) * kWarpVectors);
+    for_each_vector(sums, row_sums, [&](int vector, const float* values) {
+      ptx::store_remote(target + vector * kWarpSize * sizeof(float4), {values[0], values[1], values[2], values[3]},
+                        at_owner(&arrived_));
+    });
+  }
+
+  __device__ void receive(typename C::Accumulators& sums, RowSums<C>& row_sums) const {
+    const int vectors = (blocks_ - 1) * (kVectors + (row_sums.any() ? 1 : 0));
+    if (cute::elect_one_sync()) arrived_.arrive_and_expect_tx(vectors * kWarpSize * sizeof(float4));
     __syncwarp();
     arrived_.wait(0);
 #pragma unroll 1
     for (int sender = 0; sender < blocks_ - 1; ++sender) {
-#pragma unroll
-      for (int vector = 0; vector < kVectors; ++vector) {
+      for_each_vector(sums, row_sums, [&](int vector, float* values) {
         const float4 part = inbox_[sender * kWarpVectors + vector * kWarpSize];
-        sums[4 * vector] += part.x;
-        sums[4 * vector + 1] += part.y;
-        sums[4 * vector + 2] += part.z;
-        sums[4 * vector + 3] += part.w;
-      }
+        values[0] += part.x;
+        values[1] += part.y;
+        values[2] += part.z;
+        values[3] += part.w;
+      });
     }
   }
 
   const int blocks_;
-  const int rank_;
+  const int rank_;  ///< along K, as is the owner's
   const int owner_;
+  const int owner_in_cluster_;
   float4* const inbox_;
   Barrier& arrived_;
 };

@@ -1,0 +1,40 @@
+// How a block gets going. A short product's time depends on how soon its first loads leave, so two spare warps set up
+// the pipeline while the producers work out their first tile.
+#pragma once
+
+#include <cute/arch/copy_sm90_desc.hpp>
+
+#include "gemm/device/shared_memory.cuh"
+
+namespace fusekit::gemm {
+
+/// For spare warp 0 or 1. A stage is full after both producers, and empty after every warp that reads it, in all blocks
+/// of a team.
+template <typename C>
+__device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& shared, int spare) {
+  const GemmPlan& plan = params.plan;
+  if (cute::elect_one_sync()) {
+    cute::prefetch_tma_descriptor(spare == 0 ? &params.a : &params.b);
+    Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
+    const int arrivals = spare == 0 ? 2 : C::kSharers * kWarpgroupWarps * plan.choice.team();
+#pragma unroll
+    for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
+    cutlass::arch::fence_barrier_init();
+    if (spare == 0 && plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
+    if (spare == 1 && plan.layout.addend == AddendKind::Tiled) cute::prefetch_tma_descriptor(&params.addend);
+  }
+  __syncwarp();
+}
+
+/// Every warp calls both: this one as soon as it has no more to set up for the others,
+__device__ inline void finish_setup(const GemmPlan& plan) {
+  if (plan.choice.multicasts()) cute::cluster_arrive_relaxed();
+}
+
+/// and this one before it touches the pipeline.
+template <typename C>
+__device__ void wait_for_setup(const GemmPlan& plan) {
+  plan.choice.multicasts() ? cute::cluster_wait() : cutlass::arch::NamedBarrier::sync(C::kThreads, kSetupBarrier);
+}
+
+}  // namespace fusekit::gemm
