@@ -7,13 +7,23 @@
 
 namespace fusekit {
 
+/// In elements.
+__device__ inline int64_t row_offset(const Rows& rows, int64_t index) {
+  if (rows.inner_size == 0) return index * rows.inner_stride;
+  // Several outer dimensions are used only below 2^32 rows, where division is cheap.
+  const uint32_t above = static_cast<uint32_t>(index) / rows.inner_size;
+  const uint32_t inner = static_cast<uint32_t>(index) % rows.inner_size;
+  return inner * rows.inner_stride + above % rows.middle_size * rows.middle_stride +
+         above / rows.middle_size * rows.outer_stride;
+}
+
 /// With `kVectorized` the launcher vouches for the layout, and the element-wise route is compiled out.
 template <typename T, bool kVectorized, size_t N = kVectorLength<T>, typename Index = int64_t>
 class Row {
  public:
   /// A `width` of 0 makes a row that does not exist.
   __device__ Row(const Rows& rows, int64_t index, Index width)
-      : Row(rows, static_cast<T*>(rows.data) + offset(rows, index), width, Located{}) {}
+      : Row(rows, static_cast<T*>(rows.data) + row_offset(rows, index), width, Located{}) {}
 
   /// For rows that are known to have one stride.
   __device__ static Row evenly_spaced(const Rows& rows, int64_t index, Index width) {
@@ -55,15 +65,6 @@ class Row {
     for (int i = 0; i < N; ++i) {
       if (column + i < width_) start_[(column + i) * rows_.column_stride] = static_cast<T>(values[i]);
     }
-  }
-
-  __device__ static int64_t offset(const Rows& rows, int64_t index) {
-    if (rows.inner_size == 0) return index * rows.inner_stride;
-    // Several outer dimensions are used only below 2^32 rows, where division is cheap.
-    const uint32_t above = static_cast<uint32_t>(index) / rows.inner_size;
-    const uint32_t inner = static_cast<uint32_t>(index) % rows.inner_size;
-    return inner * rows.inner_stride + above % rows.middle_size * rows.middle_stride +
-           above / rows.middle_size * rows.outer_stride;
   }
 
   const Rows& rows_;

@@ -26,30 +26,72 @@ __device__ Floats<N> normalize(Floats<N> sum, float scale, const Packed<W, N>& w
   return sum;
 }
 
-/// Also records the scale, if a backward will need it.
-__device__ float row_scale(const NormForward& p, int64_t row, float sum_of_squares) {
-  const float scale = rsqrtf(fmaf(sum_of_squares, p.inverse_width, p.eps));
-  if (p.scales != nullptr && threadIdx.x == 0 && row < p.rows) p.scales[row] = scale;
-  return scale;
+__device__ float row_scale(float sum_of_squares, float inverse_width, float eps) {
+  return rsqrtf(fmaf(sum_of_squares, inverse_width, eps));
 }
 
+/// What the resident kernel needs of a NormForward and its plan, in two lines of the constant cache: a small batch
+/// waits for each miss in turn.
+struct ResidentForward {
+  enum Operand { kX, kResidual, kY, kSum, kOperands };
+
+  void* data[kOperands];
+  int64_t stride[kOperands];
+  const void* weight;
+  float* scales;
+  int rows, width;
+  float inverse_width, eps, weight_offset;
+  int first_wave, slices;
+  bool evenly_spaced, releases_at_once;
+};
+
+/// A thread that loads one vector, or two of 16 bits, can do with 32 registers, which lets an SM hold all of its 2048
+/// threads.
 template <typename T, typename W, int kVectors, bool kResidual>
-__global__ void __launch_bounds__(NormPlan::kMaxThreads)
-    norm_forward_resident(const __grid_constant__ NormForward p, int first_wave) {
+constexpr int kResidentBlocks = (kResidual ? 2 : 1) * kVectors <= (sizeof(T) + sizeof(W) == 4 ? 2 : 1) ? 2 : 1;
+
+template <typename T, typename W, int kVectors, bool kResidual>
+__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, kVectors, kResidual>)
+    norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
   // Otherwise there are no registers to hold the weights until the sum is known.
   constexpr bool kEarlyWeights = kVectors < NormPlan::kMaxVectors || (!kResidual && sizeof(W) == sizeof(T));
-  __shared__ ChunkSums scratch;
-  const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (p.releases_at_once) ptx::let_next_kernel_start();
+  const int row = blockIdx.x * blockDim.y + threadIdx.y;
   const int width = row < p.rows ? p.width : 0;
-  const ResidentRow<T> x(p.x, row, width), residual(p.residual, row, width), y(p.y, row, width), sum(p.sum, row, width);
-  const ResidentRow<T, W> weight(p.weight, 0, width);
+  int64_t offsets[p.kOperands];
+#pragma unroll
+  for (int i = 0; i < p.kOperands; ++i) offsets[i] = row * p.stride[i];
+  if (!p.evenly_spaced) {
+    const Rows* const operands[] = {&whole.x, &whole.residual, &whole.y, &whole.sum};
+#pragma unroll
+    for (int i = 0; i < p.kOperands; ++i) offsets[i] = row_offset(*operands[i], row);
+  }
+  const int first = threadIdx.x * N;
+  const int step = blockDim.x * N;
+  const auto start = [&](int operand) {
+    return computed_now(static_cast<T*>(p.data[operand]) + offsets[operand] + first);
+  };
+  const T *const x = start(p.kX), *const residual = kResidual ? start(p.kResidual) : nullptr;
+  T *const y = start(p.kY), *const sum = kResidual ? start(p.kSum) : nullptr;
+  const W* const weight = computed_now(static_cast<const W*>(p.weight) + first);
 
-  if (blockIdx.x < first_wave) {
-    for_each_vector<T, kVectors>([&](int, int column) {
-      x.prefetch(column);
-      if (kResidual) residual.prefetch(column);
-      if (row == 0) weight.prefetch(column);
+  // The blocks that share a row each read all of it, and finish every `slices`-th run of a warp's vectors.
+  enum Duty { kRead = 1, kFinish = 2, kWeigh = 4, kDuties = 3 };
+  unsigned duties = 0;
+  for_each_vector<T, kVectors>([&](int v, unsigned column) {
+    const bool own = (column / (N * kWarpSize) & (p.slices - 1)) == blockIdx.y;
+    if (column < width) duties |= (kRead | (own ? kFinish | (p.weight != nullptr ? kWeigh : 0) : 0)) << v * kDuties;
+  });
+  duties = computed_now(duties);
+  const auto has = [&](Duty duty, int v) { return (duties >> v * kDuties & duty) != 0; };
+  const QuickRowSum<kVectors> sum_over_row;
+
+  if (blockIdx.x < p.first_wave) {
+    for_each_vector<T, kVectors>([&](int v, int) {
+      if (has(kFinish, v)) ptx::prefetch_l2(x + v * step);
+      if (kResidual && has(kFinish, v)) ptx::prefetch_l2(residual + v * step);
+      if (row == 0 && has(kWeigh, v)) ptx::prefetch_l2(weight + v * step);
     });
   }
   ptx::wait_for_prior_kernel();
@@ -57,26 +99,29 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads)
 
   Packed<T> xs[kVectors], residuals[kVectors] = {};
   Packed<W, N> weights[kVectors];
-  for_each_vector<T, kVectors>([&](int v, int column) {
-    xs[v] = x.load(column);
-    if (kResidual) residuals[v] = residual.load(column);
+  const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(has(kWeigh, v), weight + v * step); };
+  for_each_vector<T, kVectors>([&](int v, int) {
+    xs[v] = load_packed_if<N>(has(kRead, v), x + v * step);
+    if (kResidual) residuals[v] = load_packed_if<N>(has(kRead, v), residual + v * step);
   });
-  if (kEarlyWeights) for_each_vector<T, kVectors>([&](int v, int column) { weights[v] = weight.load(column); });
+  if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);
+  __syncwarp();  // or ptxas holds the weights' loads back until x has arrived
 
   Floats<N> sums[kVectors];
   Floats<kVectors> squares;
-  for_each_vector<T, kVectors>([&](int v, int column) {
+  for_each_vector<T, kVectors>([&](int v, int) {
     sums[v] = add(xs[v], residuals[v], kResidual);
     squares[v] = dot(sums[v], sums[v]);
-    if (kResidual) sum.store(column, sums[v]);
+    if (kResidual && has(kFinish, v)) store_packed(sum + v * step, pack<T>(sums[v]));
   });
-  const float scale = row_scale(p, row, sum_over_row(squares, scratch));
+  const float scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
 
   for_each_vector<T, kVectors>([&](int v, int column) {
-    if (!kEarlyWeights) weights[v] = weight.load(column);
+    if (!kEarlyWeights) load_weights(v, column);
     if (!kResidual) sums[v] = unpack(kept_packed(xs[v]));
-    y.store(column, normalize(sums[v], scale, weights[v], p.weight_offset));
+    if (has(kFinish, v)) store_packed(y + v * step, pack<T>(normalize(sums[v], scale, weights[v], p.weight_offset)));
   });
+  if (p.scales != nullptr && threadIdx.x == 0 && has(kFinish, 0)) p.scales[row] = scale;
 }
 
 template <typename T, typename W>
@@ -95,10 +140,12 @@ __global__ void __launch_bounds__(NormPlan::kStreamingThreads, 1)
     const auto load_sum = [&](int64_t column) {
       return add(x.load(column), residual.load(column), p.residual.data != nullptr);
     };
-    const float scale = row_scale(p, row, sum_over_streamed_row<N>(p.width, scratch[turn ^= 1], [&](int64_t column) {
-                                    const Floats<N> sum = load_sum(column);
-                                    return dot(sum, sum);
-                                  }));
+    const float squares = sum_over_streamed_row<N>(p.width, scratch[turn ^= 1], [&](int64_t column) {
+      const Floats<N> sum = load_sum(column);
+      return dot(sum, sum);
+    });
+    const float scale = row_scale(squares, p.inverse_width, p.eps);
+    if (p.scales != nullptr && threadIdx.x == 0 && row < p.rows) p.scales[row] = scale;
 
     const StreamedRow<T> y(p.y, row, width), sum(p.sum, row, width);
     const StreamedRow<T, W> weight(p.weight, 0, width);
@@ -111,10 +158,26 @@ __global__ void __launch_bounds__(NormPlan::kStreamingThreads, 1)
   }
 }
 
+ResidentForward condense(const NormForward& p, const NormPlan& plan) {
+  return {{p.x.data, p.residual.data, p.y.data, p.sum.data},
+          {p.x.inner_stride, p.residual.inner_stride, p.y.inner_stride, p.sum.inner_stride},
+          p.weight.data,
+          p.scales,
+          static_cast<int>(p.rows),
+          static_cast<int>(p.width),
+          p.inverse_width,
+          p.eps,
+          p.weight_offset,
+          plan.first_wave,
+          plan.slices,
+          (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
+          plan.releases_at_once};
+}
+
 }  // namespace
 
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
-  const LaunchShape shape{dim3(plan.blocks), dim3(plan.threads, plan.height)};
+  const LaunchShape shape{dim3(plan.blocks, plan.slices), dim3(plan.threads, plan.height)};
   with_norm_types(problem, [&](auto type, auto weight_type) {
     using T = decltype(type);
     using W = decltype(weight_type);
@@ -125,7 +188,7 @@ void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const
         constexpr bool kResidual = decltype(residual)::value;
         if constexpr (!kResidual ||
                       kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
-          launch<norm_forward_resident<T, W, kVectors, kResidual>>(shape, stream, problem, plan.first_wave);
+          launch<norm_forward_resident<T, W, kVectors, kResidual>>(shape, stream, condense(problem, plan), problem);
         } else {
           check_cuda(cudaErrorInvalidValue);
         }

@@ -67,9 +67,24 @@ NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const Dev
   const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm;
   int vectors = total > 1024 && !with_residual ? 4 : 2;
   if (total <= 512 && (one_wave || with_residual)) vectors = 1;
+  if (total <= NormPlan::kMaxThreads && 2 * shape.rows <= device.sm_count) vectors = 1;
   NormShape held = shape;
   held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
-  return split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+  NormPlan plan = split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+
+  // One SM takes longer to load a wide row's weights and store its results than to read it, so idle SMs share those.
+  constexpr int kMostSlices = 8;
+  constexpr int kVectorsPerSlice = 192;
+  while (plan.vectors > 0 && !shape.in_place && plan.slices < kMostSlices &&
+         total > int64_t{plan.slices} * kVectorsPerSlice && 8 * plan.slices * shape.rows <= device.sm_count) {
+    plan.slices *= 2;
+  }
+  // A megabyte of short rows is done before a kernel that is released after the wait could start.
+  constexpr int64_t kShortRow = 384;
+  constexpr int64_t kFewVectors = 1 << 16;
+  const int64_t loaded = total * (with_residual ? 2 : 1);
+  plan.releases_at_once = loaded <= kShortRow && shape.rows * loaded <= kFewVectors;
+  return plan;
 }
 
 NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device) {

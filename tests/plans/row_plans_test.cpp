@@ -58,6 +58,18 @@ TEST(NormPlan, ForwardCoversTheTensor) {
   });
 }
 
+// A block that stored its part of a row could otherwise overwrite what another has yet to read.
+TEST(NormPlan, BlocksShareARowOnlyOutOfPlace) {
+  EXPECT_GT(plan_norm_forward({2, 5120, DType::Half, true}, false, kDevice).slices, 1);
+  for_each_shape([](NormShape shape) {
+    const NormPlan plan = plan_norm_forward(shape, false, kDevice);
+    EXPECT_TRUE(std::has_single_bit(static_cast<unsigned>(plan.slices)));
+    EXPECT_TRUE(plan.slices == 1 || (plan.vectors > 0 && plan.blocks * plan.slices <= kDevice.sm_count));
+    shape.in_place = true;
+    EXPECT_EQ(plan_norm_forward(shape, false, kDevice).slices, 1);
+  });
+}
+
 TEST(NormPlan, BackwardCoversWhatIsWanted) {
   for_each_shape([](const NormShape& shape) {
     for (const auto& [dx, dweight] : {std::pair{true, true}, {true, false}, {false, true}}) {

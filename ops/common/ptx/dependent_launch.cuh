@@ -19,3 +19,22 @@ __device__ inline void let_next_kernel_start() {
 }
 
 }  // namespace fusekit::ptx
+
+namespace fusekit {
+
+/// `value`, worked out before what follows. The compiler would otherwise leave that until after the wait, where it
+/// adds to the latency.
+__device__ inline unsigned computed_now(unsigned value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// The same for an address in global memory.
+template <typename T>
+__device__ inline T* computed_now(T* address) {
+  auto global = __cvta_generic_to_global(address);
+  asm volatile("" : "+l"(global));
+  return static_cast<T*>(__cvta_global_to_generic(global));
+}
+
+}  // namespace fusekit
