@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
   using Values = Floats<kVectorLength<T>>;
   const Strip<T, kSimple, ptx::Caching::Stream> strip(plan, p.rows, p.width);
   strip.prefetch(p.grad, p.saved);
-  ptx::wait_for_prior_kernel();
+  if (p.prior == Prior::Unknown) ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
   Values sums{};
@@ -37,6 +37,8 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
     with_activation(p.activation, [&](auto activation) { walk(activation, p.saved); });
   }
   strip.store_sums(p.sums, sums);
+  // Later kernels wait for this one alone, so it must not end before the one that it overtook.
+  if (p.prior != Prior::Unknown && blockIdx.x == 0) ptx::wait_for_prior_kernel();
 }
 
 }  // namespace

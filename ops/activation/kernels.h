@@ -13,6 +13,7 @@ struct ActivationBackward {
   DType dtype;
   Activation activation;
   bool after_tf32;  ///< `saved` came from a TF32 product, so full fp32 accuracy would be wasted
+  Prior prior;
   int64_t rows;
   int64_t width;
   Rows grad, saved, dz;

@@ -16,6 +16,14 @@ struct Stream {
   DeviceInfo device;
 };
 
+/// How a kernel relates to the one just before it in the stream.
+enum class Prior {
+  Unknown,
+  /// An engine product that writes nothing this kernel touches, and reads nothing that it writes. This one then starts
+  /// on any SM that the product does not need, or no longer needs.
+  IndependentProduct,
+};
+
 /// Throws c10::Error unless `status`, a cudaError_t, is success.
 void check_cuda(int status);
 

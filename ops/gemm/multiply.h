@@ -30,10 +30,11 @@ bool engine_allowed(DType dtype, const DeviceInfo& device);
 
 bool engine_sums_columns(const GpuCall& call, const Multiplication& work);
 
-void multiply(GpuCall& call, const Multiplication& work);
+/// Returns what the last launch is to a kernel that reads only the operands.
+Prior multiply(GpuCall& call, const Multiplication& work);
 
 /// Neither may touch the other's output.
-void multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other);
+Prior multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other);
 
 std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b);
 

@@ -116,20 +116,22 @@ bool engine_sums_columns(const GpuCall& call, const Multiplication& work) {
   return engine && !work.out.is_contiguous() && sums_rows(engine->layout, engine->problem.dtype);
 }
 
-void multiply(GpuCall& call, const Multiplication& work) {
-  if (work.out.numel() == 0) return;
+Prior multiply(GpuCall& call, const Multiplication& work) {
+  if (work.out.numel() == 0) return Prior::Unknown;
   if constexpr (kEngineBuilt) {
     if (const std::optional<EngineProblem> engine = for_engine(call, work)) {
       const GemmPlan plan = plan_alone(*engine, gemm_device(call.device()));
       record(plan);
-      return launch_gemm(engine->problem, plan, Prior::Unknown, call.stream());
+      launch_gemm(engine->problem, plan, Prior::Unknown, call.stream());
+      return Prior::IndependentProduct;
     }
   }
   record_path("fallback_cublas");
   multiply_with_cublas(call, work.out.is_contiguous() ? work : Multiplication{work.b.t(), work.a.t(), work.out.t()});
+  return Prior::Unknown;
 }
 
-void multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other) {
+Prior multiply_both(GpuCall& call, const Multiplication& one, const Multiplication& other) {
   if constexpr (kEngineBuilt) {
     const std::optional<EngineProblem> first = for_engine(call, one);
     const std::optional<EngineProblem> second = for_engine(call, other);
@@ -144,11 +146,11 @@ void multiply_both(GpuCall& call, const Multiplication& one, const Multiplicatio
       launch_gemm(works.at(pair.first).problem, pair.plans.at(pair.first), Prior::Unknown, call.stream());
       launch_gemm(works.at(1 - pair.first).problem, pair.plans.at(1 - pair.first), Prior::IndependentProduct,
                   call.stream());
-      return;
+      return Prior::IndependentProduct;
     }
   }
   multiply(call, one);
-  multiply(call, other);
+  return multiply(call, other);
 }
 
 std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b) {

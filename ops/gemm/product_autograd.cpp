@@ -49,7 +49,6 @@ struct AffineProduct : torch::autograd::Function<AffineProduct> {
     context->save_for_backward({b.requires_grad() ? a : at::Tensor(), a.requires_grad() ? b : at::Tensor()});
     context->saved_data["a_column_major"] = is_column_major(a);
     context->saved_data["b_column_major"] = is_column_major(b);
-    context->saved_data["sums_bias"] = product_sums_bias(b);
     save_addend_shape(context, addend);
     return computed.output;
   }
@@ -67,7 +66,7 @@ struct AffineProduct : torch::autograd::Function<AffineProduct> {
     at::Tensor da;
     at::Tensor db;
     at::Tensor daddend;
-    if (wants_bias && a && data["sums_bias"].toBool()) {
+    if (wants_bias && (a || b)) {
       std::tie(da, db, daddend) = product_and_bias_backward(dz, a, b, column_major);
     } else {
       if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);

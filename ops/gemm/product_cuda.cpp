@@ -1,7 +1,7 @@
 // The product op on a GPU: allocates the results and gives the operands layouts that the engine can take.
 #include <torch/library.h>
 
-#include "activation/activation.h"
+#include "activation/activation_cuda.h"
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/helper_kernels.h"
@@ -72,15 +72,16 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
   at::Tensor sums;
   if (kSumColumns && db.defined() && engine_sums_columns(call, for_db)) {
     sums = for_db.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
-  } else if (kSumColumns) {
-    sums = column_sums(grad);
   }
 
+  Prior last = Prior::Unknown;
   if (da.defined() && db.defined()) {
-    multiply_both(call, {dz, b.value().t(), da}, for_db);
+    last = multiply_both(call, {dz, b.value().t(), da}, for_db);
   } else if (da.defined() || db.defined()) {
-    multiply(call, da.defined() ? Multiplication{dz, b.value().t(), da} : for_db);
+    last = multiply(call, da.defined() ? Multiplication{dz, b.value().t(), da} : for_db);
   }
+  // Last, so that it runs on the SMs that the products leave idle, and finds the gradient in L2.
+  if (kSumColumns && !sums.defined()) sums = column_sums(call, grad, last);
   return {da, db, sums};
 }
 

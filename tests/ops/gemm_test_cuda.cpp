@@ -72,8 +72,10 @@ TEST_P(Gemm, GradientsSideBySideAreRightAndRepeatTheirBits) {
   Cases cases;
   for (const at::ScalarType dtype : {at::kBFloat16, at::kFloat}) {
     for (const Product& shape : std::vector<Product>{{3001, 264, 1000}, {1801, 648, 2504}, {9000, 136, 520}}) {
-      cases.push_back(
-          linear_case({shape.m, shape.k, shape.n, Shape{shape.n}, nth_activation(cases.size()), true}, dtype));
+      for (const Activation activation : {Activation::None, Activation::Silu}) {
+        const Product product{shape.m, shape.k, shape.n, Shape{shape.n}, activation, true};
+        cases.insert(cases.end(), {linear_case(product, dtype), matmul_case(product, dtype)});
+      }
     }
   }
   int side_by_side = 0;
