@@ -56,6 +56,9 @@ gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
   order.steps = steps;
   order.longer_ranks = plan.k_steps % plan.choice.split;
   order.tile_advance = {steps % plan.stages, static_cast<uint32_t>(steps / plan.stages % 2)};
+  // With more steps than stages, the first warpgroup cannot reach the next tile's barrier before the second has passed
+  // this one's. A split and a tiled addend have the warpgroups wait anyway.
+  order.lags = steps > plan.stages + gemm::kLag && plan.choice.split == 1 && plan.layout.addend != AddendKind::Tiled;
   // Sooner, it would compete with the operands: by then most of their loads have left.
   order.addend_step = std::max(0, steps - std::max(tile.pieces(dtype), std::min(plan.stages - 1, steps / 3)));
   return order;

@@ -50,6 +50,11 @@ struct Tile {
   /// Whether the kernel can sum A's rows on the side. A TF32 stage has been rounded, so its sums would not be fp32's.
   [[nodiscard]] constexpr bool sums_rows(DType dtype) const { return dtype != DType::Float && accumulators() <= 128; }
 
+  /// Whether it pays to stagger the two warpgroups' epilogues; see `kLag`.
+  [[nodiscard]] constexpr bool can_lag() const {
+    return schedule == Schedule::Cooperative && feed == Feed::SharedMemory && accumulators() >= 80;
+  }
+
   /// A split leaves each block one tile, so ping-pong has no point there, except as the only small tile of its feed.
   [[nodiscard]] constexpr bool can_split() const { return schedule != Schedule::PingPong || feed == Feed::Registers; }
 
@@ -66,6 +71,7 @@ struct Tile {
   [[nodiscard]] constexpr int bookkeeping_bytes() const { return 1024 + consumers() * 256 * 4; }
 };
 
+/// Where the cost model sees a tie, the earlier tile wins.
 inline constexpr std::array kTiles = {
     Tile{128, 256, Schedule::Cooperative},
     Tile{128, 240, Schedule::Cooperative},
@@ -80,8 +86,8 @@ inline constexpr std::array kTiles = {
     Tile{128, 64, Schedule::Cooperative},
     Tile{128, 192, Schedule::PingPong},
     Tile{128, 128, Schedule::PingPong},
-    Tile{64, 192, Schedule::PingPong},
     Tile{64, 192, Schedule::Solo},
+    Tile{64, 192, Schedule::PingPong},
     Tile{64, 128, Schedule::Solo},
     Tile{64, 96, Schedule::Solo},
     Tile{64, 64, Schedule::Solo},

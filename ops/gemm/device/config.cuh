@@ -24,6 +24,10 @@ struct Origin {
   int n;
 };
 
+/// An SM stores more slowly than two warpgroups fill their slots. So the second holds back this many of a tile's last
+/// steps until the first has issued all of its own, and each one's epilogue then overlaps the other's products.
+inline constexpr int kLag = kMinStages - 1;
+
 /// A position in the ring of stages, or a distance along it.
 struct Cursor {
   int stage = 0;
@@ -52,6 +56,7 @@ struct WorkOrder {
   int steps;            ///< along K, for one block
   int longer_ranks;     ///< of a split, which take one step more
   Cursor tile_advance;  ///< how far one tile moves the pipeline
+  bool lags;            ///< see kLag
   int addend_step;      ///< at which a tiled addend starts to be fetched
 };
 

@@ -49,6 +49,10 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
       const bool last = step == scheduler.steps - 1;
       if (C::kPingPong && last && scheduler.exists(tile))
         NamedBarrier::arrive(kBothConsumers, kTurnBarrier + 1 - consumer);
+      if (C::kTile.can_lag() && params.order.lags && step == scheduler.steps - 1 - consumer * kLag) {
+        consumer == 0 ? NamedBarrier::arrive(kBothConsumers, kTurnBarrier)
+                      : NamedBarrier::sync(kBothConsumers, kTurnBarrier);
+      }
       addend.during(step);
     });
 
