@@ -28,6 +28,7 @@ SHARED_CODE: dict[str, Callable[[Case], Hashable]] = {
     "flashinfer": lambda case: None,
     "fla": lambda case: case.op,
     "sglang": lambda case: (case.op, case.shapes[0][-1]),
+    "quack": lambda case: (case.op, case.shapes[0][-1]),
     "liger": lambda case: case.op,
     "compile": lambda case: (case.op, case.label, case.dtype),
 }
