@@ -76,7 +76,7 @@ NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const Dev
   constexpr int kMostSlices = 8;
   constexpr int kVectorsPerSlice = 192;
   while (plan.vectors > 0 && !shape.in_place && plan.slices < kMostSlices &&
-         total > int64_t{plan.slices} * kVectorsPerSlice && 8 * plan.slices * shape.rows <= device.sm_count) {
+         total > int64_t{plan.slices} * kVectorsPerSlice && 8 * shape.rows * plan.slices <= device.sm_count) {
     plan.slices *= 2;
   }
   // A megabyte of short rows is done before a kernel that is released after the wait could start.
