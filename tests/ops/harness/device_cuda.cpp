@@ -9,6 +9,12 @@ c10::CachingAllocator::Stat requested() {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(c10::cuda::current_device()).requested_bytes.front();
 }
 
+/// Autograd's thread lets go of a backward's tensors only after it has woken the caller, but before its next task.
+void wait_for_autograd() {
+  const at::Tensor nothing = at::empty({0}, at::kCUDA).requires_grad_();
+  nothing.neg().backward(nothing.detach());
+}
+
 }  // namespace
 
 Captured::Captured(const std::function<void()>& work) {
@@ -51,12 +57,15 @@ std::vector<std::string> Captured::own_kernels() {
   return names;
 }
 
-std::int64_t live_bytes() { return requested().current; }
+std::int64_t live_bytes() {
+  wait_for_autograd();
+  return requested().current;
+}
 
 std::int64_t peak_bytes(const std::function<void()>& work) {
   work();
-  c10::cuda::CUDACachingAllocator::resetPeakStats(c10::cuda::current_device());
   const std::int64_t before = live_bytes();
+  c10::cuda::CUDACachingAllocator::resetPeakStats(c10::cuda::current_device());
   work();
   return requested().peak - before;
 }
