@@ -1,7 +1,8 @@
 // y = s * rsqrt(mean(s^2) + eps) * (weight + offset), where s is x or x + residual.
 //
 // A row's threads (rms_norm/plan.h) hold it in registers, so it is read once. Small batches are bound by latency, so
-// all loads are issued before the first is used, and are asked of L2 while the kernel before is still running.
+// all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. Large
+// ones keep DRAM busy by asking for later rows.
 // Rows that are too wide, or not aligned, go through a second kernel that reads them twice and gives the same bits.
 #include "rms_norm/norm_types.cuh"
 #include "rms_norm/row_sum.cuh"
@@ -41,7 +42,7 @@ struct ResidentForward {
   float* scales;
   int rows, width;
   float inverse_width, eps, weight_offset;
-  int first_wave, slices;
+  int first_wave, rows_ahead, slices;
   bool evenly_spaced, releases_at_once;
 };
 
@@ -105,6 +106,10 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
     if (kResidual) residuals[v] = load_packed_if<N>(has(kRead, v), residual + v * step);
   });
   if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);
+  if (kVectors > 1 && threadIdx.x == 0 && p.rows_ahead > 0 && row + p.rows_ahead < p.rows) {
+    ptx::prefetch_l2(x + p.rows_ahead * p.stride[p.kX], p.width * sizeof(T));
+    if (kResidual) ptx::prefetch_l2(residual + p.rows_ahead * p.stride[p.kResidual], p.width * sizeof(T));
+  }
   __syncwarp();  // or ptxas holds the weights' loads back until x has arrived
 
   Floats<N> sums[kVectors];
@@ -169,6 +174,7 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           p.eps,
           p.weight_offset,
           plan.first_wave,
+          plan.rows_ahead,
           plan.slices,
           (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
           plan.releases_at_once};

@@ -58,31 +58,48 @@ void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_par
   plan.parts = static_cast<int>(std::clamp<int64_t>(plan.rows.first_wave / plan.strips, 1, most_parts));
 }
 
+/// One vector a thread has the least latency while the device holds all rows at once, and four the most throughput,
+/// unless a residual needs the registers or a narrow row would leave lanes idle.
+int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave, const DeviceInfo& device) {
+  const int64_t total = row_vectors(shape);
+  if (total <= 512 && one_wave) return 1;
+  if (total <= NormPlan::kMaxThreads && 2 * shape.rows <= device.sm_count) return 1;
+  return !with_residual && (total > 1024 || (total >= 256 && !one_wave)) ? 4 : 2;
+}
+
+/// One SM takes longer to load a wide row's weights and store its results than to read it, so idle SMs share those.
+int forward_slices(const NormShape& shape, const DeviceInfo& device) {
+  constexpr int kMostSlices = 8;
+  constexpr int64_t kVectorsPerSlice = 192;
+  int slices = 1;
+  while (slices < kMostSlices && row_vectors(shape) > slices * kVectorsPerSlice &&
+         8 * shape.rows * slices <= device.sm_count) {
+    slices *= 2;
+  }
+  return slices;
+}
+
 }  // namespace
 
 NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device) {
-  // One vector a thread has the least latency while the device holds all rows at once, and two the most throughput.
-  // Rows too wide for 512 such threads take four, unless a residual needs the registers.
-  const int64_t total = row_vectors(shape);
-  const bool one_wave = shape.rows * total <= int64_t{device.sm_count} * kThreadsPerSm;
-  int vectors = total > 1024 && !with_residual ? 4 : 2;
-  if (total <= 512 && (one_wave || with_residual)) vectors = 1;
-  if (total <= NormPlan::kMaxThreads && 2 * shape.rows <= device.sm_count) vectors = 1;
+  const int64_t loaded = row_vectors(shape) * (with_residual ? 2 : 1);
+  const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
   NormShape held = shape;
   held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
+  const int vectors = forward_vectors(shape, with_residual, shape.rows * loaded <= wave, device);
   NormPlan plan = split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+  if (plan.vectors == 0) return plan;
+  if (!shape.in_place) plan.slices = forward_slices(shape, device);
 
-  // One SM takes longer to load a wide row's weights and store its results than to read it, so idle SMs share those.
-  constexpr int kMostSlices = 8;
-  constexpr int kVectorsPerSlice = 192;
-  while (plan.vectors > 0 && !shape.in_place && plan.slices < kMostSlices &&
-         total > int64_t{plan.slices} * kVectorsPerSlice && 8 * shape.rows * plan.slices <= device.sm_count) {
-    plan.slices *= 2;
-  }
+  // A vector for each thread of the device keeps DRAM busy between two kernels. More holds up the earlier one's end.
+  // The device has registers for twice as much, and rows beyond that are fetched as far ahead.
+  const auto window = static_cast<int>(ceil_div(wave, loaded));
+  plan.first_wave = ceil_div(window, plan.height);
+  if (plan.vectors > 1 && shape.evenly_spaced && shape.rows * loaded > 2 * wave) plan.rows_ahead = window;
+
   // A megabyte of short rows is done before a kernel that is released after the wait could start.
   constexpr int64_t kShortRow = 384;
   constexpr int64_t kFewVectors = 1 << 16;
-  const int64_t loaded = total * (with_residual ? 2 : 1);
   plan.releases_at_once = loaded <= kShortRow && shape.rows * loaded <= kFewVectors;
   return plan;
 }

@@ -22,6 +22,7 @@ struct NormPlan {
   int height = 0;      ///< rows that a block works on at once
   int blocks = 0;      ///< each takes every `blocks`-th group of rows
   int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
+  int rows_ahead = 0;  ///< unless 0, each row of a forward asks L2 for the one this much further on
   int slices = 1;      ///< blocks that each read a forward's whole row and finish a part of it: a power of two
   bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before
 };
@@ -50,7 +51,7 @@ struct NormShape {
   int64_t width;
   DType dtype;
   bool vectorized;            ///< every operand has aligned, contiguous rows; only such rows are held in registers
-  bool evenly_spaced = true;  ///< one stride leads from row to row, in x and in dy
+  bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
   bool in_place = false;
 };
 

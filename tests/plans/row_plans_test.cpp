@@ -70,6 +70,18 @@ TEST(NormPlan, BlocksShareARowOnlyOutOfPlace) {
   });
 }
 
+// The kernel finds the later row by one stride, and only with several vectors a thread.
+TEST(NormPlan, OnlyLargeEvenBatchesFetchAhead) {
+  EXPECT_GT(plan_norm_forward({3000, 5120, DType::Half, true}, true, kDevice).rows_ahead, 0);
+  EXPECT_EQ(plan_norm_forward({100, 5120, DType::Half, true}, true, kDevice).rows_ahead, 0);
+  for_each_shape([](NormShape shape) {
+    const NormPlan plan = plan_norm_forward(shape, false, kDevice);
+    EXPECT_TRUE(plan.rows_ahead == 0 || (plan.vectors > 1 && plan.rows_ahead < shape.rows));
+    shape.evenly_spaced = false;
+    EXPECT_EQ(plan_norm_forward(shape, false, kDevice).rows_ahead, 0);
+  });
+}
+
 TEST(NormPlan, BackwardCoversWhatIsWanted) {
   for_each_shape([](const NormShape& shape) {
     for (const auto& [dx, dweight] : {std::pair{true, true}, {true, false}, {false, true}}) {
