@@ -6,6 +6,7 @@
 #include "activation/formulas.cuh"
 #include "common/arithmetic.h"
 #include "common/launch.cuh"
+#include "common/ptx/prefetch.cuh"
 
 namespace fusekit {
 namespace {
@@ -47,14 +48,22 @@ __global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __
 }
 
 constexpr int kRelayoutTile = 64;
+constexpr unsigned kRelayoutsPerSm = 2048 / kThreads;
 
 /// A thread turns a 4 x 4 square in its registers, so that loads and stores are both 16 bytes wide. The target's
 /// columns are padded to whole vectors; the source's last vector may not be whole.
-__global__ void __launch_bounds__(kThreads) relayout(const Matrix source, const Matrix target, unsigned tiles_across) {
+__global__ void __launch_bounds__(kThreads)
+    relayout(const Matrix source, const Matrix target, unsigned tiles_across, unsigned first_wave) {
   const int warp = threadIdx.x / kWarpSize;
   const int lane = threadIdx.x % kWarpSize;
   const int64_t row = int64_t{blockIdx.x / tiles_across} * kRelayoutTile + (warp / 4 * 8 + lane / 4) * 4;
   const int64_t column = int64_t{blockIdx.x % tiles_across} * kRelayoutTile + (warp % 4 * 4 + lane % 4) * 4;
+  if (blockIdx.x < first_wave && column < source.columns) {
+#pragma unroll
+    for (int r = 0; r < 4; ++r) {
+      if (row + r < source.rows) ptx::prefetch_l2(&element<float>(source, row + r, column));
+    }
+  }
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
   if (row >= source.rows) return;
@@ -92,7 +101,7 @@ void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream
 void launch_relayout(const Matrix& source, const Matrix& target, const Stream& stream) {
   const auto across = static_cast<unsigned>(ceil_div(source.columns, kRelayoutTile));
   const auto down = static_cast<unsigned>(ceil_div(source.rows, kRelayoutTile));
-  launch<relayout>({across * down, kThreads}, stream, source, target, across);
+  launch<relayout>({across * down, kThreads}, stream, source, target, across, kRelayoutsPerSm * stream.device.sm_count);
 }
 
 }  // namespace fusekit
