@@ -42,6 +42,7 @@ constexpr double kStoreByte = 4.46;
 constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half a line
 constexpr double kSmoothActivation = 27.3;
 constexpr double kAddendValue = 6.21;
+constexpr double kFetchedValue = 2;  // on top the first time, when the code is not cached yet; set by hand
 // Ping-pong.
 constexpr double kUnhiddenEpilogue = 0.348;  // the share by which an epilogue holds up the other's main loop,
 constexpr double kMostHoldUp = 0.091;        // up to this share of the loop
@@ -115,13 +116,16 @@ double step_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmD
 
 int outputs(const GemmProblem& problem) { return problem.preactivation.data != nullptr ? 2 : 1; }
 
+double activation_cycles(Activation activation) {
+  const bool smooth =
+      activation == Activation::Gelu || activation == Activation::GeluTanh || activation == Activation::Silu;
+  return smooth ? kSmoothActivation : 0;
+}
+
 double epilogue_cycles(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  const Activation activation = problem.activation;
   double value = kStoreByte * size_of(problem.dtype) * outputs(problem) * tile.sharers();
   if (tile.n % 64 != 0) value *= kNarrowPiece;
-  if (activation == Activation::Gelu || activation == Activation::GeluTanh || activation == Activation::Silu) {
-    value += kSmoothActivation;
-  }
+  value += activation_cycles(problem.activation);
   if (layout.addend == AddendKind::Tiled) value += kAddendValue;
   return kEpilogue + value * tile.accumulators();
 }
@@ -133,6 +137,13 @@ double work_cycles(const GemmChoice& choice, int waves, double main_loop, double
   const int earlier_turns = (waves - 1) / 2;  // of the warpgroup that has the last tile
   return std::max(waves * main_loop + (waves - 1) * std::min(kUnhiddenEpilogue * epilogue, kMostHoldUp * main_loop),
                   (waves - 2 * earlier_turns) * main_loop + earlier_turns * turn * kCrowdedTurn);
+}
+
+/// The first epilogue waits for its own code, unless the same kernel has just run. This counts against two warpgroups
+/// that share their tiles, where ping-pong could hide the wait.
+double fetch_cycles(const GemmProblem& problem, const Tile& tile, int waves) {
+  if (waves == 1 || tile.schedule != Schedule::Cooperative) return 0;
+  return (kFetchedValue + activation_cycles(problem.activation)) * tile.accumulators();
 }
 
 double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
@@ -176,7 +187,7 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const double work = work_cycles(choice, waves, main_loop, epilogue);
   return (choice.multicasts() ? kTeamStart : 0) +
          bottleneck(work, dram_cycles(problem, plan.layout, device), kMemoryContention) + epilogue +
-         split_cycles(choice.tile(), choice.split) * waves;
+         fetch_cycles(problem, choice.tile(), waves) + split_cycles(choice.tile(), choice.split) * waves;
 }
 
 }  // namespace fusekit
