@@ -49,7 +49,7 @@ void normalize(GpuCall& call, const at::Tensor& y, const at::Tensor& sum, const 
                         .dtype = p.dtype,
                         .vectorized = vectorized,
                         .evenly_spaced = p.x.inner_size == 0 && p.residual.inner_size == 0,
-                        .in_place = p.y.data == p.x.data};
+                        .in_place = p.y.data == p.x.data || (sum.defined() && p.sum.data == p.residual.data)};
   const NormPlan plan = plan_norm_forward(shape, residual.defined(), call.device());
   record_path(plan.vectors > 0 ? "norm_resident" : "norm_streaming");
   launch_norm_forward(p, plan, call.stream());

@@ -41,6 +41,17 @@ TEST_P(RowOps, RmsNormReadsAColumnStride) {
   EXPECT_TRUE(near(rms_norm(x, at::ones({2}, x.options())), want, 1e-4));
 }
 
+// x goes through a copy, as it has too many strides, while the residual is still overwritten where it lies.
+TEST_P(RowOps, AddRmsNormInPlaceWithOneOperandCopied) {
+  for (int turn = 0; turn < 50; ++turn) {
+    at::Tensor x = at::randn({2, 2, 2, 2, 4096}, on_device(at::kBFloat16)).permute({3, 2, 1, 0, 4});
+    at::Tensor residual = at::randn(x.sizes(), x.options());
+    const auto [y, sum] = add_rms_norm(x, residual, std::nullopt);
+    add_rms_norm_(x, residual, std::nullopt);
+    ASSERT_TRUE(x.equal(y) && residual.equal(sum));
+  }
+}
+
 TEST_P(RowOps, RmsNormOfNoRowsHasAZeroWeightGradient) {
   const at::Tensor x = at::ones({3, 0, 2520}, on_device(at::kBFloat16)).requires_grad_();
   const at::Tensor weight = at::ones({2520}, on_device(at::kBFloat16)).requires_grad_();
