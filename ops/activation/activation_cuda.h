@@ -3,12 +3,32 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "common/stream.h"
+#include <array>
+
+#include "activation/kernels.h"
 
 namespace fusekit {
 
 class GpuCall;
 
-at::Tensor column_sums(GpuCall& call, const at::Tensor& grad, Prior prior);
+/// `activation_backward` in two steps. A kernel that does not wait for the one before it must get its memory before
+/// that one is launched: later, it might get what another thread's kernel in the same stream has yet to read.
+class ActivationPass {
+ public:
+  /// Allocates. `saved` is undefined without an activation.
+  ActivationPass(GpuCall& call, const at::Tensor& grad, const at::Tensor& saved, Activation activation,
+                 std::array<bool, 2> wanted);
+
+  void launch(const GpuCall& call, Prior prior);
+
+  [[nodiscard]] const at::Tensor& dz() const { return dz_; }
+  [[nodiscard]] const at::Tensor& sums() const { return sums_; }
+
+ private:
+  at::Tensor dz_;
+  at::Tensor sums_;
+  StripPlan plan_;
+  ActivationBackward problem_{};
+};
 
 }  // namespace fusekit

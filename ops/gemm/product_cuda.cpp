@@ -69,9 +69,11 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
   }
 
   Multiplication for_db{db.defined() ? a.t() : a, dz_for_db, db};
-  at::Tensor sums;
+  std::optional<ActivationPass> summing;
   if (kSumColumns && db.defined() && engine_sums_columns(call, for_db)) {
-    sums = for_db.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
+    for_db.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
+  } else if (kSumColumns) {
+    summing.emplace(call, grad, at::Tensor(), Activation::None, std::array{false, true});
   }
 
   Prior last = Prior::Unknown;
@@ -81,8 +83,8 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
     last = multiply(call, da.defined() ? Multiplication{dz, b.value().t(), da} : for_db);
   }
   // Last, so that it runs on the SMs that the products leave idle, and finds the gradient in L2.
-  if (kSumColumns && !sums.defined()) sums = column_sums(call, grad, last);
-  return {da, db, sums};
+  if (summing) summing->launch(call, last);
+  return {da, db, summing ? summing->sums() : for_db.b_column_sums};
 }
 
 TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const OptionalTensor& b,
