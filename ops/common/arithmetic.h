@@ -7,7 +7,7 @@ inline constexpr int kWarpSize = 32;
 
 template <typename A, typename B>
 constexpr auto ceil_div(A a, B b) {
-  return (a + b - 1) / b;
+  return (a + (b - 1)) / b;
 }
 
 template <typename A, typename B>

@@ -12,7 +12,6 @@ namespace fusekit::scan {
 template <typename T>
 class StagedTiles {
  public:
-  using Element = T;
   static constexpr bool kPlain = false;
   static constexpr int kColumns = 1;
   static constexpr int kWalkingBlocks = 4;

@@ -15,7 +15,7 @@ struct GemmChoice {
   int tile_index = 0;  ///< into kTiles
   int cluster_m = 1;   ///< blocks above one another, each of which loads a part of their common B tile for all
   int cluster_n = 1;   ///< blocks side by side, which do so with their A tile
-  int split = 1;       ///< blocks that share one tile's K, and add their sums through distributed shared memory
+  int split = 1;       ///< blocks or teams that share K, and add their sums through distributed shared memory
 
   [[nodiscard]] constexpr const Tile& tile() const { return kTiles.at(tile_index); }
   /// The number of blocks that fill their stages together: 1, 2 or 4.

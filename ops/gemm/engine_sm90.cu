@@ -108,7 +108,7 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   return params;
 }
 
-/// Stands in for the engine's kernels, which also fill an SM, in the occupancy query.
+/// Stands in for the engine's kernels, which are planned one to an SM, in the occupancy query.
 __global__ void whole_sm_kernel() {}
 
 GemmDevice query_device(const DeviceInfo& info) {

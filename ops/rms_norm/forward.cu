@@ -1,8 +1,9 @@
 // y = s * rsqrt(mean(s^2) + eps) * (weight + offset), where s is x or x + residual.
 //
-// A row's threads (rms_norm/plan.h) hold it in registers, so it is read once. Small batches are bound by latency, so
+// A row's threads (rms_norm/plan.h) hold it in registers, so they read it once. Small batches are bound by latency, so
 // all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. Large
 // ones keep DRAM busy by asking for later rows.
+//
 // Rows that are too wide, or not aligned, go through a second kernel that reads them twice and gives the same bits.
 #include "rms_norm/norm_types.cuh"
 #include "rms_norm/row_sum.cuh"

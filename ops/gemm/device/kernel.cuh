@@ -2,7 +2,7 @@
 //
 // Blocks are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and
 // run ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into registers, and
-// then apply the epilogue. A cluster either shares an operand by multicast, or splits K.
+// then apply the epilogue. A cluster's blocks share an operand by multicast, split K, or both.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>
