@@ -1,5 +1,6 @@
 #include "harness/device_cuda.h"
 
+#include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>
 
 namespace fusekit::test {
