@@ -34,7 +34,9 @@ __device__ inline void finish_setup(const GemmPlan& plan) {
 /// and this one before it touches the pipeline.
 template <typename C>
 __device__ void wait_for_setup(const GemmPlan& plan) {
-  plan.choice.multicasts() ? cute::cluster_wait() : cutlass::arch::NamedBarrier::sync(C::kThreads, kSetupBarrier);
+  if (plan.choice.multicasts()) return cute::cluster_wait();
+  // Each role comes here by its own code, which an aligned barrier of the whole block does not allow.
+  cutlass::arch::NamedBarrier(C::kThreads, kSetupBarrier).arrive_and_wait_unaligned();
 }
 
 }  // namespace fusekit::gemm
