@@ -73,7 +73,8 @@ OpSpec spec(const std::string& name, MakeCase make, const std::vector<WrongShape
       .wrong_shapes = wrong_shapes,
       .forced =
           [=] {
-            return name == "matmul" ? every_engine_choice({{72, 1096, 136}, {73, 1093, 131}}) : Cases{};
+            if (name != "matmul") return Cases{};
+            return every_engine_choice({{72, 1096, 136}, {73, 1093, 131}});
           },
       .autocasts = true,
   };
