@@ -42,7 +42,6 @@ constexpr double kStoreByte = 4.46;
 constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half a line
 constexpr double kSmoothActivation = 27.3;
 constexpr double kAddendValue = 6.21;
-constexpr double kFetchedValue = 2;  // on top the first time, when the code is not cached yet; set by hand
 // Ping-pong.
 constexpr double kUnhiddenEpilogue = 0.348;  // the share by which an epilogue holds up the other's main loop,
 constexpr double kMostHoldUp = 0.091;        // up to this share of the loop
@@ -139,11 +138,11 @@ double work_cycles(const GemmChoice& choice, int waves, double main_loop, double
                   (waves - 2 * earlier_turns) * main_loop + earlier_turns * turn * kCrowdedTurn);
 }
 
-/// The first epilogue waits for its own code, unless the same kernel has just run. This counts against two warpgroups
-/// that share their tiles, where ping-pong could hide the wait.
+/// A smooth activation's long code must be fetched unless the same kernel has just run, so its first use counts twice.
+/// This is charged to two warpgroups that share their tiles, where ping-pong could hide the wait.
 double fetch_cycles(const GemmProblem& problem, const Tile& tile, int waves) {
   if (waves == 1 || tile.schedule != Schedule::Cooperative) return 0;
-  return (kFetchedValue + activation_cycles(problem.activation)) * tile.accumulators();
+  return activation_cycles(problem.activation) * tile.accumulators();
 }
 
 double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {

@@ -9,6 +9,8 @@
 namespace fusekit {
 namespace {
 
+constexpr int kBandRows = 2048;
+
 AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   if (problem.addend.data == nullptr) return AddendKind::None;
   if (problem.addend.row_stride == 0 || problem.addend.rows == 1) return AddendKind::Bias;
@@ -41,15 +43,6 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
   const int most_clusters = (device.share < 1 ? 1 : 2) * device.resident_clusters.at(plan.choice.cluster());
   return split <= plan.k_steps && plan.clusters <= most_clusters &&
          inboxes * inbox_bytes <= kMinStages * tile.stage_bytes();
-}
-
-/// The tiles in flight should form a rough square; see WorkOrder. Whole rows of a narrow output are one already, and
-/// then no wave straddles two bands, which counts once the operands are too large for L2.
-int band_rows(const GemmProblem& problem, int n) {
-  constexpr int kSide = 2048;
-  constexpr int64_t kL2Bytes = int64_t{50} << 20;
-  const bool beyond_l2 = problem.k() * size_of(problem.dtype) > kL2Bytes / (problem.m() + problem.n());
-  return beyond_l2 && n >= kSide && n <= kSide * 3 / 2 ? 1 : kSide;
 }
 
 /// TMA takes longer to fill a line with zeros than to load one, so tiles stay inside the operands where they can. Tiles
@@ -111,7 +104,7 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   GemmPlan plan{.layout = layout, .choice = choice};
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
   plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
-  plan.band_height = std::min(ceil_div(band_rows(problem, n), tile.m * choice.cluster_m), plan.cluster_tiles_m);
+  plan.band_height = std::min(kBandRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
   plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
