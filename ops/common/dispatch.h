@@ -7,8 +7,16 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
-#include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
+
+// GCC 13 sees an overrun in the vector<bool> of every Function::apply, where there is none.
+#pragma GCC diagnostic push
+#if __GNUC__ >= 13
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+#include <torch/csrc/autograd/custom_function.h>
+#pragma GCC diagnostic pop
 
 #include <optional>
 
