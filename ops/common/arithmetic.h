@@ -4,6 +4,7 @@
 namespace fusekit {
 
 inline constexpr int kWarpSize = 32;
+inline constexpr int kThreadsPerSm = 2048;
 
 template <typename A, typename B>
 constexpr auto ceil_div(A a, B b) {

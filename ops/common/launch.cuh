@@ -44,7 +44,7 @@ bool prepare_kernel(const DeviceInfo& device) {
 
 }  // namespace detail
 
-/// `kKernel` must call `ptx::wait_for_prior_kernel` before it touches global memory.
+/// `kKernel` must call `ptx::wait_for_prior_kernel`; see there.
 template <auto kKernel, typename... Arguments>
 void launch(const LaunchShape& shape, const Stream& stream, const Arguments&... arguments) {
   cudaLaunchAttribute attributes[2];

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __
 }
 
 constexpr int kRelayoutTile = 64;
-constexpr unsigned kRelayoutsPerSm = 2048 / kThreads;
+constexpr unsigned kRelayoutsPerSm = kThreadsPerSm / kThreads;
 
 /// A thread turns a 4 x 4 square in its registers, so that loads and stores are both 16 bytes wide. The target's
 /// columns are padded to whole vectors; the source's last vector may not be whole.

@@ -7,7 +7,6 @@
 namespace fusekit {
 namespace {
 
-constexpr int kThreadsPerSm = 2048;
 constexpr int kMaxBlocks = 1 << 30;
 
 int64_t row_vectors(const NormShape& shape) { return ceil_div(shape.width, vector_length(shape.dtype)); }

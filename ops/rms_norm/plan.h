@@ -21,7 +21,7 @@ struct NormPlan {
   int vectors = 0;     ///< that a thread holds: 1, 2 or 4; 0 if the row is not held in registers but read twice
   int height = 0;      ///< rows that a block works on at once
   int blocks = 0;      ///< each takes every `blocks`-th group of rows
-  int first_wave = 0;  ///< blocks that may start while the kernel before still runs, and so should prefetch
+  int first_wave = 0;  ///< blocks that prefetch while the kernel before may still run
   int rows_ahead = 0;  ///< unless 0, each row of a forward asks L2 for the one this much further on
   int slices = 1;      ///< blocks that each read a forward's whole row and finish a part of it: a power of two
   bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before

@@ -3,8 +3,8 @@
 
 namespace fusekit::ptx {
 
-/// Every kernel must call this before it touches global memory, weights included. Keep `__restrict__` off the
-/// pointers: it lets the compiler move loads above the wait.
+/// Every kernel must call this before it touches global memory, weights included, unless a `Prior` says
+/// otherwise. Keep `__restrict__` off the pointers: it lets the compiler move loads above the wait.
 __device__ inline void wait_for_prior_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
