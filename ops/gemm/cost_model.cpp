@@ -51,6 +51,8 @@ constexpr double kTeamStart = 327;
 constexpr double kSplit = 422;
 constexpr double kSendValue = 12.6;
 constexpr double kReceiveValue = 7.56;
+// A factor for a team that shares A over several waves, which is slower than the rest predicts when it starts cold.
+constexpr double kTeamOfA = 1.01;
 
 /// Like the larger of the two, but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
@@ -184,9 +186,10 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const double main_loop = ceil_div(plan.k_steps, choice.split) * step_cycles(problem, plan, device, busy);
   const double epilogue = epilogue_cycles(problem, plan.layout, choice.tile());
   const double work = work_cycles(choice, waves, main_loop, epilogue);
-  return (choice.multicasts() ? kTeamStart : 0) +
-         bottleneck(work, dram_cycles(problem, plan.layout, device), kMemoryContention) + epilogue +
-         fetch_cycles(problem, choice.tile(), waves) + split_cycles(choice.tile(), choice.split) * waves;
+  const double cycles = (choice.multicasts() ? kTeamStart : 0) +
+                        bottleneck(work, dram_cycles(problem, plan.layout, device), kMemoryContention) + epilogue +
+                        fetch_cycles(problem, choice.tile(), waves) + split_cycles(choice.tile(), choice.split) * waves;
+  return cycles * (waves > 1 && choice.cluster_n > 1 ? kTeamOfA : 1);
 }
 
 }  // namespace fusekit
