@@ -44,6 +44,12 @@ bool prepare_kernel(const DeviceInfo& device) {
 
 }  // namespace detail
 
+/// Whether the device runs `kKernel` as compiled for Hopper or later, and so can give it clusters.
+template <auto kKernel>
+bool has_hopper_code(const DeviceInfo& device) {
+  return detail::prepare_kernel<kKernel>(device);
+}
+
 /// `kKernel` must call `ptx::wait_for_prior_kernel`; see there.
 template <auto kKernel, typename... Arguments>
 void launch(const LaunchShape& shape, const Stream& stream, const Arguments&... arguments) {

@@ -10,6 +10,7 @@
 
 #include "common/dtype.h"
 #include "common/ptx/load.cuh"
+#include "common/ptx/store.cuh"
 
 namespace fusekit {
 
@@ -121,6 +122,12 @@ __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
     const uint32_t* words = packed.words + i;
     reinterpret_cast<uint4*>(target)[i / 4] = {words[0], words[1], words[2], words[3]};
   }
+}
+
+/// The same for one vector into global memory, if `wanted`, without a branch.
+template <typename T>
+__device__ inline void store_packed_if(bool wanted, T* target, const Packed<T>& packed) {
+  ptx::store_if(wanted, target, packed.words);
 }
 
 }  // namespace fusekit

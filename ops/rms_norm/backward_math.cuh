@@ -78,13 +78,13 @@ class ResidentBackward {
     scale_ = saved_scale(p_, row_);
   }
 
-  /// The whole block must call; see `sum_over_chunks` for `scratch`. Also calls `visit(v, column, piece, scale)` for
+  /// The whole block must call; see ChunkSums for `scratch`. Also calls `visit(v, column, piece, scale)` for
   /// each vector, while it is still in registers.
   template <typename Visit>
-  __device__ void store_dx(float* scratch, Visit&& visit) {
+  __device__ void store_dx(ChunkSums& scratch, Visit&& visit) {
     Floats<kVectors> dots;
     for_each_vector<T, kVectors>([&](int v, int column) { dots[v] = pieces_[v].g_dot_x(p_, weight(v, column)); });
-    const float row_dot = sum_over_row(dots, scratch);
+    const float row_dot = sum_over_row<NormBackwardPlan::kMaxThreads>(dots, scratch);
     for_each_vector<T, kVectors>([&](int v, int column) {
       if (kVectors > 1) pieces_[v] = {kept_packed(pieces_[v].x), kept_packed(pieces_[v].dy)};
       if (kVectors > 1 && kRoomy) weights_[v] = kept_packed(weights_[v]);

@@ -1,10 +1,11 @@
 // y = s * rsqrt(mean(s^2) + eps) * (weight + offset), where s is x or x + residual.
 //
 // A row's threads (rms_norm/plan.h) hold it in registers, so they read it once. Small batches are bound by latency, so
-// all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. Large
-// ones keep DRAM busy by asking for later rows.
+// all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. A
+// cluster shares each wide row of such a batch, as one SM would take longer to move it than several take to agree.
 //
 // Rows that are too wide, or not aligned, go through a second kernel that reads them twice and gives the same bits.
+#include "rms_norm/cluster_sum.cuh"
 #include "rms_norm/norm_types.cuh"
 #include "rms_norm/row_sum.cuh"
 
@@ -43,24 +44,26 @@ struct ResidentForward {
   float* scales;
   int rows, width;
   float inverse_width, eps, weight_offset;
-  int first_wave, rows_ahead, slices;
+  int prefetched_rows;
   bool evenly_spaced, releases_at_once;
 };
 
-/// A thread that loads one vector, or two of 16 bits, can do with 32 registers, which lets an SM hold all of its 2048
-/// threads.
-template <typename T, typename W, int kVectors, bool kResidual>
-constexpr int kResidentBlocks = (kResidual ? 2 : 1) * kVectors <= (sizeof(T) + sizeof(W) == 4 ? 2 : 1) ? 2 : 1;
+/// With one vector of each operand a thread can do with 32 registers, unless an fp32 weight or residual takes more.
+/// An SM then holds all of its 2048 threads, which a batch small enough for clusters does not need.
+template <typename T, typename W, bool kResidual, typename RowSum>
+constexpr int kResidentBlocks =
+    RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(T) == 2) ? 2 : 1;
 
-template <typename T, typename W, int kVectors, bool kResidual>
-__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, kVectors, kResidual>)
+template <typename T, typename W, bool kResidual, typename RowSum>
+__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, kResidual, RowSum>)
     norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
+  constexpr int kVectors = RowSum::kVectors;
+  constexpr bool kCluster = kSpansCluster<RowSum>;
   // Otherwise there are no registers to hold the weights until the sum is known.
   constexpr bool kEarlyWeights = kVectors < NormPlan::kMaxVectors || (!kResidual && sizeof(W) == sizeof(T));
   if (p.releases_at_once) ptx::let_next_kernel_start();
-  const int row = blockIdx.x * blockDim.y + threadIdx.y;
-  const int width = row < p.rows ? p.width : 0;
+  const int row = kCluster ? blockIdx.y : blockIdx.x * blockDim.y + threadIdx.y;
   int64_t offsets[p.kOperands];
 #pragma unroll
   for (int i = 0; i < p.kOperands; ++i) offsets[i] = row * p.stride[i];
@@ -69,7 +72,7 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
 #pragma unroll
     for (int i = 0; i < p.kOperands; ++i) offsets[i] = row_offset(*operands[i], row);
   }
-  const int first = threadIdx.x * N;
+  const int first = ((kCluster ? blockIdx.x * blockDim.x : 0) + threadIdx.x) * N;
   const int step = blockDim.x * N;
   const auto start = [&](int operand) {
     return computed_now(static_cast<T*>(p.data[operand]) + offsets[operand] + first);
@@ -77,57 +80,46 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
   const T *const x = start(p.kX), *const residual = kResidual ? start(p.kResidual) : nullptr;
   T *const y = start(p.kY), *const sum = kResidual ? start(p.kSum) : nullptr;
   const W* const weight = computed_now(static_cast<const W*>(p.weight) + first);
+  const int left = row < p.rows ? p.width - first : 0;
+  const auto inside = [&](int v) { return v * step < left; };
+  const auto weighted = [&](int v) { return inside(v) && p.weight != nullptr; };
 
-  // The blocks that share a row each read all of it, and finish every `slices`-th run of a warp's vectors.
-  enum Duty { kRead = 1, kFinish = 2, kWeigh = 4, kDuties = 3 };
-  unsigned duties = 0;
-  for_each_vector<T, kVectors>([&](int v, unsigned column) {
-    const bool own = (column / (N * kWarpSize) & (p.slices - 1)) == blockIdx.y;
-    if (column < width) duties |= (kRead | (own ? kFinish | (p.weight != nullptr ? kWeigh : 0) : 0)) << v * kDuties;
-  });
-  duties = computed_now(duties);
-  const auto has = [&](Duty duty, int v) { return (duties >> v * kDuties & duty) != 0; };
-  const QuickRowSum<kVectors> sum_over_row;
-
-  if (blockIdx.x < p.first_wave) {
+  if (row < p.prefetched_rows) {
     for_each_vector<T, kVectors>([&](int v, int) {
-      if (has(kFinish, v)) ptx::prefetch_l2(x + v * step);
-      if (kResidual && has(kFinish, v)) ptx::prefetch_l2(residual + v * step);
-      if (row == 0 && has(kWeigh, v)) ptx::prefetch_l2(weight + v * step);
+      if (inside(v)) ptx::prefetch_l2(x + v * step);
+      if (kResidual && inside(v)) ptx::prefetch_l2(residual + v * step);
+      if (row == 0 && weighted(v)) ptx::prefetch_l2(weight + v * step);
     });
   }
+  __shared__ ChunkSums scratch;
+  const RowSum sum_over_row(scratch);
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
   Packed<T> xs[kVectors], residuals[kVectors] = {};
   Packed<W, N> weights[kVectors];
-  const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(has(kWeigh, v), weight + v * step); };
+  const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(weighted(v), weight + v * step); };
+  if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds them back until x has arrived
   for_each_vector<T, kVectors>([&](int v, int) {
-    xs[v] = load_packed_if<N>(has(kRead, v), x + v * step);
-    if (kResidual) residuals[v] = load_packed_if<N>(has(kRead, v), residual + v * step);
+    xs[v] = load_packed_if<N>(inside(v), x + v * step);
+    if (kResidual) residuals[v] = load_packed_if<N>(inside(v), residual + v * step);
   });
-  if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);
-  if (kVectors > 1 && threadIdx.x == 0 && p.rows_ahead > 0 && row + p.rows_ahead < p.rows) {
-    ptx::prefetch_l2(x + p.rows_ahead * p.stride[p.kX], p.width * sizeof(T));
-    if (kResidual) ptx::prefetch_l2(residual + p.rows_ahead * p.stride[p.kResidual], p.width * sizeof(T));
-  }
-  __syncwarp();  // or ptxas holds the weights' loads back until x has arrived
 
   Floats<N> sums[kVectors];
   Floats<kVectors> squares;
   for_each_vector<T, kVectors>([&](int v, int) {
     sums[v] = add(xs[v], residuals[v], kResidual);
     squares[v] = dot(sums[v], sums[v]);
-    if (kResidual && has(kFinish, v)) store_packed(sum + v * step, pack<T>(sums[v]));
+    if (kResidual) store_packed_if(inside(v), sum + v * step, pack<T>(sums[v]));
   });
   const float scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
 
   for_each_vector<T, kVectors>([&](int v, int column) {
     if (!kEarlyWeights) load_weights(v, column);
-    if (!kResidual) sums[v] = unpack(kept_packed(xs[v]));
-    if (has(kFinish, v)) store_packed(y + v * step, pack<T>(normalize(sums[v], scale, weights[v], p.weight_offset)));
+    if (!kResidual && kVectors > 1) sums[v] = unpack(kept_packed(xs[v]));
+    store_packed_if(inside(v), y + v * step, pack<T>(normalize(sums[v], scale, weights[v], p.weight_offset)));
   });
-  if (p.scales != nullptr && threadIdx.x == 0 && has(kFinish, 0)) p.scales[row] = scale;
+  if (p.scales != nullptr && first == 0 && inside(0)) p.scales[row] = scale;
 }
 
 template <typename T, typename W>
@@ -174,28 +166,48 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           p.inverse_width,
           p.eps,
           p.weight_offset,
-          plan.first_wave,
-          plan.rows_ahead,
-          plan.slices,
+          plan.first_wave * plan.height,
           (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
           plan.releases_at_once};
 }
 
+/// Calls `body` with the type of the plan's sum over a row. The fewer threads it is compiled for, the shorter its code.
+template <typename Body>
+void with_row_sum(const NormPlan& plan, Body&& body) {
+  using cuda::std::type_identity;
+  constexpr int kBlock = NormPlan::kMaxThreadsOfOneVector;
+  if (plan.cluster > 1) {
+    return with_constant<kBlock, 2 * kBlock, 4 * kBlock, 8 * kBlock>(
+        std::max(ceil_pow2(plan.cluster * plan.threads), kBlock),
+        [&](auto threads) { body(type_identity<ClusterSum<decltype(threads)::value>>{}); });
+  }
+  if (plan.vectors == 4) return body(type_identity<BlockSum<4, NormPlan::kMaxThreads>>{});
+  if (plan.vectors == 2) return body(type_identity<BlockSum<2, NormPlan::kMaxThreads>>{});
+  if (plan.threads > kBlock / 2) return body(type_identity<BlockSum<1, kBlock>>{});
+  if (plan.threads > kWarpSize) return body(type_identity<BlockSum<1, kBlock / 2>>{});
+  body(type_identity<WarpSum>{});
+}
+
 }  // namespace
 
+bool norm_forward_has_clusters(const DeviceInfo& device) {
+  return has_hopper_code<norm_forward_streaming<float, float>>(device);
+}
+
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
-  const LaunchShape shape{dim3(plan.blocks, plan.slices), dim3(plan.threads, plan.height)};
+  const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.blocks) : dim3(plan.blocks);
+  const LaunchShape shape{grid, dim3(plan.threads, plan.height), 0, plan.cluster};
   with_norm_types(problem, [&](auto type, auto weight_type) {
     using T = decltype(type);
     using W = decltype(weight_type);
     if (plan.vectors == 0) return launch<norm_forward_streaming<T, W>>(shape, stream, problem);
-    with_constant<1, 2, 4>(plan.vectors, [&](auto vectors) {
+    with_row_sum(plan, [&](auto row_sum) {
       with_flag(problem.residual.data != nullptr, [&](auto residual) {
-        constexpr int kVectors = decltype(vectors)::value;
+        using RowSum = typename decltype(row_sum)::type;
         constexpr bool kResidual = decltype(residual)::value;
         if constexpr (!kResidual ||
-                      kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
-          launch<norm_forward_resident<T, W, kVectors, kResidual>>(shape, stream, condense(problem, plan), problem);
+                      RowSum::kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
+          launch<norm_forward_resident<T, W, kResidual, RowSum>>(shape, stream, condense(problem, plan), problem);
         } else {
           check_cuda(cudaErrorInvalidValue);
         }

@@ -35,6 +35,8 @@ struct NormBackward : NormProblem {
   ColumnSums dweight;
 };
 
+bool norm_forward_has_clusters(const DeviceInfo& device);
+
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream);
 
 void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);

@@ -1,6 +1,7 @@
 #include "rms_norm/plan.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "common/arithmetic.h"
 
@@ -59,47 +60,48 @@ void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_par
 
 /// One vector a thread has the least latency while the device holds all rows at once, and four the most throughput,
 /// unless a residual needs the registers or a narrow row would leave lanes idle.
-int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave, const DeviceInfo& device) {
+int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
   const int64_t total = row_vectors(shape);
-  if (total <= 512 && one_wave) return 1;
-  if (total <= NormPlan::kMaxThreads && 2 * shape.rows <= device.sm_count) return 1;
+  if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave) return 1;
   return !with_residual && (total > 1024 || (total >= 256 && !one_wave)) ? 4 : 2;
 }
 
-/// One SM takes longer to load a wide row's weights and store its results than to read it, so idle SMs share those.
-int forward_slices(const NormShape& shape, const DeviceInfo& device) {
-  constexpr int kMostSlices = 8;
-  constexpr int64_t kVectorsPerSlice = 192;
-  int slices = 1;
-  while (slices < kMostSlices && row_vectors(shape) > slices * kVectorsPerSlice &&
-         8 * shape.rows * slices <= device.sm_count) {
-    slices *= 2;
-  }
-  return slices;
+/// Spreads each row over blocks of up to four warps, or over fewer and larger ones if an SM would get more than two.
+/// Nothing if that leaves a single block, or too few for one vector a thread.
+std::optional<NormPlan> share_rows(const NormShape& shape, const DeviceInfo& device) {
+  constexpr int kMostBlocks = 8;
+  constexpr int kWishedThreads = 4 * kWarpSize;
+  const auto total = static_cast<int>(row_vectors(shape));
+  int cluster = std::min(ceil_pow2(ceil_div(total, kWishedThreads)), kMostBlocks);
+  while (cluster > 1 && shape.rows * cluster > int64_t{2} * device.sm_count) cluster /= 2;
+  const int threads = round_up(ceil_div(total, cluster), kWarpSize);
+  if (cluster == 1 || threads > NormPlan::kMaxThreadsOfOneVector) return std::nullopt;
+  return NormPlan{
+      .threads = threads, .vectors = 1, .height = 1, .blocks = static_cast<int>(shape.rows), .cluster = cluster};
 }
 
 }  // namespace
 
-NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device) {
+NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, bool with_clusters, const DeviceInfo& device) {
   const int64_t loaded = row_vectors(shape) * (with_residual ? 2 : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
   NormShape held = shape;
   held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
-  const int vectors = forward_vectors(shape, with_residual, shape.rows * loaded <= wave, device);
+  const int vectors = forward_vectors(shape, with_residual, shape.rows * loaded <= wave);
   NormPlan plan = split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
   if (plan.vectors == 0) return plan;
-  if (!shape.in_place) plan.slices = forward_slices(shape, device);
+
+  // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts.
+  constexpr int64_t kMostVectorsForOneSm = 256;
+  if (with_clusters && loaded > kMostVectorsForOneSm) plan = share_rows(shape, device).value_or(plan);
 
   // A vector for each thread of the device keeps DRAM busy between two kernels. More holds up the earlier one's end.
-  // The device has registers for twice as much, and rows beyond that are fetched as far ahead.
-  const auto window = static_cast<int>(ceil_div(wave, loaded));
-  plan.first_wave = ceil_div(window, plan.height);
-  if (plan.vectors > 1 && shape.evenly_spaced && shape.rows * loaded > 2 * wave) plan.rows_ahead = window;
+  plan.first_wave = static_cast<int>(ceil_div(wave, loaded * plan.height));
 
-  // A megabyte of short rows is done before a kernel that is released after the wait could start.
-  constexpr int64_t kShortRow = 384;
-  constexpr int64_t kFewVectors = 1 << 16;
-  plan.releases_at_once = loaded <= kShortRow && shape.rows * loaded <= kFewVectors;
+  // A short kernel is done before one that is released after the wait could start. With clusters that pays only for
+  // the smallest batches.
+  constexpr int64_t kFewVectorsInClusters = 8192;
+  plan.releases_at_once = shape.rows * loaded <= (plan.cluster > 1 ? kFewVectorsInClusters : wave);
   return plan;
 }
 

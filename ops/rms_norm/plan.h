@@ -1,7 +1,8 @@
 // How the norms' rows are spread over threads.
 //
 // Thread x of a row takes vectors x, x + threads, x + 2 * threads and so on. Few vectors a thread give the least
-// latency, and more give the most throughput; the bits are the same either way (row_sum.cuh).
+// latency, and more give the most throughput; the bits are the same either way (row_sum.cuh). A cluster counts as one
+// block, whose threads follow one another along the row.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,7 @@ namespace fusekit {
 
 struct NormPlan {
   static constexpr int kMaxThreads = 1024;
+  static constexpr int kMaxThreadsOfOneVector = 512;
   static constexpr int kMaxVectors = 4;
   static constexpr int kMaxResidualWidth = 16 * kMaxThreads;  ///< a thread has registers for 16 fp32 sums
   static constexpr int kStreamingThreads = 512;
@@ -22,8 +24,7 @@ struct NormPlan {
   int height = 0;      ///< rows that a block works on at once
   int blocks = 0;      ///< each takes every `blocks`-th group of rows
   int first_wave = 0;  ///< blocks that prefetch while the kernel before may still run
-  int rows_ahead = 0;  ///< unless 0, each row of a forward asks L2 for the one this much further on
-  int slices = 1;      ///< blocks that each read a forward's whole row and finish a part of it: a power of two
+  int cluster = 1;     ///< blocks of `threads` that share a forward's row: 1, or with one vector a thread 2, 4 or 8
   bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before
 };
 
@@ -52,10 +53,10 @@ struct NormShape {
   DType dtype;
   bool vectorized;            ///< every operand has aligned, contiguous rows; only such rows are held in registers
   bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
-  bool in_place = false;
 };
 
-NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, const DeviceInfo& device);
+/// `with_clusters` is what `norm_forward_has_clusters` says of the device.
+NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, bool with_clusters, const DeviceInfo& device);
 
 NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device);
 

@@ -3,6 +3,9 @@
 // A vector is added up from left to right, and each run of 32 vectors (a chunk) as a binary tree. Chunk c then goes
 // into slot c % 16, in rising order, and the slots are added as a tree again. Every kernel and plan follows this, so
 // a row's bits depend on neither the size of its batch nor its alignment.
+//
+// A row is one threadIdx.y. Its sum is a class, whose constructor does all that does not depend on the data. The whole
+// block then calls it with the sum of each of a thread's vectors, and every thread gets the total.
 #pragma once
 
 #include "common/arithmetic.h"
@@ -14,8 +17,11 @@ namespace fusekit {
 
 inline constexpr int kSumSlots = NormPlan::kStreamingThreads / kWarpSize;
 
-/// Room for each chunk of a block.
-using ChunkSums = float[NormPlan::kMaxVectors * NormPlan::kMaxThreads / kWarpSize];
+/// Shared memory for a block's chunks, with each row's padded to whole rounds of the slots. A sum has one barrier, so
+/// consecutive sums must use different ones.
+struct alignas(kVectorBytes) ChunkSums {
+  float values[NormBackwardPlan::kMaxThreads / kWarpSize * kSumSlots];
+};
 
 template <size_t N>
 __device__ inline float dot(const Floats<N>& a, const Floats<N>& b) {
@@ -25,17 +31,6 @@ __device__ inline float dot(const Floats<N>& a, const Floats<N>& b) {
   return total;
 }
 
-/// The sum over aligned groups of `lanes` threads, or over the warp if that is smaller.
-__device__ inline float sum_over_lanes(float value, int lanes) {
-#pragma unroll
-  for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    const float other = __shfl_xor_sync(~0U, value, distance);
-    if (distance < lanes) value += other;
-  }
-  return value;
-}
-
-/// In the order of `sum_over_lanes`.
 template <size_t N>
 __device__ inline float sum_as_tree(Floats<N> values) {
 #pragma unroll
@@ -46,89 +41,136 @@ __device__ inline float sum_as_tree(Floats<N> values) {
   return values[0];
 }
 
-/// From the sums of the chunks that each warp holds to that of the row (one threadIdx.y), for all of its threads.
-/// The whole block must call. There is one barrier, so consecutive calls must use different `scratch`.
-template <size_t kVectors>
-__device__ inline float sum_over_chunks(const Floats<kVectors>& chunks, float* scratch) {
-  if (kVectors == 1 && blockDim.x <= kWarpSize) return chunks[0];
-  const int warps = blockDim.x / kWarpSize;
-  scratch += threadIdx.y * warps * kVectors;
+/// The tree over aligned groups of `lanes` threads, or over the warp if that is smaller.
+__device__ inline float sum_over_lanes(float value, int lanes) {
 #pragma unroll
-  for (int v = 0; v < kVectors; ++v) {
-    if (threadIdx.x % kWarpSize == 0) scratch[v * warps + threadIdx.x / kWarpSize] = chunks[v];
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const float other = __shfl_xor_sync(~0U, value, distance);
+    if (distance < lanes) value += other;
   }
-  __syncthreads();
-  float slot = 0.0f;
-#pragma unroll
-  for (int first = 0; first < kVectors * kWarpSize; first += kSumSlots) {
-    const int chunk = first + threadIdx.x % kSumSlots;
-    slot += chunk < warps * kVectors ? scratch[chunk] : 0.0f;
-  }
-  return sum_over_lanes(slot, kSumSlots);
+  return value;
 }
 
-/// For a row in registers: `parts` holds the sum of each of the thread's vectors.
-template <size_t kVectors>
-__device__ inline float sum_over_row(Floats<kVectors> parts, float* scratch) {
+/// That tree from groups of `kFrom` lanes to groups of `kTo`. Three shuffles at once climb two levels in the time of
+/// one.
+template <int kFrom, int kTo>
+__device__ inline float climb(float value) {
+  if constexpr (kFrom == kTo) {
+    return value;
+  } else {
+    constexpr int kWays = std::min(4, kTo / kFrom);
+    Floats<kWays> groups{value};
 #pragma unroll
-  for (float& part : parts) part = sum_over_lanes(part, kVectors > 1 ? kWarpSize : blockDim.x);
-  return sum_over_chunks(parts, scratch);
+    for (int i = 1; i < kWays; ++i) groups[i] = __shfl_xor_sync(~0U, value, i * kFrom);
+    return climb<kFrom * kWays, kTo>(sum_as_tree(groups));
+  }
 }
 
-/// The same for one use by a block, with less latency: all that does not depend on the data is done on construction,
-/// and a thread adds up the slots, or four of them, itself.
+/// Lane l gets the warp's sum of `parts[l % kVectors]`: on the first levels, two lanes share out what is left to sum.
 template <size_t kVectors>
-class QuickRowSum {
- public:
-  __device__ QuickRowSum() {
-    __shared__ float4 scratch[sizeof(ChunkSums) / sizeof(float4)];
-    const int lane = threadIdx.x % kWarpSize;
-    const int chunks = warps() * kVectors;
-    const int padded = round_up(chunks, kSumSlots);
-    float* const slots = reinterpret_cast<float*>(scratch) + threadIdx.y * padded;
-    if (!within_warp() && threadIdx.x < padded - chunks) slots[chunks + lane] = 0.0f;
-    own_ = computed_now(static_cast<unsigned>(__cvta_generic_to_shared(slots + threadIdx.x / kWarpSize)));
-    read_ = computed_now(static_cast<unsigned>(__cvta_generic_to_shared(slots + (in_one_read() ? 0 : lane % 4 * 4))));
-  }
-
-  /// The whole block must call.
-  __device__ float operator()(Floats<kVectors> parts) const {
+__device__ inline float sum_over_warp(Floats<kVectors> parts) {
 #pragma unroll
-    for (float& part : parts) part = sum_over_lanes(part, kVectors > 1 ? kWarpSize : blockDim.x);
-    if (within_warp()) return parts[0];
+  for (int distance = 1; distance < kVectors; distance *= 2) {
+    const bool upper = (threadIdx.x & distance) != 0;
 #pragma unroll
-    for (int v = 0; v < kVectors; ++v) static_cast<float*>(__cvta_shared_to_generic(own_))[v * warps()] = parts[v];
-    __syncthreads();
-    const auto* const read = static_cast<const float*>(__cvta_shared_to_generic(read_));
-    if (in_one_read()) return sum_as_tree(unpack(load_packed<kSumSlots>(read)));
-    Floats<4> slots = unpack(load_packed<4>(read));
-#pragma unroll
-    for (int first = kSumSlots; first < kVectors * kWarpSize; first += kSumSlots) {
-      if (first >= warps() * kVectors) continue;
-      const Floats<4> more = unpack(load_packed<4>(read + first));
-#pragma unroll
-      for (int i = 0; i < 4; ++i) slots[i] += more[i];
+    for (int v = 0; v < kVectors; v += 2 * distance) {
+      const float kept = upper ? parts[v + distance] : parts[v];
+      const float given = upper ? parts[v] : parts[v + distance];
+      parts[v] = kept + __shfl_xor_sync(~0U, given, distance);
     }
-    return sum_over_lanes(sum_as_tree(slots), kSumSlots / 4);
+  }
+  return climb<kVectors, kWarpSize>(parts[0]);
+}
+
+/// The sums of one row's chunks, in shared memory.
+template <int kMostChunks>
+class RowChunks {
+ public:
+  /// Zeros follow the `count` sums, up to `padded` at least, and one for each thread at most. If `padded` is a
+  /// constant, reading them takes no branch.
+  __device__ RowChunks(ChunkSums& scratch, int count, int padded)
+      : padded_(kOneRound ? kMostChunks : round_up(padded, kSumSlots)), first_(scratch.values + threadIdx.y * padded_) {
+    if (threadIdx.x < padded_ - count) first_[count + threadIdx.x] = 0.0f;
+    read_ = computed_now_shared(first_ + (kOneRound ? 0 : threadIdx.x % kQuarter * kQuarter));
+  }
+
+  __device__ float* at(int chunk) const { return first_ + chunk; }
+
+  /// A thread adds up a single round by itself, and otherwise a quarter of the slots.
+  __device__ float total() const {
+    if constexpr (kOneRound) {
+      return sum_as_tree(unpack(load_packed<kMostChunks>(read_)));
+    } else {
+      Floats<kQuarter> slots = unpack(load_packed<kQuarter>(read_));
+#pragma unroll
+      for (int first = kSumSlots; first < kMostChunks; first += kSumSlots) {
+        if (first >= padded_) break;
+        const Floats<kQuarter> more = unpack(load_packed<kQuarter>(read_ + first));
+#pragma unroll
+        for (int i = 0; i < kQuarter; ++i) slots[i] += more[i];
+      }
+      return climb<1, kSumSlots / kQuarter>(sum_as_tree(slots));
+    }
+  }
+
+ private:
+  static constexpr bool kOneRound = kMostChunks <= kSumSlots;
+  static constexpr int kQuarter = kSumSlots / 4;
+
+  const int padded_;
+  float* const first_;
+  const float* read_;
+};
+
+/// For a row of at most one chunk.
+struct WarpSum {
+  static constexpr int kVectors = 1;
+
+  __device__ explicit WarpSum(ChunkSums&) {}
+  __device__ float operator()(Floats<1> parts) const { return sum_over_lanes(parts[0], blockDim.x); }
+};
+
+/// For a row of whole warps, up to `kMostThreads`.
+template <int kThreadVectors, int kMostThreads>
+class BlockSum {
+ public:
+  static constexpr int kVectors = kThreadVectors;
+
+  __device__ explicit BlockSum(ChunkSums& scratch)
+      : chunks_(scratch, warps() * kVectors, warps() * kVectors),
+        own_(computed_now_shared(chunks_.at(threadIdx.x % kVectors * warps() + threadIdx.x / kWarpSize))) {}
+
+  __device__ float operator()(Floats<kVectors> parts) const { return of_chunks(sum_over_warp(parts)); }
+
+  /// The same from what `sum_over_warp` gives.
+  __device__ float of_chunks(float chunk) const {
+    *own_ = chunk;
+    __syncthreads();
+    return chunks_.total();
   }
 
  private:
   __device__ static int warps() { return blockDim.x / kWarpSize; }
-  __device__ static bool within_warp() { return kVectors == 1 && blockDim.x <= kWarpSize; }
-  __device__ static bool in_one_read() { return kVectors == 1 && warps() <= kSumSlots; }
 
-  unsigned own_;  ///< addresses in shared memory
-  unsigned read_;
+  const RowChunks<kVectors * kMostThreads / kWarpSize> chunks_;
+  float* const own_;
 };
+
+/// For a row in the registers of up to `kMostThreads`.
+template <int kMostThreads, size_t kVectors>
+__device__ inline float sum_over_row(Floats<kVectors> parts, ChunkSums& scratch) {
+  if (kVectors == 1 && blockDim.x <= kWarpSize) return WarpSum(scratch)({parts[0]});
+  return BlockSum<kVectors, kMostThreads>(scratch)(parts);
+}
 
 /// For a row in memory: `part(column)` gives the sum of the vector there, or 0 past the end. Each warp is one slot.
 template <int N, typename Part>
-__device__ inline float sum_over_streamed_row(int64_t width, float* scratch, Part&& part) {
-  Floats<1> slot{};
+__device__ inline float sum_over_streamed_row(int64_t width, ChunkSums& scratch, Part&& part) {
+  float slot = -0.0f;  // which leaves the sign of a zero as it is
   for (int64_t first = 0; first < width; first += blockDim.x * N) {
-    slot[0] += sum_over_lanes(part(first + threadIdx.x * N), blockDim.x);
+    slot += sum_over_lanes(part(first + threadIdx.x * N), blockDim.x);
   }
-  return sum_over_chunks(slot, scratch);
+  return blockDim.x <= kWarpSize ? slot : BlockSum<1, NormPlan::kStreamingThreads>(scratch).of_chunks(slot);
 }
 
 }  // namespace fusekit

@@ -94,14 +94,14 @@ TEST_P(BatchInvariance, RowHasTheSameBitsInAnyBatch) {
   const std::int64_t batch = device().is_cuda() ? 600 : 9;
   const auto batches = [&](at::ScalarType dtype) {
     Cases cases;
-    for (const std::int64_t width : {64, 333, 1024, 4096, 16384, 40000})
+    for (const std::int64_t width : {64, 333, 1024, 2560, 4096, 7168, 16384, 40000})
       cases.push_back(op().rows(batch, width, dtype));
     return cases;
   };
   expect_all(in_all_dtypes(batches), [&](const Case& c) {
     const Sample sample = draw(c, device());
     const Result whole = evaluate(c, sample.to(device()));
-    for (const std::int64_t rows : {std::int64_t{1}, batch / 3}) {
+    for (const std::int64_t rows : {std::int64_t{1}, batch / 9, batch / 5, batch / 3}) {
       const auto last_rows = [&](Tensors tensors) {
         for (at::Tensor& tensor : tensors) {
           if (tensor.defined() && tensor.dim() == 2) tensor = tensor.narrow(0, batch - rows, rows).clone();

@@ -1,6 +1,7 @@
 // The plans of the norms and of the strip kernels: each must cover its tensor, within the limits of its kernel.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "common/arithmetic.h"
@@ -35,7 +36,8 @@ void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads)
   }
   if (plan.vectors > 0) {
     EXPECT_TRUE(shape.vectorized);
-    EXPECT_GE(plan.threads * plan.vectors, vectors_of(shape));
+    EXPECT_TRUE(plan.vectors > 1 || plan.threads <= NormPlan::kMaxThreadsOfOneVector);
+    EXPECT_GE(plan.cluster * plan.threads * plan.vectors, vectors_of(shape));
   } else {
     // A streamed row is summed in the common order only if each warp is one slot.
     EXPECT_TRUE(plan.threads >= vectors_of(shape) || plan.threads == NormPlan::kStreamingThreads);
@@ -50,36 +52,38 @@ void expect_all_rows(const NormPlan& plan, const NormShape& shape) {
 
 TEST(NormPlan, ForwardCoversTheTensor) {
   for_each_shape([](const NormShape& shape) {
-    for (const bool residual : {false, true}) {
-      const NormPlan plan = plan_norm_forward(shape, residual, kDevice);
+    for (const auto& [residual, with_clusters] :
+         {std::pair{false, false}, {false, true}, {true, false}, {true, true}}) {
+      const NormPlan plan = plan_norm_forward(shape, residual, with_clusters, kDevice);
       expect_sound(plan, shape, NormPlan::kMaxThreads);
       expect_all_rows(plan, shape);
     }
   });
 }
 
-// A block that stored its part of a row could otherwise overwrite what another has yet to read.
-TEST(NormPlan, BlocksShareARowOnlyOutOfPlace) {
-  EXPECT_GT(plan_norm_forward({2, 5120, DType::Half, true}, false, kDevice).slices, 1);
-  for_each_shape([](NormShape shape) {
-    const NormPlan plan = plan_norm_forward(shape, false, kDevice);
-    EXPECT_TRUE(std::has_single_bit(static_cast<unsigned>(plan.slices)));
-    EXPECT_TRUE(plan.slices == 1 || (plan.vectors > 0 && plan.blocks * plan.slices <= kDevice.sm_count));
-    shape.in_place = true;
-    EXPECT_EQ(plan_norm_forward(shape, false, kDevice).slices, 1);
-  });
+TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
+  const auto cluster = [](int64_t rows, int64_t width, bool with_clusters) {
+    return plan_norm_forward({rows, width, DType::Half, true}, false, with_clusters, kDevice).cluster;
+  };
+  EXPECT_GT(cluster(2, 5120, true), 1);
+  EXPECT_EQ(cluster(2, 5120, false), 1);
+  EXPECT_EQ(cluster(2, 896, true), 1);
+  EXPECT_EQ(cluster(3000, 5120, true), 1);
 }
 
-// The kernel finds the later row by one stride, and only with several vectors a thread.
-TEST(NormPlan, OnlyLargeEvenBatchesFetchAhead) {
-  EXPECT_GT(plan_norm_forward({3000, 5120, DType::Half, true}, true, kDevice).rows_ahead, 0);
-  EXPECT_EQ(plan_norm_forward({100, 5120, DType::Half, true}, true, kDevice).rows_ahead, 0);
-  for_each_shape([](NormShape shape) {
-    const NormPlan plan = plan_norm_forward(shape, false, kDevice);
-    EXPECT_TRUE(plan.rows_ahead == 0 || (plan.vectors > 1 && plan.rows_ahead < shape.rows));
-    shape.evenly_spaced = false;
-    EXPECT_EQ(plan_norm_forward(shape, false, kDevice).rows_ahead, 0);
-  });
+// The kernel finds a lane's receiver by a mask, and has each thread write at most one zero of the chunks' padding.
+TEST(NormPlan, ClustersSuitTheirKernel) {
+  for (const int64_t rows : {1, 33, 34, 66, 67, 132}) {
+    for (int64_t width = 4; width <= 16384; width += 4) {
+      const NormPlan plan = plan_norm_forward({rows, width, DType::Float, true}, true, true, kDevice);
+      if (plan.cluster == 1) continue;
+      const int threads = plan.cluster * plan.threads;
+      ASSERT_TRUE(plan.cluster == 2 || plan.cluster == 4 || plan.cluster == 8) << width;
+      ASSERT_TRUE(plan.vectors == 1 && plan.height == 1 && plan.blocks == rows) << width;
+      ASSERT_GE(threads * 4, width);
+      ASSERT_LE((std::max(ceil_pow2(threads), 512) - threads) / kWarpSize, plan.threads) << width;
+    }
+  }
 }
 
 TEST(NormPlan, BackwardCoversWhatIsWanted) {

@@ -37,4 +37,10 @@ __device__ inline T* computed_now(T* address) {
   return static_cast<T*>(__cvta_global_to_generic(global));
 }
 
+template <typename T>
+__device__ inline T* computed_now_shared(T* address) {
+  return static_cast<T*>(
+      __cvta_shared_to_generic(computed_now(static_cast<unsigned>(__cvta_generic_to_shared(address)))));
+}
+
 }  // namespace fusekit

@@ -119,7 +119,7 @@ Cases awkward(Form form, at::ScalarType dtype) {
     if (width <= 1024) shapes.push_back({2311, width});
   }
   Cases cases = with_shapes(form, shapes, dtype);
-  for (const std::int64_t head : {64, 80, 128, 192, 256}) {
+  for (const std::int64_t head : {64, 80, 128, 192, 256, 2304}) {
     for (const Layout layout : {Layout::Heads, Layout::Permuted}) {
       Case c = norm_case(options(form, cases.size()), {head == 128 ? 301 : 19, 6, head}, dtype);
       for (Operand& input : c.inputs) input.layout = layout;

@@ -1,0 +1,72 @@
+// The sum over a row that the blocks of a cluster share, in the order of row_sum.cuh.
+//
+// Each warp sends its chunk's sum into the shared memory of every block, where a barrier counts the bytes. No block
+// leaves before it has received them all, so none is gone while another still sends to it.
+#pragma once
+
+#include <cuda/ptx>
+
+#include "common/ptx/store_remote.cuh"
+#include "rms_norm/row_sum.cuh"
+
+namespace fusekit {
+
+/// For one use, by a cluster that is the grid's whole x dimension. It needs Hopper's instructions.
+template <int kMostThreads>
+class ClusterSum {
+ public:
+  static constexpr int kVectors = 1;
+
+  __device__ explicit ClusterSum(ChunkSums& scratch) : chunks_(scratch, gridDim.x * warps(), kMostThreads / kWarpSize) {
+#if __CUDA_ARCH__ >= 900
+    namespace isa = cuda::ptx;
+    __shared__ uint64_t arrived;
+    arrived_ = &arrived;
+    if (threadIdx.x == 0) {
+      isa::mbarrier_init(arrived_, warps());
+      isa::fence_mbarrier_init(isa::sem_release, isa::scope_cluster);
+    }
+    __syncthreads();  // for the padding of the chunks
+    __cluster_barrier_arrive_relaxed();
+    const unsigned receiver = threadIdx.x & (gridDim.x - 1);
+    target_ = computed_now(ptx::in_block(receiver, chunks_.at(blockIdx.x * warps() + threadIdx.x / kWarpSize)));
+    target_barrier_ = computed_now(ptx::in_block(receiver, arrived_));
+    __cluster_barrier_wait();
+#else
+    __trap();
+#endif
+  }
+
+  __device__ float operator()([[maybe_unused]] Floats<1> parts) const {
+#if __CUDA_ARCH__ >= 900
+    namespace isa = cuda::ptx;
+    const float chunk = sum_over_warp(parts);
+    if (threadIdx.x % kWarpSize < gridDim.x) ptx::store_remote(target_, chunk, target_barrier_);
+    __syncwarp();
+    // It could arrive sooner, but racecheck orders a send only before an arrival that follows it.
+    if (threadIdx.x % kWarpSize == 0) {
+      isa::mbarrier_arrive_expect_tx(isa::sem_release, isa::scope_cta, isa::space_shared, arrived_,
+                                     gridDim.x * sizeof(float));
+    }
+    __syncwarp();
+    while (!isa::mbarrier_try_wait_parity(isa::sem_acquire, isa::scope_cluster, arrived_, 0)) {
+    }
+#endif
+    return chunks_.total();
+  }
+
+ private:
+  __device__ static int warps() { return blockDim.x / kWarpSize; }
+
+  const RowChunks<kMostThreads / kWarpSize> chunks_;
+  uint64_t* arrived_;
+  uint32_t target_, target_barrier_;  ///< in the block that this lane sends to
+};
+
+template <typename RowSum>
+inline constexpr bool kSpansCluster = false;
+
+template <int kMostThreads>
+inline constexpr bool kSpansCluster<ClusterSum<kMostThreads>> = true;
+
+}  // namespace fusekit
