@@ -85,10 +85,8 @@ std::optional<NormPlan> share_rows(const NormShape& shape, const DeviceInfo& dev
 NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, bool with_clusters, const DeviceInfo& device) {
   const int64_t loaded = row_vectors(shape) * (with_residual ? 2 : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
-  NormShape held = shape;
-  held.vectorized &= !with_residual || shape.width <= NormPlan::kMaxResidualWidth;
   const int vectors = forward_vectors(shape, with_residual, shape.rows * loaded <= wave);
-  NormPlan plan = split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+  NormPlan plan = split_rows(shape, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
   if (plan.vectors == 0) return plan;
 
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts.

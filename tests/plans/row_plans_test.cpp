@@ -61,6 +61,13 @@ TEST(NormPlan, ForwardCoversTheTensor) {
   });
 }
 
+TEST(NormPlan, RowsOf64KilobytesAreReadOnce) {
+  for (const bool residual : {false, true}) {
+    EXPECT_GT(plan_norm_forward({500, 32768, DType::Half, true}, residual, true, kDevice).vectors, 0);
+    EXPECT_EQ(plan_norm_forward({500, 32776, DType::Half, true}, residual, true, kDevice).vectors, 0);
+  }
+}
+
 TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
   const auto cluster = [](int64_t rows, int64_t width, bool with_clusters) {
     return plan_norm_forward({rows, width, DType::Half, true}, false, with_clusters, kDevice).cluster;
