@@ -66,14 +66,14 @@ int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
   return !with_residual && (total > 1024 || (total >= 256 && !one_wave)) ? 4 : 2;
 }
 
-/// Spreads each row over blocks of up to four warps, or over fewer and larger ones if an SM would get more than two.
+/// Spreads each row over blocks of up to four warps, or over fewer and larger ones to stay within `most_blocks`.
 /// Nothing if that leaves a single block, or too few for one vector a thread.
-std::optional<NormPlan> share_rows(const NormShape& shape, const DeviceInfo& device) {
-  constexpr int kMostBlocks = 8;
+std::optional<NormPlan> share_rows(const NormShape& shape, int most_blocks) {
+  constexpr int kLargestCluster = 8;
   constexpr int kWishedThreads = 4 * kWarpSize;
   const auto total = static_cast<int>(row_vectors(shape));
-  int cluster = std::min(ceil_pow2(ceil_div(total, kWishedThreads)), kMostBlocks);
-  while (cluster > 1 && shape.rows * cluster > int64_t{2} * device.sm_count) cluster /= 2;
+  int cluster = std::min(ceil_pow2(ceil_div(total, kWishedThreads)), kLargestCluster);
+  while (cluster > 1 && shape.rows * cluster > most_blocks) cluster /= 2;
   const int threads = round_up(ceil_div(total, cluster), kWarpSize);
   if (cluster == 1 || threads > NormPlan::kMaxThreadsOfOneVector) return std::nullopt;
   return NormPlan{
@@ -82,16 +82,19 @@ std::optional<NormPlan> share_rows(const NormShape& shape, const DeviceInfo& dev
 
 }  // namespace
 
-NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, bool with_clusters, const DeviceInfo& device) {
-  const int64_t loaded = row_vectors(shape) * (with_residual ? 2 : 1);
+NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device) {
+  const int64_t loaded = row_vectors(shape) * (kind.with_residual ? 2 : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
-  const int vectors = forward_vectors(shape, with_residual, shape.rows * loaded <= wave);
+  const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
   NormPlan plan = split_rows(shape, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
   if (plan.vectors == 0) return plan;
 
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts.
   constexpr int64_t kMostVectorsForOneSm = 256;
-  if (with_clusters && loaded > kMostVectorsForOneSm) plan = share_rows(shape, device).value_or(plan);
+  if (kind.with_clusters && loaded > kMostVectorsForOneSm) {
+    // Next to a backward, many clusters cost more time than they save.
+    plan = share_rows(shape, kind.for_backward ? device.sm_count / 2 : 2 * device.sm_count).value_or(plan);
+  }
 
   // A vector for each thread of the device keeps DRAM busy between two kernels. More holds up the earlier one's end.
   plan.first_wave = static_cast<int>(ceil_div(wave, loaded * plan.height));

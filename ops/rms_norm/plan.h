@@ -54,8 +54,13 @@ struct NormShape {
   bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
 };
 
-/// `with_clusters` is what `norm_forward_has_clusters` says of the device.
-NormPlan plan_norm_forward(const NormShape& shape, bool with_residual, bool with_clusters, const DeviceInfo& device);
+struct NormForwardKind {
+  bool with_residual;
+  bool with_clusters;         ///< what `norm_forward_has_clusters` says of the device
+  bool for_backward = false;  ///< it saves the rows' scales
+};
+
+NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device);
 
 NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device);
 

@@ -44,8 +44,8 @@ void normalize(GpuCall& call, const at::Tensor& y, const at::Tensor& sum, const 
   const NormForward p{describe(call, x, weight, offset, scales), static_cast<float>(eps), call.rows(residual),
                       call.rows(y_target), call.rows(sum_target)};
   const bool vectorized = all_vectorized(p.x, p.weight, p.residual, p.y, p.sum);
-  const NormPlan plan = plan_norm_forward({p.rows, p.width, p.dtype, vectorized}, residual.defined(),
-                                          norm_forward_has_clusters(call.device()), call.device());
+  const NormForwardKind kind{residual.defined(), norm_forward_has_clusters(call.device()), scales.defined()};
+  const NormPlan plan = plan_norm_forward({p.rows, p.width, p.dtype, vectorized}, kind, call.device());
   record_path(plan.vectors > 0 ? "norm_resident" : "norm_streaming");
   launch_norm_forward(p, plan, call.stream());
 

@@ -54,7 +54,7 @@ TEST(NormPlan, ForwardCoversTheTensor) {
   for_each_shape([](const NormShape& shape) {
     for (const auto& [residual, with_clusters] :
          {std::pair{false, false}, {false, true}, {true, false}, {true, true}}) {
-      const NormPlan plan = plan_norm_forward(shape, residual, with_clusters, kDevice);
+      const NormPlan plan = plan_norm_forward(shape, {residual, with_clusters}, kDevice);
       expect_sound(plan, shape, NormPlan::kMaxThreads);
       expect_all_rows(plan, shape);
     }
@@ -63,14 +63,14 @@ TEST(NormPlan, ForwardCoversTheTensor) {
 
 TEST(NormPlan, RowsOf64KilobytesAreReadOnce) {
   for (const bool residual : {false, true}) {
-    EXPECT_GT(plan_norm_forward({500, 32768, DType::Half, true}, residual, true, kDevice).vectors, 0);
-    EXPECT_EQ(plan_norm_forward({500, 32776, DType::Half, true}, residual, true, kDevice).vectors, 0);
+    EXPECT_GT(plan_norm_forward({500, 32768, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
+    EXPECT_EQ(plan_norm_forward({500, 32776, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
   }
 }
 
 TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
   const auto cluster = [](int64_t rows, int64_t width, bool with_clusters) {
-    return plan_norm_forward({rows, width, DType::Half, true}, false, with_clusters, kDevice).cluster;
+    return plan_norm_forward({rows, width, DType::Half, true}, {false, with_clusters}, kDevice).cluster;
   };
   EXPECT_GT(cluster(2, 5120, true), 1);
   EXPECT_EQ(cluster(2, 5120, false), 1);
@@ -78,11 +78,19 @@ TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
   EXPECT_EQ(cluster(3000, 5120, true), 1);
 }
 
+TEST(NormPlan, TrainingGetsFewerClusterBlocks) {
+  const auto cluster = [](int64_t rows, bool for_backward) {
+    return plan_norm_forward({rows, 5120, DType::Half, true}, {false, true, for_backward}, kDevice).cluster;
+  };
+  EXPECT_EQ(cluster(2, true), cluster(2, false));
+  EXPECT_LT(cluster(40, true), cluster(40, false));
+}
+
 // The kernel finds a lane's receiver by a mask, and has each thread write at most one zero of the chunks' padding.
 TEST(NormPlan, ClustersSuitTheirKernel) {
   for (const int64_t rows : {1, 33, 34, 66, 67, 132}) {
     for (int64_t width = 4; width <= 16384; width += 4) {
-      const NormPlan plan = plan_norm_forward({rows, width, DType::Float, true}, true, true, kDevice);
+      const NormPlan plan = plan_norm_forward({rows, width, DType::Float, true}, {true, true}, kDevice);
       if (plan.cluster == 1) continue;
       const int threads = plan.cluster * plan.threads;
       ASSERT_TRUE(plan.cluster == 2 || plan.cluster == 4 || plan.cluster == 8) << width;
