@@ -54,24 +54,14 @@ template <typename T, typename W, bool kResidual, typename RowSum>
 constexpr int kResidentBlocks =
     RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(T) == 2) ? 2 : 1;
 
-/// How many vectors of weights a thread has registers for, beside its part of the row.
-template <typename T, typename W>
-constexpr int weights_at_once(int vectors, bool with_residual) {
-  if (vectors < NormPlan::kMaxVectors) return vectors;
-  if (sizeof(W) > sizeof(T)) return 1;
-  return with_residual ? 2 : vectors;
-}
-
 template <typename T, typename W, bool kResidual, typename RowSum>
 __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, kResidual, RowSum>)
     norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
   constexpr int kVectors = RowSum::kVectors;
   constexpr bool kCluster = kSpansCluster<RowSum>;
-  constexpr int kWeights = weights_at_once<T, W>(kVectors, kResidual);
-  constexpr bool kEarlyWeights = kWeights == kVectors;
-  // A thread holds either fp32 sums until the scale is known, or the operands as they came.
-  constexpr bool kHoldsSums = kResidual ? kVectors * N <= 16 : kVectors == 1;
+  // Otherwise there are no registers to hold the weights until the sum is known.
+  constexpr bool kEarlyWeights = kVectors < NormPlan::kMaxVectors || (!kResidual && sizeof(W) == sizeof(T));
   if (p.releases_at_once) ptx::let_next_kernel_start();
   const int row = kCluster ? blockIdx.y : blockIdx.x * blockDim.y + threadIdx.y;
   int64_t offsets[p.kOperands];
@@ -122,13 +112,12 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
     squares[v] = dot(sums[v], sums[v]);
     if (kResidual) store_packed_if(inside(v), sum + v * step, pack<T>(sums[v]));
   });
-  if (!kEarlyWeights) for_each_vector<T, kWeights>(load_weights);
   const float scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
 
   for_each_vector<T, kVectors>([&](int v, int column) {
-    if (!kHoldsSums) sums[v] = add(kept_packed(xs[v]), kResidual ? kept_packed(residuals[v]) : Packed<T>{}, kResidual);
+    if (!kEarlyWeights) load_weights(v, column);
+    if (!kResidual && kVectors > 1) sums[v] = unpack(kept_packed(xs[v]));
     store_packed_if(inside(v), y + v * step, pack<T>(normalize(sums[v], scale, weights[v], p.weight_offset)));
-    if (v + kWeights < kVectors) load_weights(v + kWeights, column);
   });
   if (p.scales != nullptr && first == 0 && inside(0)) p.scales[row] = scale;
 }
@@ -216,7 +205,12 @@ void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const
       with_flag(problem.residual.data != nullptr, [&](auto residual) {
         using RowSum = typename decltype(row_sum)::type;
         constexpr bool kResidual = decltype(residual)::value;
-        launch<norm_forward_resident<T, W, kResidual, RowSum>>(shape, stream, condense(problem, plan), problem);
+        if constexpr (!kResidual ||
+                      RowSum::kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
+          launch<norm_forward_resident<T, W, kResidual, RowSum>>(shape, stream, condense(problem, plan), problem);
+        } else {
+          check_cuda(cudaErrorInvalidValue);
+        }
       });
     });
   });

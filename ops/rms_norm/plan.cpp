@@ -59,7 +59,7 @@ void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_par
 }
 
 /// One vector a thread has the least latency while the device holds all rows at once, and four the most throughput,
-/// unless a narrow row would leave lanes idle, or a residual would leave no registers to load the weights early.
+/// unless a residual needs the registers or a narrow row would leave lanes idle.
 int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
   const int64_t total = row_vectors(shape);
   if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave) return 1;
@@ -85,8 +85,10 @@ std::optional<NormPlan> share_rows(const NormShape& shape, int most_blocks) {
 NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device) {
   const int64_t loaded = row_vectors(shape) * (kind.with_residual ? 2 : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
+  NormShape held = shape;
+  held.vectorized &= !kind.with_residual || shape.width <= NormPlan::kMaxResidualWidth;
   const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
-  NormPlan plan = split_rows(shape, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
+  NormPlan plan = split_rows(held, vectors, NormPlan::kMaxThreads, 128, rows_per_sm(shape, device), device);
   if (plan.vectors == 0) return plan;
 
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts.

@@ -16,6 +16,7 @@ struct NormPlan {
   static constexpr int kMaxThreads = 1024;
   static constexpr int kMaxThreadsOfOneVector = 512;
   static constexpr int kMaxVectors = 4;
+  static constexpr int kMaxResidualWidth = 16 * kMaxThreads;  ///< a thread has registers for 16 fp32 sums
   static constexpr int kStreamingThreads = 512;
 
   int threads = 0;     ///< for one row: whole warps, or a power of two below a warp with one vector each

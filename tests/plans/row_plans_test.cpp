@@ -61,10 +61,10 @@ TEST(NormPlan, ForwardCoversTheTensor) {
   });
 }
 
-TEST(NormPlan, RowsOf64KilobytesAreReadOnce) {
-  for (const bool residual : {false, true}) {
-    EXPECT_GT(plan_norm_forward({500, 32768, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
-    EXPECT_EQ(plan_norm_forward({500, 32776, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
+TEST(NormPlan, RowsThatFitTheRegistersAreReadOnce) {
+  for (const auto& [residual, widest] : {std::pair{false, 32768}, {true, 16384}}) {
+    EXPECT_GT(plan_norm_forward({500, widest, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
+    EXPECT_EQ(plan_norm_forward({500, widest + 8, DType::Half, true}, {residual, true}, kDevice).vectors, 0);
   }
 }
 

@@ -110,7 +110,7 @@ Cases with_shapes(Form form, const std::vector<Shape>& shapes, at::ScalarType dt
 
 Cases awkward(Form form, at::ScalarType dtype) {
   std::vector<Shape> shapes = {{7}, {4096}, {2, 3, 4, 5, 16}, {70001, 8}, {66000, 3}, {1100, 4096}, {290, 16384}};
-  shapes.insert(shapes.end(), 5, {35, 20008});  // four vectors a thread, with each set of options
+  shapes.insert(shapes.end(), 5, {35, 20008});  // too many wide rows for clusters, with each set of options
   for (const std::int64_t width :
        {1,    2,    3,    8,     16,    24,    33,    64,    96,    127,    128,   256,  264,
         512,  768,  1000, 1023,  1024,  1536,  2048,  2520,  3072,  3584,   4096,  4099, 5120,
