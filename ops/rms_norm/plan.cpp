@@ -59,7 +59,7 @@ void plan_strips(NormBackwardPlan& plan, const NormShape& shape, bool single_par
 }
 
 /// One vector a thread has the least latency while the device holds all rows at once, and four the most throughput,
-/// unless a residual needs the registers or a narrow row would leave lanes idle.
+/// unless a narrow row would leave lanes idle. With a residual, four are no faster even where they fit the registers.
 int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
   const int64_t total = row_vectors(shape);
   if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave) return 1;
