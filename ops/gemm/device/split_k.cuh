@@ -42,9 +42,7 @@ class SplitK {
   static constexpr int kVectors = C::kAccumulators / 4;
   static constexpr int kWarpVectors = (kVectors + 1) * kWarpSize;  ///< with room for the sums of rows
 
-  __device__ uint32_t at_owner(const void* own) const {
-    return cute::set_block_rank(cute::cast_smem_ptr_to_uint(own), owner_in_cluster_);
-  }
+  __device__ uint32_t at_owner(const void* own) const { return ptx::in_block(owner_in_cluster_, own); }
 
   /// Calls `body` with the number and the first value of each of a thread's vectors.
   template <typename Body>
