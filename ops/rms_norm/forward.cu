@@ -44,7 +44,7 @@ struct ResidentForward {
   float* scales;
   int rows, width;
   float inverse_width, eps, weight_offset;
-  int prefetched_rows;
+  int prefetch_begin, prefetch_end;  ///< rows
   bool evenly_spaced, releases_at_once;
 };
 
@@ -84,11 +84,11 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
   const auto inside = [&](int v) { return v * step < left; };
   const auto weighted = [&](int v) { return inside(v) && p.weight != nullptr; };
 
-  if (row < p.prefetched_rows) {
+  if (row >= p.prefetch_begin && row < p.prefetch_end) {
     for_each_vector<T, kVectors>([&](int v, int) {
       if (inside(v)) ptx::prefetch_l2(x + v * step);
       if (kResidual && inside(v)) ptx::prefetch_l2(residual + v * step);
-      if (row == 0 && weighted(v)) ptx::prefetch_l2(weight + v * step);
+      if (row == p.prefetch_begin && weighted(v)) ptx::prefetch_l2(weight + v * step);
     });
   }
   __shared__ ChunkSums scratch;
@@ -166,7 +166,8 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           p.inverse_width,
           p.eps,
           p.weight_offset,
-          plan.first_wave * plan.height,
+          plan.too_early * plan.height,
+          (plan.too_early + plan.first_wave) * plan.height,
           (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
           plan.releases_at_once};
 }

@@ -100,6 +100,10 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
 
   // A vector for each thread of the device keeps DRAM busy between two kernels. More holds up the earlier one's end.
   plan.first_wave = static_cast<int>(ceil_div(wave, loaded * plan.height));
+  // An SM holds few wide rows with their residuals, and each takes microseconds. After several rounds of those, the
+  // next kernel's first blocks start so early that DRAM would have served them before the gap.
+  const bool wide = kind.with_residual && row_vectors(shape) > NormPlan::kMaxThreadsOfOneVector;
+  if (wide && plan.blocks >= 3 * plan.first_wave) plan.too_early = plan.first_wave / 2;
 
   // A short kernel is done before one that is released after the wait could start. With clusters that pays only for
   // the smallest batches.

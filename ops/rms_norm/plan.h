@@ -24,6 +24,7 @@ struct NormPlan {
   int height = 0;      ///< rows that a block works on at once
   int blocks = 0;      ///< each takes every `blocks`-th group of rows
   int first_wave = 0;  ///< blocks that prefetch while the kernel before may still run
+  int too_early = 0;   ///< a forward's blocks before those, which do not
   int cluster = 1;     ///< blocks of `threads` that share a forward's row: 1, or with one vector a thread 2, 4 or 8
   bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before
 };

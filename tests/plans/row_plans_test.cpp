@@ -86,6 +86,18 @@ TEST(NormPlan, TrainingGetsFewerClusterBlocks) {
   EXPECT_LT(cluster(40, true), cluster(40, false));
 }
 
+TEST(NormPlan, OnlyManyWideRowsWithAResidualLeavePrefetchingToLaterBlocks) {
+  const auto plan = [](int64_t rows, int64_t width, bool residual) {
+    return plan_norm_forward({rows, width, DType::Half, true}, {residual, true}, kDevice);
+  };
+  EXPECT_EQ(plan(300, 5120, true).too_early, 0);
+  EXPECT_EQ(plan(3000, 2560, true).too_early, 0);
+  EXPECT_EQ(plan(3000, 5120, false).too_early, 0);
+  const NormPlan late = plan(3000, 5120, true);
+  EXPECT_GT(late.too_early, 0);
+  EXPECT_LE(late.too_early + late.first_wave, late.blocks);
+}
+
 // The kernel finds a lane's receiver by a mask, and has each thread write at most one zero of the chunks' padding.
 TEST(NormPlan, ClustersSuitTheirKernel) {
   for (const int64_t rows : {1, 33, 34, 66, 67, 132}) {
