@@ -28,6 +28,7 @@ constexpr double kShortestStep = 233;
 constexpr double kShortestSummingStep = 539;  // with A's row sums
 // The tensor cores' time.
 constexpr double kPowerLimit = 0.209;  // the share on top, as the clock falls with every SM multiplying
+constexpr double kTallTile = 1.02;     // with 256 rows from shared memory
 constexpr double kRegisterFeed = 1.05;
 constexpr double kLoneRegisterFeed = 0.806;  // with no second warpgroup to cover the reads,
 constexpr double kLoneReads = 264;           // which then add these cycles
@@ -42,6 +43,7 @@ constexpr double kStoreByte = 4.46;
 constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half a line
 constexpr double kSmoothActivation = 27.3;
 constexpr double kAddendValue = 6.21;
+constexpr double kCrewValue = 1.2;  // a factor on all of those, where warps wait for each other
 // Ping-pong.
 constexpr double kUnhiddenEpilogue = 0.348;  // the share by which an epilogue holds up the other's main loop,
 constexpr double kMostHoldUp = 0.091;        // up to this share of the loop
@@ -53,6 +55,8 @@ constexpr double kSendValue = 12.6;
 constexpr double kReceiveValue = 7.56;
 // A factor for a team that shares A over several waves, which is slower than the rest predicts when it starts cold.
 constexpr double kTeamOfA = 1.01;
+// And one for the narrowest tiles that swap, which lose where the rest predicts only a small gain.
+constexpr double kNarrowSwap = 1.03;
 
 /// Like the larger of the two, but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
@@ -68,6 +72,7 @@ double multiply_cycles(const Tile& tile, double busy) {
   const bool lone = from_registers && tile.sharers() == 1;
   double arithmetic = tile.m * tile.n / 32.0 * (1 + kPowerLimit * busy);
   if (from_registers) arithmetic *= lone ? kLoneRegisterFeed : kRegisterFeed;
+  if (!from_registers && tile.m == 256) arithmetic *= kTallTile;
   return std::max({arithmetic, kLineToTensorCores * tile.m / 64 * (64 + tile.n), kShortestStep}) +
          (lone ? kLoneReads : 0);
 }
@@ -128,6 +133,7 @@ double epilogue_cycles(const GemmProblem& problem, const GemmLayout& layout, con
   if (tile.n % 64 != 0) value *= kNarrowPiece;
   value += activation_cycles(problem.activation);
   if (layout.addend == AddendKind::Tiled) value += kAddendValue;
+  if (tile.crew() > 1) value *= kCrewValue;
   return kEpilogue + value * tile.accumulators();
 }
 
@@ -174,7 +180,8 @@ CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, c
 
 double CyclesBound::of_split(int split) const {
   const double waves = std::ceil(tiles_per_sm_ * split);
-  const double work = waves * main_loop_ / split + (tiles_per_sm_ >= 1 ? tiles_per_sm_ * slowdown_ : 0);
+  const double between = tile_->schedule == Schedule::PingPong ? 0 : (waves - 1) * epilogue_;
+  const double work = waves * main_loop_ / split + between + (tiles_per_sm_ >= 1 ? tiles_per_sm_ * slowdown_ : 0);
   return bottleneck(work, dram_, kMemoryContention) + epilogue_ + split_cycles(*tile_, split) * waves;
 }
 
@@ -189,7 +196,8 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const double cycles = (choice.multicasts() ? kTeamStart : 0) +
                         bottleneck(work, dram_cycles(problem, plan.layout, device), kMemoryContention) + epilogue +
                         fetch_cycles(problem, choice.tile(), waves) + split_cycles(choice.tile(), choice.split) * waves;
-  return cycles * (waves > 1 && choice.cluster_n > 1 ? kTeamOfA : 1);
+  return cycles * (waves > 1 && choice.cluster_n > 1 ? kTeamOfA : 1) *
+         (choice.tile().swaps && choice.tile().n <= 96 ? kNarrowSwap : 1);
 }
 
 }  // namespace fusekit

@@ -14,6 +14,7 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
 class CyclesBound {
  public:
   CyclesBound() = default;
+  /// `layout` is as the tile's kernel sees it.
   CyclesBound(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile, const GemmDevice& device);
 
   /// For any split, or none.

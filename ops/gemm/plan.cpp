@@ -53,9 +53,13 @@ void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
     return may_overlap ? std::max(size - extent, 0) : std::numeric_limits<int>::max();
   };
   const auto aligned = [&](int size) { return int64_t{size} * size_of(dtype) % kVectorBytes == 0; };
-  plan.a_rows = plan.layout.a_k_major && plan.choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
-  plan.last_tile_m = last_start(m, tile.m, (plan.layout.a_k_major || aligned(m)) && plan.choice.split == 1);
-  plan.last_tile_n = last_start(n, tile.n, aligned(n));
+  // A box must start on 16 bytes along the contiguous side, of its operand and of the output.
+  const GemmLayout& layout = plan.layout;
+  const bool m_is_strided = layout.a_k_major && !layout.swapped;
+  const bool n_is_strided = layout.b_k_major && layout.swapped;
+  plan.a_rows = layout.a_k_major && plan.choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
+  plan.last_tile_m = last_start(m, tile.m, (m_is_strided || aligned(m)) && plan.choice.split == 1);
+  plan.last_tile_n = last_start(n, tile.n, n_is_strided || aligned(n));
 }
 
 }  // namespace
@@ -85,8 +89,9 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
 }
 
 bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  if (tile.feed != layout.feed || !tile.suits(problem.dtype) || (tile.needs_k_major_b() && !layout.b_k_major))
-    return false;
+  if (tile.feed != layout.feed || !tile.suits(problem.dtype)) return false;
+  if (tile.needs_k_major_b() && !layout.with(tile).b_k_major) return false;
+  if (!tile.moves_elements() && (!layout.tiled_output || layout.addend == AddendKind::Strided)) return false;
   // A warp sums the rows of one band at most, so a warpgroup's bands need as many tiles to share them.
   const int64_t bands = tile.warpgroup_m() / 64;
   return problem.a_row_sums == nullptr || (tile.sums_rows(problem.dtype) && problem.n() > (bands - 1) * tile.n);
@@ -97,11 +102,9 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const Tile& tile = choice.tile();
   const int resident = device.resident_clusters.at(choice.cluster());
   if (resident == 0 || !tile_suits(problem, layout, tile)) return std::nullopt;
-  // TMA swizzles groups of 8 rows, so a block's part of a shared tile must be whole groups.
-  if (tile.n % (8 * choice.cluster_m) != 0) return std::nullopt;
-  const auto m = static_cast<int>(layout.swapped ? problem.n() : problem.m());
-  const auto n = static_cast<int>(layout.swapped ? problem.m() : problem.n());
-  GemmPlan plan{.layout = layout, .choice = choice};
+  GemmPlan plan{.layout = layout.with(tile), .choice = choice};
+  const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
+  const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
   plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
   plan.band_height = std::min(kBandRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);

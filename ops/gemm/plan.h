@@ -25,7 +25,7 @@ enum class AddendKind {
   Strided,  ///< element by element
 };
 
-/// What the operands' layouts decide, whatever the tile.
+/// What the operands' layouts decide.
 struct GemmLayout {
   Feed feed = Feed::SharedMemory;
   bool swapped = false;   ///< the kernel's A is b^T and its B is a^T, and it stores its tiles transposed
@@ -33,6 +33,11 @@ struct GemmLayout {
   bool b_k_major = true;
   bool tiled_output = true;  ///< stored by TMA, or else element by element
   AddendKind addend = AddendKind::None;
+
+  /// As `tile`'s kernel sees it.
+  [[nodiscard]] constexpr GemmLayout with(const Tile& tile) const {
+    return tile.swaps ? GemmLayout{feed, !swapped, b_k_major, a_k_major, tiled_output, addend} : *this;
+  }
 };
 
 /// Nothing if the engine cannot address the operands. `problem.out` must be row-major.
@@ -54,7 +59,7 @@ struct GemmPlan {
   int band_height = 0;      ///< in clusters' tiles; see WorkOrder
   int row_sum_sharers = 0;  ///< the tiles of a row that take a part of A's row sums: a power of two, or 0
   int stages = 0;
-  int slots = 0;  ///< pieces of output that one warp can have on their way in or out
+  int slots = 0;  ///< pieces of output that one crew can have on their way in or out
   int shared_bytes = 0;
 };
 

@@ -22,18 +22,18 @@ struct Candidate {
 
 /// This runs on every call. So the likeliest tile comes first, and a choice is estimated only if its bound leaves room
 /// for a gain.
-Candidate search(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
+Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const GemmLayout& layout,
+                  const GemmDevice& device) {
   std::array<CyclesBound, kTiles.size()> bounds;
   std::array<std::pair<double, int>, kTiles.size()> order;
   int tiles = 0;
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
-    if (!tile_suits(problem, layout, kTiles.at(tile))) continue;
-    bounds.at(tile) = {problem, layout, kTiles.at(tile), device};
+    if (kTiles.at(tile).swaps != swaps || !tile_suits(problem, layout, kTiles.at(tile))) continue;
+    bounds.at(tile) = {problem, layout.with(kTiles.at(tile)), kTiles.at(tile), device};
     order.at(tiles++) = {bounds.at(tile).of_split(1), tile};
   }
   std::sort(order.begin(), order.begin() + tiles);
 
-  Candidate best;
   const auto hopeful = [&](double bound) { return bound * kLeastGain < best.cycles; };
   for (const auto& [unsplit, tile] : std::span(order).first(tiles)) {
     if (!hopeful(bounds.at(tile).of_all())) continue;
@@ -52,6 +52,11 @@ Candidate search(const GemmProblem& problem, const GemmLayout& layout, const Gem
     }
   }
   return best;
+}
+
+Candidate search(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
+  const Candidate plain = improve({}, false, problem, layout, device);
+  return plain.cycles < kFewestCyclesToSwap ? plain : improve(plain, true, problem, layout, device);
 }
 
 GemmPlan plan_of(const GemmProblem& problem, const GemmLayout& layout, const Candidate& found,

@@ -7,6 +7,9 @@
 
 namespace fusekit {
 
+/// A shorter product would gain less from a tile that swaps than the host takes to consider them.
+inline constexpr double kFewestCyclesToSwap = 15000;
+
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device);
 
 struct EngineProblem {

@@ -64,6 +64,10 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_GE(int64_t{plan.cluster_tiles_n} * plan.choice.cluster_n * tile.n, oriented.n());
   EXPECT_GE(int64_t{plan.last_tile_m} + plan.a_rows, oriented.m());
   EXPECT_GE(int64_t{plan.last_tile_n} + tile.n, oriented.n());
+  if (plan.last_tile_m < oriented.m() && plan.last_tile_n < oriented.n()) {
+    const int last_column = plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n;
+    EXPECT_EQ(last_column * size_of(problem.dtype) % kVectorBytes, 0);
+  }
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_steps, plan.choice.split);
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
@@ -144,6 +148,7 @@ TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
       const double cost = estimate_cycles(problem, *plan, kH100);
       const CyclesBound bound(problem, plan->layout, choice.tile(), kH100);
       ASSERT_LE(std::max(bound.of_all(), bound.of_split(choice.split)), 1.03 * cost) << choice.name();
+      if (choice.tile().swaps && found < kFewestCyclesToSwap) continue;
       ASSERT_LE(found, 1.05 * cost) << choice.name() << ' ' << problem.m() << ' ' << problem.k() << ' ' << problem.n();
     }
   }
@@ -154,6 +159,24 @@ TEST(GemmCostModel, SplitsLongThinProductsAndNotLargeOnes) {
   const GemmChoice large = best(product(6000, 5000, 7000)).choice;
   EXPECT_EQ(large.split, 1);
   EXPECT_GE(large.tile().m * large.tile().n, 128 * 128);
+}
+
+TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
+  const GemmPlan ragged = best(product(196, 8192, 16896));
+  EXPECT_TRUE(ragged.layout.swapped);
+  EXPECT_EQ(ragged.choice.tile().n, 200);
+  EXPECT_FALSE(best(product(256, 8192, 16896)).layout.swapped);
+  EXPECT_FALSE(best(product(196, 8192, 16896, DType::Half, false)).layout.swapped);  // a is not K-major
+}
+
+TEST(GemmCostModel, SwapsOnlyWhereTmaCanAddressTheEpilogue) {
+  GemmProblem odd_output = product(196, 8192, 16896);
+  GemmProblem odd_addend = odd_output;
+  odd_addend.addend = odd_addend.out;
+  ++odd_output.out.row_stride;
+  ++odd_addend.addend.row_stride;
+  EXPECT_FALSE(best(odd_output).layout.swapped);
+  EXPECT_FALSE(best(odd_addend).layout.swapped);
 }
 
 TEST(GemmCostModel, FewerSmsGetLargerTiles) {

@@ -1,4 +1,4 @@
-// The addend of one consumer warp: fetched while the main loop runs, and added to the sums after it.
+// The addend of one crew: fetched while the main loop runs, and added to the sums after it.
 #pragma once
 
 #include "gemm/device/producer.cuh"
@@ -14,14 +14,14 @@ class Addend {
       : params_(params),
         staging_(staging),
         bias_row_(shared.bias[staging.warp / kWarpgroupWarps]),
-        full_(shared.addend_full[staging.warp]),
+        full_(shared.addend_full[staging.crew()]),
         owns_sums_(owns_sums) {
-    if (kind() == AddendKind::Tiled && cute::elect_one_sync()) {
+    if (kind() == AddendKind::Tiled && staging.leads()) {
 #pragma unroll
       for (int slot = 0; slot < min(C::kPieces, kMaxSlots); ++slot) full_[slot].init(1);
       cutlass::arch::fence_barrier_init();
     }
-    __syncwarp();
+    staging.sync();
   }
 
   /// Before a tile's main loop.
@@ -55,7 +55,7 @@ class Addend {
       add_bias(sums);
     } else if (kind() == AddendKind::Tiled) {
       add_tiled(sums);
-    } else if (kind() == AddendKind::Strided) {
+    } else if (C::kTile.moves_elements() && kind() == AddendKind::Strided) {
       add_strided(sums);
     }
   }
@@ -85,8 +85,8 @@ class Addend {
 #pragma unroll
       for (int i = 0; i < C::kPieceValues; i += 2) {
         if (i < Fragment<C>::overlap(piece)) continue;
-        const float2 pair =
-            *reinterpret_cast<const float2*>(bias_row_ + (fragment.corner(piece) + fragment.place(i)).column);
+        const float* const first = bias_row_ + (fragment.corner(piece) + fragment.place(i)).column;
+        const float2 pair = C::kTile.swaps ? float2{*first, *first} : *reinterpret_cast<const float2*>(first);
         sums[Fragment<C>::index(piece, i)] += pair.x;
         sums[Fragment<C>::index(piece, i + 1)] += pair.y;
       }
@@ -103,7 +103,7 @@ class Addend {
 
   /// Pieces that have no slot yet are brought as far as L2.
   __device__ void request_next() {
-    if (cute::elect_one_sync()) {
+    if (staging_.leads()) {
       if (requested_ < staging_.slots()) {
         cute::tma_store_wait<0>();  // the last tile's stores have read the slots
         load(requested_, requested_);
@@ -127,9 +127,13 @@ class Addend {
       staging_.fragment.add(sums, piece, staging_.slot(slot));
       if (piece + staging_.slots() < C::kPieces) {
         cute::tma_store_fence();  // the slot has been read
+        staging_.sync();
+        if (staging_.leads()) load(piece + staging_.slots(), slot);
         __syncwarp();
-        if (cute::elect_one_sync()) load(piece + staging_.slots(), slot);
-        __syncwarp();
+      }
+      if constexpr (C::kCrew > 1) {  // or the compiler puts the additions off, and spills their terms
+#pragma unroll
+        for (float& sum : sums) asm volatile("" : "+f"(sum));
       }
       slot = staging_.after(slot);
     }

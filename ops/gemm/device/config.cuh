@@ -87,7 +87,7 @@ constexpr int slab_width(int extent, DType dtype) {
   return extent % span == 0 ? span : span / 2;
 }
 
-/// The shape, in the output, of one piece of a warp's accumulators.
+/// The shape, in the output, of one piece of a crew's accumulators.
 struct PieceShape {
   int rows;
   int columns;
@@ -95,7 +95,8 @@ struct PieceShape {
 
 constexpr PieceShape piece_shape(const Tile& tile, DType dtype, bool swapped) {
   const int rows = tile.feed == Feed::Registers && !swapped ? 32 : 16;
-  return {rows, kWarpSize * tile.piece_values(dtype) / rows};
+  const int columns = kWarpSize * tile.piece_values(dtype) / rows;
+  return tile.swaps ? PieceShape{columns, rows * tile.crew()} : PieceShape{rows, columns};
 }
 
 template <typename Element, int kTileIndex, bool kIsSwapped>
@@ -123,7 +124,8 @@ struct Config {
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
 
   static constexpr int kPieceValues = kTile.piece_values(kDType);
-  static constexpr int kPieceBytes = kTile.piece_bytes(kDType);
+  static constexpr int kCrew = kTile.crew();
+  static constexpr int kPieceBytes = kCrew * kTile.piece_bytes(kDType);
   static constexpr int kPieces = kTile.pieces(kDType);
   static constexpr int kPieceColumns = piece_shape(kTile, kDType, kSwapped).columns;
 

@@ -36,7 +36,7 @@ __device__ Position position(int m, int n) {
   return C::kSwapped ? Position{n, m} : Position{m, n};
 }
 
-/// Values 2i and 2i + 1 of a piece are always neighbours in a row of the output.
+/// Values 2i and 2i + 1 of a piece are neighbours in a row of the output, or in a column if the tile swaps.
 template <typename C>
 class Fragment {
  public:
@@ -51,18 +51,20 @@ class Fragment {
 
   /// The number of a piece's first values that the piece before has too.
   __device__ static constexpr int overlap(int piece) {
-    return C::kFromRegisters ? 0 : (piece % kPiecesAcross * C::kPieceColumns - first_column(piece)) / 2;
+    return C::kFromRegisters ? 0 : (piece % kPiecesAcross * kPieceN - first_column(piece)) / 2;
   }
 
   /// A piece's corner, from that of the warpgroup's part of the tile.
   __device__ Position corner(int piece) const {
     if (C::kFromRegisters) return position<C>(lane.warp * kWarpSize, piece * 16);
-    return {piece / kPiecesAcross * kWgmmaM + lane.warp * 16, first_column(piece)};
+    return position<C>(piece / kPiecesAcross * kWgmmaM + lane.warp / C::kCrew * 16, first_column(piece));
   }
 
   /// Value `i`'s place within its piece.
   __device__ Position place(int i) const {
-    if (!C::kFromRegisters) return {lane.group + 8 * row_bit(i), i / 4 * 8 + 2 * lane.pair + column_bit(i)};
+    if (!C::kFromRegisters) {
+      return position<C>(warp_row() + lane.group + 8 * (i / 2 % 2), i / 4 * 8 + 2 * lane.pair + i % 2);
+    }
     return position<C>(interleaved_row(lane, i / 8) + row_bit(i), (i & 4) * 2 + 2 * lane.pair + column_bit(i));
   }
 
@@ -75,7 +77,7 @@ class Fragment {
         pair_at(buffer, i) = {value(0), value(1)};
       } else {
         const auto word = [&](int j) { return pack_pair<T>(value(2 * j), value(2 * j + 1)); };
-        cute::SM90_U32x4_STSM_N::copy(word(0), word(1), word(2), word(3), matrix_row_at(buffer, i));
+        StoreMatrices::copy(word(0), word(1), word(2), word(3), matrix_row_at(buffer, i));
       }
     }
   }
@@ -84,7 +86,7 @@ class Fragment {
   __device__ void add(Accumulators& sums, int piece, std::byte* buffer) const {
 #pragma unroll
     for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
-      if (i < overlap(piece)) continue;
+      if (i + kAtOnce <= overlap(piece)) continue;
       Floats<kAtOnce> values;
       if constexpr (C::kDType == DType::Float) {
         const float2 pair = pair_at(buffer, i);
@@ -92,11 +94,13 @@ class Fragment {
       } else {
         Packed<T> packed;
         auto& words = packed.words;
-        cute::SM75_U32x4_LDSM_N::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
+        LoadMatrices::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
         values = unpack(packed);
       }
 #pragma unroll
-      for (int j = 0; j < kAtOnce; ++j) sums[index(piece, i + j)] += values[j];
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (i + j >= overlap(piece)) sums[index(piece, i + j)] += values[j];
+      }
     }
   }
 
@@ -108,16 +112,22 @@ class Fragment {
 
  private:
   using T = typename C::T;
+  using StoreMatrices = std::conditional_t<C::kSwapped, cute::SM90_U16x8_STSM_T, cute::SM90_U32x4_STSM_N>;
+  using LoadMatrices = std::conditional_t<C::kSwapped, cute::SM75_U16x8_LDSM_T, cute::SM75_U32x4_LDSM_N>;
   static constexpr int kAtOnce = C::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
   static constexpr int kPiecesAcross = C::kPieces / C::kBands;
+  static constexpr int kPieceN = 2 * C::kPieceValues;  ///< along the tile's columns, if A is read from shared memory
   static constexpr int kRowBytes = C::kPieceColumns * sizeof(T);
 
   __device__ static constexpr int first_column(int piece) {
     const int across = piece % kPiecesAcross;
-    return across == kPiecesAcross - 1 ? C::kN - C::kPieceColumns : across * C::kPieceColumns;
+    return across == kPiecesAcross - 1 ? C::kN - kPieceN : across * kPieceN;
   }
 
-  // Which of the thread's two rows and two columns, in the kernel's orientation, value i has.
+  /// This warp's first row among its crew's, in the kernel's orientation.
+  __device__ int warp_row() const { return lane.warp % C::kCrew * 16; }
+
+  // Which of the thread's two rows and two columns, in the kernel's orientation, value i has if A is in registers.
   __device__ static constexpr int row_bit(int i) { return C::kSwapped ? i % 2 : i / 2 % 2; }
   __device__ static constexpr int column_bit(int i) { return C::kSwapped ? i / 2 % 2 : i % 2; }
 
@@ -127,7 +137,8 @@ class Fragment {
 
   /// The row of an 8 x 8 matrix that this lane addresses when values i to i + 7 move as four such matrices.
   __device__ cute::uint128_t& matrix_row_at(std::byte* buffer, int i) const {
-    return *reinterpret_cast<cute::uint128_t*>(address(buffer, {lane.index % 16, 2 * i + lane.index / 16 * 8}));
+    const Position matrix = position<C>(warp_row() + lane.index / 8 % 2 * 8, 2 * i + lane.index / 16 * 8);
+    return *reinterpret_cast<cute::uint128_t*>(address(buffer, matrix + Position{lane.index % 8, 0}));
   }
 };
 

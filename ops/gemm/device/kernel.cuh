@@ -49,7 +49,7 @@ void launch_tile(const KernelParams& params, const Stream& stream) {
   if constexpr (!kTiles[kTileIndex].suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);
   } else if constexpr (kTiles[kTileIndex].feed == Feed::SharedMemory) {
-    launch_config(std::false_type{});
+    launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{});
   } else {
     with_flag(plan.layout.swapped, launch_config);
   }

@@ -13,7 +13,8 @@ inline constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHi
 
 enum class Operand { A, B };
 
-/// One operand's tiles. Blocks that share them each fetch a part for all.
+/// One operand's tiles. Blocks that share them each fetch a part for all. A part may start on any line, as the swizzle
+/// follows the address.
 template <typename C, Operand kOperand>
 class OperandLoader {
  public:

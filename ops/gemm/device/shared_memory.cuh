@@ -19,7 +19,7 @@ __device__ constexpr int swizzled(int offset) {
   return offset ^ ((offset >> 3) & (kRowBytes - kVectorBytes));
 }
 
-/// Followed by the stages (A, then B), and then by each consumer warp's epilogue slots.
+/// Followed by the stages (A, then B), and then by each crew's epilogue slots.
 template <typename C>
 struct alignas(1024) SharedMemory {
   Barrier full[kMaxStages];
@@ -33,8 +33,8 @@ struct alignas(1024) SharedMemory {
     return reinterpret_cast<std::byte*>(this + 1) + index * C::kStageBytes;
   }
 
-  __device__ std::byte* slots(const GemmPlan& plan, int warp) {
-    return stage(plan.stages) + warp * plan.slots * C::kPieceBytes;
+  __device__ std::byte* slots(const GemmPlan& plan, int crew) {
+    return stage(plan.stages) + crew * plan.slots * C::kPieceBytes;
   }
 };
 

@@ -1,5 +1,5 @@
-// A consumer warp's ring of slots in shared memory, through which pieces of the output go in and out.
-// Each warp has its own, so the epilogue needs no barrier between warps.
+// A crew's ring of slots in shared memory, through which pieces of the output go in and out.
+// In most tiles a crew is one consumer warp, and the epilogue needs no barrier between warps.
 #pragma once
 
 #include <cute/arch/cluster_sm90.hpp>
@@ -18,7 +18,15 @@ template <typename C>
 class Staging {
  public:
   __device__ Staging(const GemmPlan& plan, SharedMemory<C>& shared, int consumer)
-      : warp(consumer * kWarpgroupWarps + fragment.lane.warp), plan_(plan), first_slot_(shared.slots(plan, warp)) {}
+      : warp(consumer * kWarpgroupWarps + fragment.lane.warp), plan_(plan), first_slot_(shared.slots(plan, crew())) {}
+
+  __device__ int crew() const { return warp / C::kCrew; }
+  /// True for the one thread of a crew that talks to TMA.
+  __device__ bool leads() const { return cute::elect_one_sync() && warp % C::kCrew == 0; }
+  __device__ void sync() const {
+    __syncwarp();
+    if (C::kCrew > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + crew());
+  }
 
   __device__ int slots() const { return plan_.slots; }
   __device__ int after(int index) const { return index + 1 == slots() ? 0 : index + 1; }
@@ -27,17 +35,17 @@ class Staging {
 
   /// Rounds the sums and stores them in `target`, by TMA through `map` where the layout allows.
   __device__ void store(const typename C::Accumulators& sums, const Matrix& target, const CUtensorMap& map) const {
-    if (!plan_.layout.tiled_output) return store_elements(sums, target);
+    if (C::kTile.moves_elements() && !plan_.layout.tiled_output) return store_elements(sums, target);
     cute::tma_store_wait<0>();
     int index = 0;
 #pragma unroll
     for (int piece = 0; piece < C::kPieces; ++piece) {
       if (piece >= 2 && piece >= slots()) cute::tma_store_wait<1>();  // there are at least two slots
-      __syncwarp();
+      sync();
       fragment.write(sums, piece, slot(index));
       cute::tma_store_fence();
-      __syncwarp();
-      if (cute::elect_one_sync()) {
+      sync();
+      if (leads()) {
         cute::SM90_TMA_STORE_2D::copy(&map, slot(index), corner_of(piece).column, corner_of(piece).row);
         cute::tma_store_arrive();
       }
