@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 #include "common/arithmetic.h"
 
@@ -45,21 +44,17 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
          inboxes * inbox_bytes <= kMinStages * tile.stage_bytes();
 }
 
-/// TMA takes longer to fill a line with zeros than to load one, so tiles stay inside the operands where they can. Tiles
-/// that overlap store the same bits, unless they lie above one another and a split adds their sums in other orders.
+/// TMA takes longer to fill a line with zeros than to load one, so the last tiles move back inside the operands, and
+/// store the same bits as those that they overlap. A box must start on 16 bytes along the contiguous side, of its
+/// operand and of the output. A split keeps a row's bits only if its tile moves by whole warps; see SplitK.
 void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
   const Tile& tile = plan.choice.tile();
-  const auto last_start = [](int size, int extent, bool may_overlap) {
-    return may_overlap ? std::max(size - extent, 0) : std::numeric_limits<int>::max();
-  };
-  const auto aligned = [&](int size) { return int64_t{size} * size_of(dtype) % kVectorBytes == 0; };
-  // A box must start on 16 bytes along the contiguous side, of its operand and of the output.
   const GemmLayout& layout = plan.layout;
-  const bool m_is_strided = layout.a_k_major && !layout.swapped;
-  const bool n_is_strided = layout.b_k_major && layout.swapped;
+  const int m_multiple = layout.a_k_major && !layout.swapped ? 1 : vector_length(dtype);
+  const int n_multiple = layout.b_k_major && layout.swapped ? 1 : vector_length(dtype);
   plan.a_rows = layout.a_k_major && plan.choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
-  plan.last_tile_m = last_start(m, tile.m, (m_is_strided || aligned(m)) && plan.choice.split == 1);
-  plan.last_tile_n = last_start(n, tile.n, n_is_strided || aligned(n));
+  plan.last_tile_m = round_up(std::max(m - tile.m, 0), plan.choice.split > 1 ? tile.warp_m() : m_multiple);
+  plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple);
 }
 
 }  // namespace

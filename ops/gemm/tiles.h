@@ -39,6 +39,7 @@ struct Tile {
   /// The number of warpgroups that work on one tile.
   [[nodiscard]] constexpr int sharers() const { return schedule == Schedule::Cooperative ? 2 : 1; }
   [[nodiscard]] constexpr int warpgroup_m() const { return m / sharers(); }
+  [[nodiscard]] constexpr int warp_m() const { return warpgroup_m() / 4; }
   [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
   [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
 

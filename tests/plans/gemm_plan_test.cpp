@@ -64,10 +64,9 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_GE(int64_t{plan.cluster_tiles_n} * plan.choice.cluster_n * tile.n, oriented.n());
   EXPECT_GE(int64_t{plan.last_tile_m} + plan.a_rows, oriented.m());
   EXPECT_GE(int64_t{plan.last_tile_n} + tile.n, oriented.n());
-  if (plan.last_tile_m < oriented.m() && plan.last_tile_n < oriented.n()) {
-    const int last_column = plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n;
-    EXPECT_EQ(last_column * size_of(problem.dtype) % kVectorBytes, 0);
-  }
+  EXPECT_LT(plan.last_tile_m, std::max<int64_t>(oriented.m() - tile.m, 0) + tile.warp_m());
+  EXPECT_TRUE(plan.choice.split == 1 || plan.last_tile_m % tile.warp_m() == 0);
+  EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_steps, plan.choice.split);
   EXPECT_LE(plan.shared_bytes, 227 * 1024);

@@ -24,7 +24,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
   const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
   StageReader<C> reader(shared, plan);
   Staging<C> staging(plan, shared, consumer);
-  const SplitK<C> split(shared, plan.choice, scheduler.rank, staging.warp);
+  const SplitK<C> split(shared, plan.choice, scheduler, staging.warp);
   Addend<C> addend(params, shared, staging, split.owns());
 
   int tile = scheduler.first_tile;

@@ -1,23 +1,25 @@
 // Adds up a tile's sums when the blocks of a cluster have split K.
 //
 // Each warp's part of the tile is finished by one block, its owner. The other blocks send their sums into the owner's
-// pipeline memory, which is idle by then, and the owner adds them to its own in the order of the ranks.
+// pipeline memory, which is idle by then, and the owner adds them to its own in the order of the ranks. The
+// owner depends on the rows alone, so tiles that overlap add them up alike.
 #pragma once
 
 #include "common/ptx/store_remote.cuh"
 #include "gemm/device/row_sums.cuh"
+#include "gemm/device/scheduler.cuh"
 
 namespace fusekit::gemm {
 
 template <typename C>
 class SplitK {
  public:
-  /// `warp` counts the warps that share the tile.
-  __device__ SplitK(SharedMemory<C>& shared, const GemmChoice& choice, const Rank& rank, int warp)
+  /// `warp` counts the warps that share the block's one tile.
+  __device__ SplitK(SharedMemory<C>& shared, const GemmChoice& choice, const Scheduler<C>& scheduler, int warp)
       : blocks_(C::kCanSplit ? choice.split : 1),
-        rank_(rank.k),
-        owner_(blocks_ > 1 ? warp % blocks_ : rank.k),
-        owner_in_cluster_(owner_ * choice.team() + rank.in_team),
+        rank_(scheduler.rank.k),
+        owner_(blocks_ > 1 ? (scheduler.origin(scheduler.first_tile).m / C::kTile.warp_m() + warp) % blocks_ : rank_),
+        owner_in_cluster_(owner_ * choice.team() + scheduler.rank.in_team),
         inbox_(reinterpret_cast<float4*>(shared.stage(0)) +
                (blocks_ > 1 ? warp / blocks_ * (blocks_ - 1) : 0) * kWarpVectors + threadIdx.x % kWarpSize),
         arrived_(shared.sums_full[warp]) {
