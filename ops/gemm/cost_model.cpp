@@ -40,7 +40,7 @@ constexpr double kBlocksPerGpc = 14.8;
 // Cycles of the epilogue: for a tile, and for each of a thread's sums.
 constexpr double kEpilogue = 615;
 constexpr double kStoreByte = 4.46;
-constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half a line
+constexpr double kNarrowPiece = 1.11;  // a factor, for pieces of half the size
 constexpr double kSmoothActivation = 27.3;
 constexpr double kAddendValue = 6.21;
 constexpr double kCrewValue = 1.2;  // a factor on all of those, where warps wait for each other
