@@ -3,6 +3,7 @@
 
 #include "gemm/device/producer.cuh"
 #include "gemm/device/staging.cuh"
+#include "gemm/device/wgmma.cuh"
 
 namespace fusekit::gemm {
 
@@ -133,7 +134,7 @@ class Addend {
       }
       if constexpr (C::kCrew > 1) {  // or the compiler puts the additions off, and spills their terms
 #pragma unroll
-        for (float& sum : sums) asm volatile("" : "+f"(sum));
+        for (float& sum : sums) cute::warpgroup_fence_operand(sum);
       }
       slot = staging_.after(slot);
     }
