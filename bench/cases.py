@@ -96,14 +96,14 @@ def linear_case(m: int, k: int, n: int, dtype: torch.dtype, activation: str) -> 
     return Case("linear", label, dtype, [(m, k), (n, k), (n,)], eager, elements, flops, activation)
 
 
-def matmul_case(m: int, k: int, n: int, add_relu: bool) -> Case:
+def matmul_case(m: int, k: int, n: int, dtype: torch.dtype, add_relu: bool) -> Case:
     def eager(a: torch.Tensor, b: torch.Tensor, addend: torch.Tensor | None = None) -> torch.Tensor:
         return torch.relu(torch.mm(a, b) + addend) if add_relu else torch.mm(a, b)
 
     label = f"M={m} K={k} N={n} {'add_relu' if add_relu else 'none'}"
     shapes: list[tuple[int, ...]] = [(m, k), (k, n), (m, n)] if add_relu else [(m, k), (k, n)]
     elements, flops = {FORWARD: m * k + k * n + (1 + add_relu) * m * n}, {FORWARD: 2 * m * n * k}
-    return Case("matmul", label, torch.float16, shapes, eager, elements, flops, "relu" if add_relu else "none")
+    return Case("matmul", label, dtype, shapes, eager, elements, flops, "relu" if add_relu else "none")
 
 
 def standard_cases() -> Iterator[Case]:
@@ -111,9 +111,10 @@ def standard_cases() -> Iterator[Case]:
     yield from (cumsum_case(8, 4, 128 << i, 256) for i in range(8))
     yield from (rms_norm_case(rows, hidden) for hidden in (*NORM_WIDTHS, 16384) for rows in NORM_ROWS)
     yield from (add_rms_norm_case(rows, hidden) for hidden in NORM_WIDTHS for rows in NORM_ROWS)
-    for dtype in (torch.float16, torch.float32):
+    for dtype in (torch.bfloat16, torch.float16, torch.float32):
         yield from (linear_case(m, k, 4 * k, dtype, activation) for activation in ACTIVATIONS for m, k in LINEAR_SHAPES)
-    yield from (matmul_case(*shape, add_relu) for shape in MATMUL_SHAPES for add_relu in (False, True))
+    for dtype in (torch.bfloat16, torch.float16):
+        yield from (matmul_case(*shape, dtype, add_relu) for shape in MATMUL_SHAPES for add_relu in (False, True))
 
 
 def cases_of(op: str) -> list[Case]:

@@ -22,6 +22,7 @@ PACKAGES = {
     "quack": "quack-kernels",
 }
 SGLANG_NORM = "sglang.kernels.ops.layernorm.norm"
+CUBLASLT_CHOICES = 3
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,29 @@ def k_update_providers(case: Case) -> Iterator[Provider]:
     yield ours("k_update", lambda f, k, a, ka: f(k, a, ka))
 
 
+def fla_scan(scan: Call, x: torch.Tensor, reverse: bool) -> torch.Tensor:
+    """FLA sums along the second of four dimensions, so each head of `x` goes in as a batch entry."""
+    b, h, t, d = x.shape
+    return scan(x.view(b * h, t, 1, d), reverse=reverse, output_dtype=x.dtype).view(x.shape)
+
+
+class FlaCumsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    """FLA's scan has no backward of its own. Its layers take the gradient with the reverse scan, as this does."""
+
+    @staticmethod
+    def forward(context: Any, scan: Call, x: torch.Tensor) -> torch.Tensor:
+        context.scan = scan
+        return fla_scan(scan, x, reverse=False)
+
+    @staticmethod
+    def backward(context: Any, grad: torch.Tensor) -> tuple[None, torch.Tensor]:
+        return None, fla_scan(context.scan, grad, reverse=True)
+
+
 def cumsum_providers(case: Case) -> Iterator[Provider]:
-    b, h, t, d = case.shapes[0]
     yield ours("cumsum", lambda f, x: f(x, 2))
     yield compiled(case, has_backward=False)
-    yield imported(
-        "fla",
-        "fla.ops.utils.cumsum.chunk_global_cumsum",
-        lambda f, x: f(x.view(b * h, t, 1, d), output_dtype=x.dtype),
-        has_backward=False,
-    )
+    yield imported("fla", "fla.ops.utils.cumsum.chunk_global_cumsum", FlaCumsum.apply)
 
 
 def sglang_rms_norm(rmsnorm: Call, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
@@ -112,7 +126,13 @@ def add_rms_norm_providers(case: Case) -> Iterator[Provider]:
     yield ours("add_rms_norm_", lambda f, x, r, w: f(x, r, w, EPS), "fusekit in place", has_backward=False)
 
 
+def cublaslt_providers(case: Case) -> Iterator[Provider]:
+    for choice in range(CUBLASLT_CHOICES):
+        yield Provider(f"cublaslt#{choice}", functools.partial(cublaslt.product, case, choice), has_backward=False)
+
+
 def linear_providers(case: Case) -> Iterator[Provider]:
+    yield from cublaslt_providers(case)
     if case.activation != "none":
         yield compiled(case)
     yield ours("linear", lambda f, x, w, bias: f(x, w, bias, case.activation))
@@ -123,12 +143,10 @@ def linear_providers(case: Case) -> Iterator[Provider]:
 
 
 def matmul_providers(case: Case) -> Iterator[Provider]:
-    (m, k), (_, n) = case.shapes[:2]
-    for choice in range(3):
-        yield Provider(
-            f"cublaslt#{choice}", functools.partial(cublaslt.matmul, m, k, n, case.activation == "relu", choice)
-        )
-    yield compiled(case, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"})
+    yield from cublaslt_providers(case)
+    # Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
+    if case.dtype == torch.float16:
+        yield compiled(case, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"})
     yield ours("matmul", lambda f, a, b, addend=None: f(a, b, addend, case.activation))
 
 

@@ -36,7 +36,7 @@ class Cases(unittest.TestCase):
             cases.rms_norm_case(3, 64),
             cases.add_rms_norm_case(3, 64),
             *(cases.linear_case(4, 8, 16, torch.float32, activation) for activation in cases.ACTIVATIONS),
-            *(cases.matmul_case(4, 8, 16, add_relu) for add_relu in (False, True)),
+            *(cases.matmul_case(4, 8, 16, torch.float32, add_relu) for add_relu in (False, True)),
         ]
         for case in small:
             case.dtype = torch.float32
@@ -46,6 +46,23 @@ class Cases(unittest.TestCase):
                     torch.manual_seed(0)
                     operands = timing.Operands(case, pass_name, sets=2, device="cpu")
                     torch.testing.assert_close(operands.step(fusekit.load(), 3), operands.step(case.eager, 1))
+
+
+class Fla(unittest.TestCase):
+    def test_the_reverse_scan_is_the_gradient(self):
+        def chunk_global_cumsum(s, reverse=False, output_dtype=torch.float):
+            self.assertEqual(s.dim(), 4)
+            return (s.flip(1).cumsum(1).flip(1) if reverse else s.cumsum(1)).to(output_dtype)
+
+        case = cases.cumsum_case(2, 3, 5, 8)
+        case.dtype = torch.float32
+        fla = next(provider for provider in peers.providers_of(case) if provider.name == "fla")
+        with mock.patch.dict(sys.modules, {"fla.ops.utils.cumsum": mock.Mock(chunk_global_cumsum=chunk_global_cumsum)}):
+            call = fla.load()
+        for pass_name in (cases.FORWARD, cases.BOTH):
+            self.assertTrue(fla.runs(pass_name))
+            operands = timing.Operands(case, pass_name, sets=1, device="cpu")
+            torch.testing.assert_close(operands.step(call, 0), operands.step(case.eager, 0))
 
 
 class WarmUp(unittest.TestCase):
