@@ -1,16 +1,14 @@
-// The activations' names, their CPU forms, and the op that takes a gradient back through one.
+// The activations' names, their CPU forms, and the op that takes a gradient back through an activation.
 #include "activation/activation.h"
 
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/gelu_backward.h>
-#include <ATen/ops/leaky_relu.h>
-#include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
 
 #include <algorithm>
 
-#include "common/dispatch.h"
+#include "activation/formula.h"
 #include "common/record_path.h"
+#include "common/register_op.h"
 
 namespace fusekit {
 
@@ -25,27 +23,9 @@ Activation check_activation(const Checks& checks, std::string_view name) {
 Activation parse_activation(std::string_view name) { return check_activation(Checks("parse_activation"), name); }
 
 at::Tensor activate_with_aten(Activation activation, const at::Tensor& z) {
-  switch (activation) {
-    case Activation::None:
-      break;
-    case Activation::Relu:
-      return z.relu();
-    case Activation::LeakyRelu:
-      return at::leaky_relu(z, kLeakySlope);
-    case Activation::Gelu:
-      return z.mul(0.5).mul(z.mul(-M_SQRT1_2).erfc());  // at::gelu's oneDNN kernel gives NaN for infinity
-    case Activation::GeluTanh:
-      return at::gelu(z, "tanh");
-    case Activation::SquaredRelu:
-      return z.relu().square();
-    case Activation::StarRelu:
-      return z.relu().square().mul(kStarScale).add(kStarShift);
-    case Activation::Smelu:
-      return z.where(z.ge(2), z.add(2).relu().square().div(8));
-    case Activation::Silu:
-      return at::silu(z);
-  }
-  return z;
+  // In fp32, at::gelu's oneDNN kernel gives NaN for infinity.
+  if (activation == Activation::Gelu) return z.mul(0.5).mul(z.mul(-M_SQRT1_2).erfc());
+  return formula::activate(z, activation);
 }
 
 Activation check_activation_backward(const at::Tensor& grad, const OptionalTensor& saved, std::string_view name) {
@@ -84,8 +64,8 @@ at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad
   return grad;
 }
 
-std::tuple<at::Tensor, at::Tensor> backward_cpu(const at::Tensor& grad, const OptionalTensor& saved,
-                                                std::string_view name, std::array<bool, 2> wanted) {
+TensorPair backward_host(const at::Tensor& grad, const OptionalTensor& saved, std::string_view name,
+                         std::array<bool, 2> wanted) {
   const Activation activation = check_activation_backward(grad, saved, name);
   const at::Tensor dz = wanted[0] ? contiguous_empty_like(grad) : at::Tensor();
   const at::Tensor sums = wanted[1] ? at::empty_symint({grad.sym_size(1)}, grad.options()) : at::Tensor();
@@ -101,8 +81,8 @@ std::tuple<at::Tensor, at::Tensor> backward_cpu(const at::Tensor& grad, const Op
 
 }  // namespace
 
-std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const OptionalTensor& saved,
-                                                       std::string_view activation, std::array<bool, 2> wanted) {
+TensorPair activation_backward(const at::Tensor& grad, const OptionalTensor& saved, std::string_view activation,
+                               std::array<bool, 2> wanted) {
   static const auto op = find_op<decltype(activation_backward)>("fusekit::_activation_backward");
   return op.call(grad, saved, activation, wanted);
 }
@@ -112,10 +92,8 @@ at::Tensor column_sums(const at::Tensor& grad) {
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  library.def("_activation_backward(Tensor grad, Tensor? saved, str activation, bool[2] wanted) -> (Tensor, Tensor)");
-  library.impl("_activation_backward", c10::DispatchKey::CPU, TORCH_FN(backward_cpu));
-  library.impl("_activation_backward", c10::DispatchKey::Meta, TORCH_FN(backward_cpu));
-  library.impl("_activation_backward", c10::DispatchKey::Autograd, no_second_derivative());
+  register_internal_op<backward_host>(
+      library, "_activation_backward(Tensor grad, Tensor? saved, str activation, bool[2] wanted) -> (Tensor, Tensor)");
 }
 
 }  // namespace fusekit

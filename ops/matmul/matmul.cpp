@@ -1,5 +1,5 @@
 // matmul: the product op (gemm/product.h) under its public name, with autocast.
-#include "common/dispatch.h"
+#include "common/register_op.h"
 #include "fusekit/ops.h"
 #include "gemm/product.h"
 
@@ -12,12 +12,6 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
   return product(a, b, addend, activation);
 }
 
-at::Tensor forward_autocast(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                            std::string_view activation) {
-  const BelowAutocast guard;
-  return forward(autocast_operand(a), autocast_operand(b), autocast_operand(addend), activation);
-}
-
 }  // namespace
 
 at::Tensor matmul(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, Activation activation) {
@@ -26,11 +20,9 @@ at::Tensor matmul(const at::Tensor& a, const at::Tensor& b, const OptionalTensor
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  library.def("matmul(Tensor a, Tensor b, Tensor? addend=None, str activation=\"none\") -> Tensor",
-              {at::Tag::pt2_compliant_tag});
-  library.impl("matmul", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(forward));
-  library.impl("matmul", c10::DispatchKey::AutocastCPU, TORCH_FN(forward_autocast));
-  library.impl("matmul", c10::DispatchKey::AutocastCUDA, TORCH_FN(forward_autocast));
+  register_op<forward>(library, "matmul(Tensor a, Tensor b, Tensor? addend=None, str activation=\"none\") -> Tensor")
+      .composite()
+      .autocast<autocast::Lower>();
 }
 
 }  // namespace fusekit
