@@ -21,6 +21,7 @@ include(cmake/LibTorch.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Warnings.cmake)
 include(cmake/Sanitizers.cmake)
+include(cmake/BuildSpeed.cmake)
 
 add_subdirectory(ops)
 if(FUSEKIT_BUILD_DRIVER)

@@ -1,3 +1,6 @@
+# The driver's time is spent inside LibTorch and on the GPU. Higher levels take several times as long to compile.
+add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+
 # Each folder builds its own target.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(part IN LISTS parts)

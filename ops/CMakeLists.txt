@@ -12,6 +12,21 @@ target_compile_features(fusekit INTERFACE cxx_std_20)
 target_link_libraries(fusekit PUBLIC fusekit::torch)
 fusekit_enable_warnings(fusekit)
 
+# Loading the precompiled header takes seconds, so only the files that use the dispatcher get it.
+target_precompile_headers(fusekit PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<common/libtorch.h$<ANGLE-R>>")
+foreach(source IN LISTS host_sources)
+  file(STRINGS ${source} uses_dispatcher REGEX "^#include .(common/(dispatch|register_op)|torch/library)\\.h")
+  if(NOT uses_dispatcher)
+    set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+endforeach()
+
+# GCC 13 sees an overrun in the vector<bool> of every Function::apply, where there is none. A pragma would not
+# outlast the precompiled header.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(fusekit PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wno-array-bounds;-Wno-stringop-overflow>")
+endif()
+
 if(FUSEKIT_WITH_CUDA)
   file(GLOB_RECURSE portable_kernels CONFIGURE_DEPENDS *.cu)
   file(GLOB_RECURSE hopper_kernels CONFIGURE_DEPENDS *_sm90.cu)

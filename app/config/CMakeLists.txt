@@ -5,3 +5,4 @@ add_library(fusekit_config STATIC
   cursor.cpp document.cpp expand.cpp load.cpp names.cpp scalars.cpp schema.cpp select.cpp text.cpp value_list.cpp)
 target_link_libraries(fusekit_config PUBLIC fusekit_results PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
 fusekit_enable_warnings(fusekit_config)
+fusekit_unity_build(fusekit_config)

@@ -13,7 +13,7 @@
 namespace fusekit::config {
 namespace {
 
-using Json = nlohmann::json;
+using ParsedJson = nlohmann::json;
 using Kind = Node::Kind;
 
 // The parser's message without its error code, its own position and its copy of the input, which can be megabytes.
@@ -26,14 +26,14 @@ std::string syntax_cause(std::string message, const std::string& token) {
   return "not valid JSON: " + message;
 }
 
-class TreeBuilder : public Json::json_sax_t {
+class TreeBuilder : public ParsedJson::json_sax_t {
  public:
   TreeBuilder(const std::string& text, std::size_t max_children)
       : text_(text), input_(text), max_children_(max_children) {}
 
   Node build() {
     open_.emplace_back();
-    Json::sax_parse(input_, this);
+    ParsedJson::sax_parse(input_, this);
     return std::move(open_.front().children.front());
   }
 
@@ -43,7 +43,7 @@ class TreeBuilder : public Json::json_sax_t {
   bool number_unsigned(std::uint64_t value) override { return add(make(Kind::Number, std::to_string(value))); }
   bool number_float(double /*value*/, const std::string& text) override { return add(make(Kind::Number, text)); }
   bool string(std::string& value) override { return add(make(Kind::String, std::move(value))); }
-  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool binary(ParsedJson::binary_t& /*value*/) override { return false; }
   bool start_object(std::size_t /*size*/) override { return open(Kind::Object); }
   bool start_array(std::size_t /*size*/) override { return open(Kind::List); }
   bool end_object() override { return close(); }
@@ -55,7 +55,7 @@ class TreeBuilder : public Json::json_sax_t {
     return true;
   }
 
-  bool parse_error(std::size_t /*offset*/, const std::string& token, const Json::exception& error) override {
+  bool parse_error(std::size_t /*offset*/, const std::string& token, const ParsedJson::exception& error) override {
     fail(fmt::format("{}, at {}", syntax_cause(error.what(), token), quote(rest_of_line())));
   }
 

@@ -10,3 +10,4 @@ target_include_directories(fusekit_log SYSTEM PRIVATE
 target_compile_definitions(fusekit_log PRIVATE SPDLOG_FMT_EXTERNAL)
 target_link_libraries(fusekit_log PRIVATE fmt::fmt-header-only)
 fusekit_enable_warnings(fusekit_log)
+fusekit_unity_build(fusekit_log)

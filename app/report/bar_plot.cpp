@@ -13,8 +13,8 @@ namespace {
 using results::CaseRows;
 using results::Row;
 
-constexpr double kLeft = Canvas::kMargin + 4;
-constexpr double kRight = Canvas::kWidth - 60;  // the figures stand to the right of it
+constexpr double kBarsLeft = Canvas::kMargin + 4;
+constexpr double kBarsRight = Canvas::kWidth - 60;  // the figures stand to the right of it
 constexpr double kNameHeight = 19;
 constexpr double kBarPitch = 13;
 constexpr double kGap = 5;
@@ -32,11 +32,12 @@ void draw_bar(Canvas& canvas, const Scale& x, double middle, const Row& row, Qua
               std::string_view color) {
   const std::optional<Reading> reading = read(row, quantity);
   if (!reading) {
-    canvas.text({kLeft + 3, middle}, row.provider + ": " + std::string(to_string(row.status)), Anchor::kStart, color);
+    canvas.text({kBarsLeft + 3, middle}, row.provider + ": " + std::string(to_string(row.status)), Anchor::kStart,
+                color);
     return;
   }
   const std::string figure = results::format_figure(reading->value);
-  canvas.box({kLeft, middle - kBarPitch / 2 + 1}, {x(reading->value) - kLeft, kBarPitch - 2}, color,
+  canvas.box({kBarsLeft, middle - kBarPitch / 2 + 1}, {x(reading->value) - kBarsLeft, kBarPitch - 2}, color,
              row.provider + ": " + figure + ' ' + unit_of(quantity));
   canvas.line({x(reading->low), middle}, {x(reading->high), middle}, kInk);
   canvas.text({Canvas::kWidth - Canvas::kMargin, middle}, figure, Anchor::kEnd, row.ours() ? kInk : kMuted);
@@ -49,13 +50,13 @@ std::string bar_plot(const Panel& panel, Quantity quantity, const std::string& s
   const results::Params constants = panel.constants();
   Canvas canvas(panel.title(), subtitle);
   canvas.legend(providers, has_limit(panel));
-  const Scale x = Scale::linear(extent(panel, quantity).second, kLeft, kRight);
+  const Scale x = Scale::linear(extent(panel, quantity).second, kBarsLeft, kBarsRight);
 
   double y = canvas.top() - kGap;
   for (const CaseRows& rows : panel.cases) {
     double top = y + kGap;
-    for (const std::string& line : Canvas::wrap(name_shape(*rows.front(), constants), kRight - kLeft)) {
-      canvas.text({kLeft, top + kNameHeight / 2}, line, Anchor::kStart, kInk);
+    for (const std::string& line : Canvas::wrap(name_shape(*rows.front(), constants), kBarsRight - kBarsLeft)) {
+      canvas.text({kBarsLeft, top + kNameHeight / 2}, line, Anchor::kStart, kInk);
       top += kNameHeight;
     }
     y = top + kBarPitch * static_cast<double>(providers.size());
@@ -71,12 +72,12 @@ std::string bar_plot(const Panel& panel, Quantity quantity, const std::string& s
   }
 
   y += 2 * kGap;
-  canvas.line({kLeft, y}, {kRight, y}, kMuted);
+  canvas.line({kBarsLeft, y}, {kBarsRight, y}, kMuted);
   for (const auto& [value, label] : x.ticks()) {
     canvas.line({x(value), y}, {x(value), y + 4}, kMuted);
     canvas.text({x(value), y + 13}, label, Anchor::kMiddle);
   }
-  canvas.text({(kLeft + kRight) / 2, y + 30}, unit_of(quantity), Anchor::kMiddle);
+  canvas.text({(kBarsLeft + kBarsRight) / 2, y + 30}, unit_of(quantity), Anchor::kMiddle);
   return canvas.finish(y + 46);
 }
 

@@ -14,8 +14,8 @@ namespace {
 using results::CaseRows;
 using results::Row;
 
-constexpr double kLeft = 58;
-constexpr double kRight = Canvas::kWidth - Canvas::kMargin;
+constexpr double kMapLeft = 58;
+constexpr double kMapRight = Canvas::kWidth - Canvas::kMargin;
 constexpr double kCellHeight = 20;
 constexpr double kTallest = 640;
 constexpr double kTextHeight = 14;
@@ -79,7 +79,7 @@ void draw_cell(Canvas& canvas, Point corner, Point size, const CaseRows& rows) {
 void draw_key(Canvas& canvas, double y) {
   constexpr int kSteps = 8;  // on each side of 1
   constexpr double kStepWidth = 7;
-  constexpr double kMiddle = kRight - 40 - kSteps * kStepWidth;
+  constexpr double kMiddle = kMapRight - 40 - kSteps * kStepWidth;
   canvas.text({Canvas::kMargin, y}, "speed-up over the fastest baseline", Anchor::kStart, kInk);
   for (int step = -kSteps; step < kSteps; ++step) {
     canvas.box({kMiddle + step * kStepWidth, y - 5}, {kStepWidth, 10}, shade(std::pow(4, (step + 0.5) / kSteps)));
@@ -98,9 +98,9 @@ std::string heat_map(const Panel& panel, const std::string& subtitle) {
   const std::string& down = panel.axes.front();
   const std::string& across = panel.axes.back();
   Cells y{panel.values(down), canvas.top() + 40, 0};
-  Cells x{panel.values(across), kLeft, 0};
+  Cells x{panel.values(across), kMapLeft, 0};
   y.pitch = std::min(kCellHeight, kTallest / static_cast<double>(y.values.size()));
-  x.pitch = (kRight - kLeft) / static_cast<double>(x.values.size());
+  x.pitch = (kMapRight - kMapLeft) / static_cast<double>(x.values.size());
 
   for (const CaseRows& rows : panel.cases) {
     const results::Params& params = rows.front()->params;
@@ -108,12 +108,12 @@ std::string heat_map(const Panel& panel, const std::string& subtitle) {
   }
   canvas.text({Canvas::kMargin, y.start - 10}, down, Anchor::kStart);
   for (const std::int64_t value : y.named(kTextHeight)) {
-    canvas.text({kLeft - 6, y.edge(value) + y.pitch / 2}, format_size(value), Anchor::kEnd);
+    canvas.text({kMapLeft - 6, y.edge(value) + y.pitch / 2}, format_size(value), Anchor::kEnd);
   }
   for (const std::int64_t value : x.named(Canvas::width_of(std::to_string(x.values.back())))) {
     canvas.text({x.edge(value) + x.pitch / 2, y.end() + 11}, format_size(value), Anchor::kMiddle);
   }
-  canvas.text({(kLeft + kRight) / 2, y.end() + 28}, across, Anchor::kMiddle);
+  canvas.text({(kMapLeft + kMapRight) / 2, y.end() + 28}, across, Anchor::kMiddle);
   return canvas.finish(y.end() + 44);
 }
 

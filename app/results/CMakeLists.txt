@@ -7,6 +7,6 @@ add_library(fusekit_results STATIC
 target_include_directories(fusekit_results PUBLIC ${PROJECT_SOURCE_DIR}/app)
 target_link_libraries(fusekit_results PRIVATE fusekit_log fmt::fmt-header-only nlohmann_json::nlohmann_json)
 fusekit_enable_warnings(fusekit_results)
-# Higher levels double the time to compile fmt and nlohmann_json, and only the reader is ever in a hurry.
-target_compile_options(fusekit_results PRIVATE $<$<CONFIG:Release>:-O1>)
+fusekit_unity_build(fusekit_results)
+# Only the reader is ever in a hurry.
 set_source_files_properties(json_read.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
