@@ -43,5 +43,5 @@ if(FUSEKIT_WITH_CUDA)
   endif()
 
   target_compile_options(fusekit PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all>)
-  target_link_libraries(fusekit PRIVATE CUDA::cudart)
+  target_link_libraries(fusekit PRIVATE CUDA::cudart CUDA::cublasLt)
 endif()

@@ -6,6 +6,7 @@
 #include "activation/activation.h"
 #include "common/gpu_call.h"
 #include "common/record_path.h"
+#include "gemm/settings.h"
 
 namespace fusekit {
 

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
   using Values = Floats<kVectorLength<T>>;
   const Strip<T, kSimple, ptx::Caching::Stream> strip(plan, p.rows, p.width);
   strip.prefetch(p.grad, p.saved);
-  if (p.prior == Prior::Unknown) ptx::wait_for_prior_kernel();
+  p.prior == Prior::Unknown ? ptx::wait_for_prior_kernel() : ptx::see_completed_kernels();
   ptx::let_next_kernel_start();
 
   Values sums{};

@@ -1,5 +1,9 @@
 #include "common/checks.h"
 
+#include <ATen/EmptyTensor.h>
+
+#include "common/overlap.h"
+
 namespace fusekit {
 
 std::string_view dtype_name(at::ScalarType dtype) {
@@ -21,8 +25,21 @@ std::string_view dtype_name(at::ScalarType dtype) {
   }
 }
 
+void Checks::present(Argument argument) const {
+  const at::Tensor& tensor = argument.tensor;
+  that(tensor.defined(), argument.name, " must be a tensor, got an undefined one");
+  // Tensors that only stand for others, as in tracing, have no memory to check.
+  using enum c10::DispatchKey;
+  constexpr c10::DispatchKeySet kStandIns({Python, Functionalize, FuncTorchGradWrapper, FuncTorchBatched, ZeroTensor});
+  if (tensor.is_meta() || !tensor.has_storage() || tensor.key_set().has_any(kStandIns)) return;
+  const std::size_t needed =
+      at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
+  that(tensor.storage().nbytes() >= needed, argument.name, " must have its memory, but its storage holds ",
+       tensor.storage().nbytes(), " of ", needed, " bytes; it may have been freed, as FSDP does between uses");
+}
+
 void Checks::floating(Argument argument) const {
-  that(argument.tensor.defined(), argument.name, " must be a tensor, got an undefined one");
+  present(argument);
   const at::ScalarType dtype = argument.tensor.scalar_type();
   const bool on_gpu = argument.tensor.is_cuda();
   that(dtype == at::kBFloat16 || dtype == at::kHalf || dtype == at::kFloat || (dtype == at::kDouble && !on_gpu),
@@ -46,7 +63,7 @@ void Checks::shape(Argument argument, c10::SymIntArrayRef expected) const {
 }
 
 void Checks::same_device(Argument argument, Argument model) const {
-  that(argument.tensor.defined(), argument.name, " must be a tensor, got an undefined one");
+  present(argument);
   that(argument.tensor.device() == model.tensor.device(), argument.name, " must be on the device of ", model.name, ", ",
        model.tensor.device(), ", got ", argument.tensor.device());
 }
@@ -56,10 +73,23 @@ void Checks::same_dtype(Argument argument, Argument model) const {
        model.name, ", ", dtype_name(model.tensor.scalar_type()), ", got ", dtype_name(argument.tensor.scalar_type()));
 }
 
+void Checks::same_dtype_or_fp32(Argument argument, Argument model) const {
+  const at::ScalarType dtype = argument.tensor.scalar_type();
+  that(dtype == model.tensor.scalar_type() || dtype == at::kFloat, argument.name, " must have the dtype of ",
+       model.name, ", ", dtype_name(model.tensor.scalar_type()), ", or fp32, got ", dtype_name(dtype));
+}
+
 void Checks::alike(Argument argument, Argument model) const {
   same_device(argument, model);
   same_dtype(argument, model);
   shape(argument, model.tensor.sym_sizes());
+}
+
+void Checks::writable(Argument argument) const {
+  const at::Tensor& tensor = argument.tensor;
+  that(!overlaps_itself(tensor), argument.name, " must not overlap itself in memory, as it is written to; got shape ",
+       tensor.sizes(), " with strides ", tensor.strides());
+  static_cast<void>(tensor.mutable_data_ptr());
 }
 
 }  // namespace fusekit

@@ -29,10 +29,16 @@ class Checks {
   void shape(Argument argument, c10::SymIntArrayRef expected) const;
   void same_device(Argument argument, Argument model) const;
   void same_dtype(Argument argument, Argument model) const;
+  void same_dtype_or_fp32(Argument argument, Argument model) const;
   /// The same device, dtype and shape.
   void alike(Argument argument, Argument model) const;
+  /// Each element has an address of its own. A lazily cloned tensor gets memory of its own here.
+  void writable(Argument argument) const;
 
  private:
+  /// The tensor is defined and has its memory. `floating` and `same_device` check this.
+  void present(Argument argument) const;
+
   const char* op_;
 };
 

@@ -16,8 +16,9 @@ namespace fusekit {
 
 DType dtype_of(const at::Tensor& tensor);
 
-/// LibTorch's TF32 switch for products.
-bool tf32_enabled();
+/// Unlike `data_ptr`, this does not copy a lazily cloned tensor. A kernel may write through the address only to a new
+/// tensor, or to one that has passed `Checks::writable`.
+void* address_of(const at::Tensor& tensor);
 
 /// The number of rows of the last dimension; right for an empty last dimension too.
 int64_t row_count(const at::Tensor& tensor);

@@ -1,16 +1,10 @@
 #include "common/gpu_call.h"
 
-#include <ATen/Context.h>
-#include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/EmptyTensor.h>
-#include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAStream.h>
 
 #include <limits>
 
 namespace fusekit {
-
-void check_cuda(int status) { C10_CUDA_CHECK(static_cast<cudaError_t>(status)); }
 
 DType dtype_of(const at::Tensor& tensor) {
   switch (tensor.scalar_type()) {
@@ -25,10 +19,7 @@ DType dtype_of(const at::Tensor& tensor) {
   }
 }
 
-bool tf32_enabled() {
-  return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
-         at::Float32Precision::TF32;
-}
+void* address_of(const at::Tensor& tensor) { return const_cast<void*>(tensor.const_data_ptr()); }
 
 int64_t row_count(const at::Tensor& tensor) {
   return c10::multiply_integers(tensor.sizes().slice(0, tensor.dim() - 1));
@@ -53,8 +44,8 @@ std::optional<Rows> as_rows(const at::Tensor& tensor) {
   outer.resize(3, {1, 0});
 
   Rows rows;
-  rows.data = tensor.data_ptr();
-  rows.column_stride = tensor.stride(-1);
+  rows.data = address_of(tensor);
+  rows.column_stride = tensor.size(-1) > 1 ? tensor.stride(-1) : 1;
   rows.inner_stride = outer[0].stride;
   rows.middle_stride = outer[1].stride;
   rows.outer_stride = outer[2].stride;
@@ -66,12 +57,8 @@ std::optional<Rows> as_rows(const at::Tensor& tensor) {
   return rows;
 }
 
-GpuCall::GpuCall(const at::Tensor& on_device_of) : guard_(on_device_of.device()) {
-  const c10::DeviceIndex index = on_device_of.device().index();
-  const cudaDeviceProp& properties = *at::cuda::getDeviceProperties(index);
-  stream_.handle = c10::cuda::getCurrentCUDAStream(index).stream();
-  stream_.device = {index, properties.multiProcessorCount, properties.major * 10 + properties.minor};
-}
+GpuCall::GpuCall(const at::Tensor& on_device_of)
+    : guard_(on_device_of.device()), stream_(current_stream(on_device_of.device().index())) {}
 
 at::Tensor GpuCall::empty(at::IntArrayRef sizes, at::ScalarType dtype) const {
   return at::detail::empty_cuda(sizes, dtype, guard_.current_device(), std::nullopt);

@@ -14,6 +14,13 @@
 
 namespace fusekit {
 
+/// For launch bounds: the threads that an SM holds on the architecture being compiled. ptxas refuses to promise more.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+inline constexpr int kThreadsOfTargetSm = 2048;
+#else
+inline constexpr int kThreadsOfTargetSm = 1536;
+#endif
+
 struct LaunchShape {
   dim3 grid;
   dim3 block;

@@ -5,16 +5,22 @@ struct CUstream_st;
 
 namespace fusekit {
 
+/// A GPU as one CUDA context sees it. A green context has only some of the SMs.
 struct DeviceInfo {
   int index = 0;
   int sm_count = 0;
-  int compute_capability = 0;  ///< 90 for Hopper
+  int compute_capability = 0;         ///< 90 for Hopper
+  int shared_bytes = 0;               ///< the most shared memory that a CTA can have
+  unsigned long long context_id = 0;  ///< never used twice in a process
 };
 
 struct Stream {
   CUstream_st* handle = nullptr;
   DeviceInfo device;
 };
+
+/// LibTorch's current stream on `device`, which must be the current device.
+Stream current_stream(int device);
 
 /// How a kernel relates to the one just before it in the stream.
 enum class Prior {

@@ -124,10 +124,11 @@ __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
   }
 }
 
-/// The same for one vector into global memory, if `wanted`, without a branch.
-template <typename T>
-__device__ inline void store_packed_if(bool wanted, T* target, const Packed<T>& packed) {
-  ptx::store_if(wanted, target, packed.words);
+/// The same into global memory, if `wanted`, without a branch.
+template <typename T, size_t N>
+__device__ inline void store_packed_if(bool wanted, T* target, const Packed<T, N>& packed) {
+#pragma unroll
+  for (int i = 0; i < Packed<T, N>::kWords; i += 4) ptx::store_if(wanted, target + i * 4 / sizeof(T), packed.words + i);
 }
 
 }  // namespace fusekit

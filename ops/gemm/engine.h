@@ -6,8 +6,8 @@
 
 namespace fusekit {
 
-/// Asks the driver once for each device, which must be current.
-const GemmDevice& gemm_device(const DeviceInfo& device);
+/// All SMs of the stream's context. Asks the driver once for each context.
+const GemmDevice& gemm_device(const Stream& stream);
 
 void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, Prior prior, const Stream& stream);
 

@@ -1,25 +1,15 @@
 // The host side of an engine launch: TMA maps, and what the device can run at once.
 #include "gemm/engine.h"
 
-#include <cudaTypedefs.h>
-
+#include <map>
 #include <mutex>
 
+#include "common/driver.h"
 #include "common/launch.cuh"
 #include "gemm/device/config.cuh"
 
 namespace fusekit {
 namespace {
-
-/// Looked up at run time, so that the library loads on a machine without a GPU driver.
-PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
-  static const auto encoder = [] {
-    void* function = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault));
-    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-  }();
-  return encoder;
-}
 
 /// A map of `matrix`, which `has_tma_rows`. Boxes that reach past its edge are filled with zeros, or clipped.
 CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows, int box_columns,
@@ -31,15 +21,11 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
   const cuuint32_t steps[] = {1, 1};
   const auto swizzle = box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   CUtensorMap map;
-  const auto encode = [&] {
-    return tensor_map_encoder()(&map, type, 2, matrix.data, extents, &pitch, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  };
-  if (encode() != CUDA_SUCCESS) {
-    // A thread that has made no runtime call yet, as autograd's may not have, has no context for the driver to use.
-    check_cuda(cudaSetDevice(device.index));
-    check_cuda(encode() == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue);
-  }
+  static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled", 12000);
+  call_driver(device.index, [&] {
+    return encode(&map, type, 2, matrix.data, extents, &pitch, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  });
   return map;
 }
 
@@ -111,16 +97,16 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
 /// Stands in for the engine's kernels, which are planned one to an SM, in the occupancy query.
 __global__ void whole_sm_kernel() {}
 
-GemmDevice query_device(const DeviceInfo& info) {
+GemmDevice query_device(const Stream& stream) {
   constexpr int kOverHalfAnSm = 200 * 1024;
   check_cuda(cudaFuncSetAttribute(whole_sm_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kOverHalfAnSm));
   GemmDevice device;
-  device.resident_clusters[1] = info.sm_count;
+  device.resident_clusters[1] = stream.device.sm_count;
   for (unsigned size = 2; size <= kMaxCluster; ++size) {
     cudaLaunchAttribute cluster{};
     cluster.id = cudaLaunchAttributeClusterDimension;
     cluster.val.clusterDim = {size, 1, 1};
-    const cudaLaunchConfig_t config{size, gemm::kWarpgroupThreads, kOverHalfAnSm, nullptr, &cluster, 1};
+    const cudaLaunchConfig_t config{size, gemm::kWarpgroupThreads, kOverHalfAnSm, stream.handle, &cluster, 1};
     check_cuda(cudaOccupancyMaxActiveClusters(&device.resident_clusters[size], whole_sm_kernel, &config));
   }
   return device;
@@ -128,12 +114,13 @@ GemmDevice query_device(const DeviceInfo& info) {
 
 }  // namespace
 
-const GemmDevice& gemm_device(const DeviceInfo& device) {
-  constexpr int kMaxDevices = 128;  // as in LibTorch
-  static std::array<std::once_flag, kMaxDevices> once;
-  static std::array<GemmDevice, kMaxDevices> devices;
-  std::call_once(once.at(device.index), [&] { devices.at(device.index) = query_device(device); });
-  return devices.at(device.index);
+const GemmDevice& gemm_device(const Stream& stream) {
+  static std::mutex mutex;
+  static std::map<unsigned long long, GemmDevice> by_context;
+  const std::scoped_lock lock(mutex);
+  const auto found = by_context.find(stream.device.context_id);
+  if (found != by_context.end()) return found->second;
+  return by_context[stream.device.context_id] = query_device(stream);
 }
 
 void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, Prior prior, const Stream& stream) {

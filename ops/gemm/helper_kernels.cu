@@ -1,4 +1,4 @@
-// The fallback's epilogue, and the transposing copy that a TF32 weight gradient needs.
+// The fallback's epilogue, and the copies that give an operand a layout which the engine can take.
 #include "gemm/helper_kernels.h"
 
 #include <algorithm>
@@ -7,12 +7,14 @@
 #include "common/arithmetic.h"
 #include "common/launch.cuh"
 #include "common/ptx/prefetch.cuh"
+#include "common/unaligned.cuh"
 
 namespace fusekit {
 namespace {
 
 constexpr int kThreads = 256;
 constexpr int kPerThread = 4;
+constexpr unsigned kBlocksPerSm = kThreadsPerSm / kThreads;
 
 template <typename T>
 __device__ T& element(const Matrix& matrix, int64_t row, int64_t column) {
@@ -47,8 +49,70 @@ __global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __
   }
 }
 
+/// A block's share of a PaddedCopy is `kPerThread * kThreads` consecutive vectors of the target, whatever its width.
+struct CopyBlocks {
+  PaddedCopy copy;
+  unsigned row_vectors;
+  unsigned count;
+
+  explicit CopyBlocks(const PaddedCopy& work, DType dtype)
+      : copy(work),
+        row_vectors(static_cast<unsigned>(std::max<int64_t>(ceil_div(work.target.columns, vector_length(dtype)), 1))),
+        count(static_cast<unsigned>(ceil_div(work.target.rows * row_vectors, kPerThread * kThreads))) {}
+};
+
+/// Each vector of the target comes from the two aligned vectors around its source, through the thread's own shared
+/// memory.
+template <typename T>
+__global__ void __launch_bounds__(kThreads, 4)
+    padded_copies(const __grid_constant__ CopyBlocks one, const __grid_constant__ CopyBlocks other,
+                  unsigned first_wave) {
+  constexpr int N = kVectorLength<T>;
+  __shared__ alignas(kVectorBytes) char covers[kPerThread][kThreads][2 * kVectorBytes];
+  const CopyBlocks& blocks = blockIdx.x < one.count ? one : other;
+  const auto& [source, target] = blocks.copy;
+  const int64_t first = int64_t{blockIdx.x - (blockIdx.x < one.count ? 0 : one.count)} * kPerThread * kThreads;
+  const int64_t first_row = first / blocks.row_vectors;
+  const char* runs[kPerThread];
+  T* targets[kPerThread];
+  int counts[kPerThread];
+#pragma unroll
+  for (int i = 0; i < kPerThread; ++i) {
+    const unsigned vector = first - first_row * blocks.row_vectors + i * kThreads + threadIdx.x;
+    const int64_t row = first_row + vector / blocks.row_vectors;
+    const int column = vector % blocks.row_vectors * N;
+    runs[i] = reinterpret_cast<const char*>(&element<T>(source, row, column));
+    targets[i] = &element<T>(target, row, column);
+    counts[i] = row < target.rows ? min(static_cast<int>(target.columns) - column, N) : 0;
+    if (blockIdx.x < first_wave && counts[i] > 0) ptx::prefetch_l2(runs[i]);
+  }
+  ptx::wait_for_prior_kernel();
+  ptx::let_next_kernel_start();
+
+  const bool contiguous = source.column_stride == 1;
+#pragma unroll
+  for (int i = 0; i < kPerThread; ++i) {
+    char* const cover = covers[i][threadIdx.x];
+    if (contiguous && counts[i] > 0) {
+      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), 0);
+      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), kVectorBytes);
+    } else if (!contiguous) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        reinterpret_cast<T*>(cover)[j] =
+            j < counts[i] ? reinterpret_cast<const T*>(runs[i])[j * source.column_stride] : T{};
+      }
+    }
+  }
+  ptx::wait_for_copies();
+#pragma unroll
+  for (int i = 0; i < kPerThread; ++i) {
+    if (counts[i] == 0) continue;
+    store_packed(targets[i], load_shifted<T, N>(covers[i][threadIdx.x], contiguous ? misalignment(runs[i]) : 0));
+  }
+}
+
 constexpr int kRelayoutTile = 64;
-constexpr unsigned kRelayoutsPerSm = kThreadsPerSm / kThreads;
 
 /// A thread turns a 4 x 4 square in its registers, so that loads and stores are both 16 bytes wide. The target's
 /// columns are padded to whole vectors; the source's last vector may not be whole.
@@ -98,10 +162,19 @@ void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream
   });
 }
 
+void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType dtype, const Stream& stream) {
+  const CopyBlocks first(one, dtype);
+  const CopyBlocks second(other, dtype);
+  const LaunchShape shape{first.count + second.count, kThreads};
+  const unsigned first_wave = kBlocksPerSm / 2 * stream.device.sm_count;
+  dtype == DType::Float ? launch<padded_copies<float>>(shape, stream, first, second, first_wave)
+                        : launch<padded_copies<__half>>(shape, stream, first, second, first_wave);
+}
+
 void launch_relayout(const Matrix& source, const Matrix& target, const Stream& stream) {
   const auto across = static_cast<unsigned>(ceil_div(source.columns, kRelayoutTile));
   const auto down = static_cast<unsigned>(ceil_div(source.rows, kRelayoutTile));
-  launch<relayout>({across * down, kThreads}, stream, source, target, across, kRelayoutsPerSm * stream.device.sm_count);
+  launch<relayout>({across * down, kThreads}, stream, source, target, across, kBlocksPerSm * stream.device.sm_count);
 }
 
 }  // namespace fusekit

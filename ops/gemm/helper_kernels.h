@@ -9,6 +9,15 @@ namespace fusekit {
 /// Applies `problem`'s epilogue to `sums`, the contiguous fp32 value of its a @ b, which may be its output itself.
 void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream& stream);
 
+/// A copy of `source` into `target`, whose rows TMA can fetch and are padded to whole vectors.
+struct PaddedCopy {
+  Matrix source;
+  Matrix target;  ///< with no rows if there is nothing to copy
+};
+
+/// Both copies in one launch.
+void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType dtype, const Stream& stream);
+
 /// Copies an fp32 matrix whose rows TMA could fetch into one whose columns it can.
 void launch_relayout(const Matrix& source, const Matrix& target, const Stream& stream);
 

@@ -25,6 +25,11 @@ struct Multiplication {
 
 Matrix as_matrix(const at::Tensor& tensor);
 
+GemmProblem describe(const Multiplication& work);
+
+/// Whether `a @ b` should run on the engine, from padded copies of the operands that TMA cannot address.
+bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b);
+
 /// Whether the device, the TF32 switch and ForceGemmKernel allow the engine for this dtype.
 bool engine_allowed(DType dtype, const DeviceInfo& device);
 

@@ -1,14 +1,11 @@
 #include "gemm/multiply.h"
 
-#include <ATen/Context.h>
-#include <ATen/ops/mm.h>
-
-#include <algorithm>
-
 #include "common/gpu_call.h"
 #include "common/record_path.h"
-#include "gemm/helper_kernels.h"
+#include "gemm/fallback.h"
+#include "gemm/padding.h"
 #include "gemm/search.h"
+#include "gemm/settings.h"
 
 namespace fusekit {
 namespace {
@@ -25,18 +22,7 @@ Matrix broadcast(const at::Tensor& tensor, const Matrix& shape) {
   const auto stride = [&](int64_t dim) {
     return tensor.dim() >= -dim && tensor.size(dim) > 1 ? tensor.stride(dim) : 0;
   };
-  return {tensor.data_ptr(), shape.rows, shape.columns, stride(-2), stride(-1)};
-}
-
-GemmProblem describe(const Multiplication& work) {
-  const Matrix out = as_matrix(work.out);
-  return {dtype_of(work.a),
-          as_matrix(work.a),
-          as_matrix(work.b),
-          out,
-          broadcast(work.addend, out),
-          as_matrix(work.preactivation),
-          work.activation};
+  return {address_of(tensor), shape.rows, shape.columns, stride(-2), stride(-1)};
 }
 
 /// Nothing if the engine cannot take the work, or there is none.
@@ -62,48 +48,36 @@ std::optional<EngineProblem> for_engine(const GpuCall& call, const Multiplicatio
   if (plan.row_sum_sharers > 0) record_path("bias_in_product");
 }
 
-/// cuBLAS leaves fp32 sums, so that the result is still rounded once. `work.out` is row-major.
-void multiply_with_cublas(GpuCall& call, const Multiplication& work) {
-  const GemmProblem whole = describe(work);
-  if (whole.dtype == DType::Float) {
-    at::Tensor out = work.out;
-    at::mm_out(out, work.a, work.b);
-    if (!work.addend.defined() && !work.preactivation.defined() && work.activation == Activation::None) return;
-    return launch_epilogue(out.const_data_ptr<float>(), whole, call.stream());
-  }
-
-  // Bands of rows bound the scratch memory, and keep the sums in L2 until the epilogue has read them.
-  constexpr int64_t kBandElements = int64_t{8} << 20;
-  const int64_t band = std::min(whole.m(), round_up(ceil_div(kBandElements, whole.n()), 256));
-  const at::Tensor scratch = call.empty({band, whole.n()}, at::kFloat);
-  // LibTorch refuses fp32 sums of fp16 operands while fp16 sums are allowed. TF32 holds every fp16 number exactly.
-  const bool widen = whole.dtype == DType::Half && at::globalContext().allowFP16AccumulationCuBLAS();
-  const at::Tensor b = widen ? work.b.to(at::kFloat) : work.b;
-  for (int64_t first = 0; first < whole.m(); first += band) {
-    const int64_t rows = std::min(band, whole.m() - first);
-    at::Tensor sums = scratch.narrow(0, 0, rows);
-    const at::Tensor a = work.a.narrow(0, first, rows);
-    if (whole.k() == 0) {
-      sums.zero_();
-    } else {
-      widen ? at::mm_out(sums, a.to(at::kFloat), b) : at::mm_out(sums, a, b, at::kFloat);
-    }
-    GemmProblem part = whole;
-    for (Matrix* matrix : {&part.a, &part.out, &part.addend, &part.preactivation}) {
-      if (matrix->data != nullptr) {
-        matrix->data = static_cast<std::byte*>(matrix->data) + first * matrix->row_stride * size_of(part.dtype);
-      }
-      matrix->rows = rows;
-    }
-    launch_epilogue(sums.const_data_ptr<float>(), part, call.stream());
-  }
+[[maybe_unused]] GemmDevice available_sms(const GpuCall& call) {
+  if constexpr (kEngineBuilt) return gemm_device(call.stream()).without(sm_carveout());
+  return {};
 }
 
 }  // namespace
 
 Matrix as_matrix(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
-  return {tensor.data_ptr(), tensor.size(0), tensor.size(1), tensor.stride(0), tensor.stride(1)};
+  return {address_of(tensor), tensor.size(0), tensor.size(1), tensor.stride(0), tensor.stride(1)};
+}
+
+GemmProblem describe(const Multiplication& work) {
+  const Matrix out = as_matrix(work.out);
+  return {.dtype = dtype_of(work.a),
+          .a = as_matrix(work.a),
+          .b = as_matrix(work.b),
+          .out = out,
+          .addend = broadcast(work.addend, out),
+          .preactivation = as_matrix(work.preactivation),
+          .activation = work.activation,
+          .may_split_k = split_k_allowed(dtype_of(work.a))};
+}
+
+bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
+  const GemmProblem problem = describe({a, b, {}});
+  // Without split-K a row's bits must not depend on its batch, and so nor may the route.
+  const bool always = forced_gemm_choice() >= 0 || !problem.may_split_k;
+  return engine_allowed(problem.dtype, call.device()) && padded_elements(problem) > 0 &&
+         (always || padding_pays(problem));
 }
 
 bool engine_allowed(DType dtype, const DeviceInfo& device) {
@@ -120,7 +94,7 @@ Prior multiply(GpuCall& call, const Multiplication& work) {
   if (work.out.numel() == 0) return Prior::Unknown;
   if constexpr (kEngineBuilt) {
     if (const std::optional<EngineProblem> engine = for_engine(call, work)) {
-      const GemmPlan plan = plan_alone(*engine, gemm_device(call.device()));
+      const GemmPlan plan = plan_alone(*engine, available_sms(call));
       record(plan);
       launch_gemm(engine->problem, plan, Prior::Unknown, call.stream());
       return Prior::IndependentProduct;
@@ -137,7 +111,7 @@ Prior multiply_both(GpuCall& call, const Multiplication& one, const Multiplicati
     const std::optional<EngineProblem> second = for_engine(call, other);
     if (first && second) {
       const std::array works = {*first, *second};
-      const GemmDevice& device = gemm_device(call.device());
+      const GemmDevice device = available_sms(call);
       const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
                                 ? best_pair_plan(works, device)
                                 : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
@@ -156,13 +130,14 @@ Prior multiply_both(GpuCall& call, const Multiplication& one, const Multiplicati
 std::vector<std::string> engine_kernels(const at::Tensor& a, const at::Tensor& b) {
   const GpuCall call(a);
   GemmProblem problem = describe({a, b, {}});
+  if (should_pad(call, a, b)) problem = with_padded_operands(problem);
   problem.out = {nullptr, problem.m(), problem.n(), problem.n(), 1};
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   std::vector<std::string> names;
   if (!layout || !engine_allowed(problem.dtype, call.device())) return names;
   if constexpr (kEngineBuilt) {
     for (const GemmChoice& choice : all_gemm_choices()) {
-      if (plan_gemm(problem, *layout, choice, gemm_device(call.device()))) names.push_back(choice.name());
+      if (plan_gemm(problem, *layout, choice, available_sms(call))) names.push_back(choice.name());
     }
   }
   return names;

@@ -59,6 +59,15 @@ void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
 
 }  // namespace
 
+GemmDevice GemmDevice::without(int sms) const {
+  sms = std::min(sms, sm_count() - 1);
+  GemmDevice rest{.share = share * (sm_count() - sms) / sm_count()};
+  for (int size = 1; size <= kMaxCluster; ++size) {
+    rest.resident_clusters.at(size) = std::max(resident_clusters.at(size) - ceil_div(sms, size), 0);
+  }
+  return rest;
+}
+
 std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   constexpr int64_t kMaxOutputs = int64_t{1} << 36;  // keeps the number of tiles within an int
   if (problem.m() == 0 || problem.n() == 0 || problem.k() == 0 || problem.m() > kMaxOutputs / problem.n()) {
@@ -106,7 +115,7 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
-  if (choice.split > 1 && !split_suits(plan, device)) return std::nullopt;
+  if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;
   keep_tiles_inside(plan, m, n, problem.dtype);
   return plan;
 }

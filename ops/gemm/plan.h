@@ -15,6 +15,8 @@ struct GemmDevice {
   double share = 1;  ///< of the GPU that these SMs are, and of its bandwidth
 
   [[nodiscard]] constexpr int sm_count() const { return resident_clusters[1]; }
+  /// What is left when other kernels hold `sms` of the SMs: one SM at least.
+  [[nodiscard]] GemmDevice without(int sms) const;
 };
 
 /// How the epilogue gets its addend.

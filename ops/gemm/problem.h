@@ -28,6 +28,7 @@ struct GemmProblem {
   Matrix preactivation;
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
+  bool may_split_k = true;
 
   [[nodiscard]] constexpr int64_t m() const { return a.rows; }
   [[nodiscard]] constexpr int64_t n() const { return b.columns; }
@@ -36,19 +37,21 @@ struct GemmProblem {
   /// The same work as out^T = b^T @ a^T, without the sums of rows.
   [[nodiscard]] constexpr GemmProblem transposed() const {
     return {
-        dtype,     b.transposed(), a.transposed(), out.transposed(), addend.transposed(), preactivation.transposed(),
-        activation};
+        dtype,      b.transposed(), a.transposed(), out.transposed(), addend.transposed(), preactivation.transposed(),
+        activation, nullptr,        may_split_k};
   }
 };
 
+/// A tile's last coordinate must fit an int.
+inline constexpr int64_t kMaxTmaExtent = (int64_t{1} << 31) - 1024;
+
 /// Whether TMA can fetch `matrix` row by row: rows are contiguous, and start on 16-byte boundaries.
 inline bool has_tma_rows(const Matrix& matrix, DType dtype) {
-  constexpr int64_t kMaxExtent = (int64_t{1} << 31) - 1024;  // a tile's last coordinate must fit an int
   const int64_t pitch = matrix.row_stride * size_of(dtype);
   return (matrix.column_stride == 1 || matrix.columns == 1) &&
          (matrix.rows == 1 || (matrix.row_stride >= matrix.columns && pitch % kVectorBytes == 0)) &&
-         reinterpret_cast<uintptr_t>(matrix.data) % kVectorBytes == 0 && matrix.rows <= kMaxExtent &&
-         matrix.columns <= kMaxExtent;
+         reinterpret_cast<uintptr_t>(matrix.data) % kVectorBytes == 0 && matrix.rows <= kMaxTmaExtent &&
+         matrix.columns <= kMaxTmaExtent;
 }
 
 }  // namespace fusekit

@@ -20,7 +20,8 @@ Activation check_product(const Checks& checks, const at::Tensor& a, const at::Te
   checks.same_device({"b", b}, {"a", a});
   checks.same_dtype({"b", b}, {"a", a});
   checks.rank({"b", b}, 2);
-  checks.shape({"b", b}, {a.sym_size(1), b.sym_size(1)});
+  checks.that(b.sym_size(0) == a.sym_size(1), "b's first dimension must be a's last, ", a.sym_size(1), ", got shape ",
+              b.sym_sizes());
   if (given(addend)) {
     checks.same_device({"addend", addend.value()}, {"a", a});
     checks.same_dtype({"addend", addend.value()}, {"a", a});

@@ -3,9 +3,8 @@
 
 #include "activation/activation_cuda.h"
 #include "common/gpu_call.h"
-#include "common/record_path.h"
-#include "gemm/helper_kernels.h"
 #include "gemm/multiply.h"
+#include "gemm/operand_copies.h"
 #include "gemm/product.h"
 
 namespace fusekit {
@@ -21,7 +20,9 @@ TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const Optional
   GpuCall call(a);
   const at::Tensor y = call.empty({a.size(0), b.size(1)}, a.scalar_type());
   const at::Tensor z = kKeepPreactivation ? call.empty_like(y) : at::Tensor();
-  multiply(call, {a, b, y, addend.value_or(at::Tensor()), z, activation});
+  Multiplication work{a, b, y, addend.value_or(at::Tensor()), z, activation};
+  if (should_pad(call, a, b)) pad_for_tma(call, work.a, work.b);
+  multiply(call, work);
   return {y, z};
 }
 
@@ -29,39 +30,25 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
   return std::get<0>(forward_both<false>(a, b, addend, name));
 }
 
-bool by_rows(const at::Tensor& matrix) { return has_tma_rows(as_matrix(matrix), dtype_of(matrix)); }
-
-bool by_columns(const at::Tensor& matrix) { return has_tma_rows(as_matrix(matrix).transposed(), dtype_of(matrix)); }
-
-/// An empty matrix whose rows are padded to whole vectors.
-at::Tensor empty_by_rows(const GpuCall& call, int64_t rows, int64_t columns, const at::Tensor& model) {
-  const int64_t pitch = round_up(columns, vector_length(dtype_of(model)));
-  return call.empty({rows, pitch}, model.scalar_type()).narrow(1, 0, columns);
-}
-
-at::Tensor copy_by_columns(const GpuCall& call, const at::Tensor& matrix) {
-  const at::Tensor copy = empty_by_rows(call, matrix.size(1), matrix.size(0), matrix).t();
-  record_path("relayout");
-  launch_relayout(as_matrix(matrix), as_matrix(copy), call.stream());
-  return copy;
-}
-
 template <bool kSumColumns>
-TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& b,
+TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& given_b,
                           std::array<bool, 2> column_major) {
-  const auto [da, db] = allocate_product_gradients(grad, given_a, b, column_major);
+  const auto [da, db] = allocate_product_gradients(grad, given_a, given_b, column_major);
   GpuCall call(grad);
   const bool on_engine = grad.numel() > 0 && engine_allowed(dtype_of(grad), call.device());
   const bool tf32 = on_engine && grad.scalar_type() == at::kFloat;
 
   // The incoming gradient's layout is not the user's choice: it may be broadcast, or have an odd width.
   at::Tensor dz = grad;
-  if (on_engine && !by_rows(grad) && (tf32 || !by_columns(grad))) {
-    dz = empty_by_rows(call, grad.size(0), grad.size(1), grad).copy_(grad);
-  }
+  if (on_engine && !by_rows(grad) && (tf32 || !by_columns(grad))) dz = copy_by_rows(call, grad);
+
+  at::Tensor a = given_a.value_or(at::Tensor());
+  at::Tensor b = given_b.value_or(at::Tensor());
+  at::Tensor none;
+  pad_for_tma(call, db.defined() && should_pad(call, a.t(), dz) ? a : none,
+              da.defined() && should_pad(call, dz, b.t()) ? b : none);
 
   // a^T @ dz sums over the rows of both, and TF32 needs one of them laid out along that sum. The smaller is copied.
-  at::Tensor a = given_a.value_or(at::Tensor());
   at::Tensor dz_for_db = tf32 && by_columns(grad) ? grad : dz;
   if (tf32 && db.defined() && db.numel() > 0 && by_rows(a) && !by_columns(a) && !by_columns(dz_for_db)) {
     at::Tensor& smaller = a.size(1) <= dz.size(1) ? a : dz_for_db;
@@ -78,9 +65,9 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
 
   Prior last = Prior::Unknown;
   if (da.defined() && db.defined()) {
-    last = multiply_both(call, {dz, b.value().t(), da}, for_db);
+    last = multiply_both(call, {dz, b.t(), da}, for_db);
   } else if (da.defined() || db.defined()) {
-    last = multiply(call, da.defined() ? Multiplication{dz, b.value().t(), da} : for_db);
+    last = multiply(call, da.defined() ? Multiplication{dz, b.t(), da} : for_db);
   }
   // Last, so that it runs on the SMs that the products leave idle, and finds the gradient in L2.
   if (summing) summing->launch(call, last);

@@ -15,7 +15,8 @@ void check_linear(const at::Tensor& x, const at::Tensor& weight, const OptionalT
   kChecks.same_device({"weight", weight}, {"x", x});
   kChecks.same_dtype({"weight", weight}, {"x", x});
   kChecks.rank({"weight", weight}, 2);
-  kChecks.shape({"weight", weight}, {weight.sym_size(0), x.sym_size(-1)});
+  kChecks.that(weight.sym_size(1) == x.sym_size(-1), "weight's last dimension must be x's, ", x.sym_size(-1),
+               ", got shape ", weight.sym_sizes());
   if (given(bias)) {
     kChecks.same_device({"bias", bias.value()}, {"x", x});
     kChecks.same_dtype({"bias", bias.value()}, {"x", x});

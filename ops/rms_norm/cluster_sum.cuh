@@ -6,6 +6,7 @@
 
 #include <cuda/ptx>
 
+#include "common/ptx/cluster_barrier.cuh"
 #include "common/ptx/store_remote.cuh"
 #include "rms_norm/row_sum.cuh"
 
@@ -49,8 +50,7 @@ class ClusterSum {
                                      gridDim.x * sizeof(float));
     }
     __syncwarp();
-    while (!isa::mbarrier_try_wait_parity(isa::sem_acquire, isa::scope_cluster, arrived_, 0)) {
-    }
+    ptx::wait_for_remote_stores(arrived_, 0);
 #endif
     return chunks_.total();
   }

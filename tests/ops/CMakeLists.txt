@@ -9,6 +9,8 @@ target_include_directories(fusekit_op_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fusekit_op_tests PRIVATE fusekit::fusekit fusekit_test_support GTest::gtest_main)
 if(FUSEKIT_WITH_CUDA)
   target_link_libraries(fusekit_op_tests PRIVATE CUDA::cudart)
+  target_compile_definitions(fusekit_op_tests PRIVATE
+    "FUSEKIT_BUILT_FOR_HOPPER=$<IN_LIST:90a,${FUSEKIT_CUDA_ARCHITECTURES}>")
 endif()
 fusekit_enable_warnings(fusekit_op_tests)
 

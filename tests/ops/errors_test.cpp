@@ -67,6 +67,15 @@ TEST_P(Errors, UndefinedOrIntegerInputWithGradientsOrAutocast) {
   }
 }
 
+TEST_P(Errors, InputWhoseStorageWasFreed) {
+  const auto freed = [](const at::Tensor& input) {
+    input.storage().set_data_ptr_noswap(c10::DataPtr(nullptr, input.device()));
+    input.storage().set_nbytes(0);
+    return input;
+  };
+  for (std::size_t i = 0; i < small().inputs.size(); ++i) EXPECT_TRUE(refuses_with(i, freed, "storage")) << i;
+}
+
 TEST_P(Errors, MixedDtypes) {
   for (std::size_t i = 1; i < small().inputs.size(); ++i) {
     EXPECT_TRUE(refuses_with(

@@ -9,6 +9,7 @@
 #include "harness/check.h"
 #include "harness/compare.h"
 #include "harness/device_cuda.h"
+#include "harness/engine_cuda.h"
 #include "harness/op.h"
 
 namespace fusekit::test {
@@ -65,6 +66,23 @@ TEST_P(Execution, OrdinaryLayoutsAreReadWithoutACopy) {
     const std::int64_t outputs = in_place ? 0 : std::ssize(c.outputs) * bytes_of(c.outputs[0]);
     const std::int64_t scratch = peak_bytes([&] { evaluate(c, sample); }) - outputs;
     return testing::AssertionResult(scratch <= bytes_of(c.inputs[0]) / 50) << scratch << " bytes of scratch";
+  });
+}
+
+TEST_P(Execution, LazyClonesAreReadInPlaceAndCopiedOnlyToBeWritten) {
+  expect_all(typical(), [](const Case& c) {
+    const Sample sample = draw(c, device());
+    const Sample before = sample.to(device());
+    Sample lazy = sample;
+    for (at::Tensor& input : lazy.inputs) input = at::_lazy_clone(input);
+    const Result got = evaluate(c, lazy);
+    for (std::size_t i = 0; i < lazy.inputs.size(); ++i) {
+      const bool copied = lazy.inputs[i].const_data_ptr() != sample.inputs[i].const_data_ptr();
+      if (copied != c.inputs[i].written)
+        return testing::AssertionFailure() << c.inputs[i].name << " copied: " << copied;
+      if (auto verdict = same_bits(sample.inputs[i], before.inputs[i]); !verdict) return verdict;
+    }
+    return same_bits(c, got, evaluate(c, before));
   });
 }
 
@@ -125,14 +143,15 @@ TEST_P(Launches, ForwardIsExactlyOne) {
     const Tensors inputs = leaves(c, draw(c, device()).inputs);
     const PathRecorder recorder;
     c.run(inputs);
-    if (std::ranges::any_of(recorder.paths(), [](const std::string& path) { return path.starts_with("fallback"); })) {
-      return testing::AssertionSuccess();
-    }
+    if (recorder.paths().front().starts_with("fallback")) return testing::AssertionSuccess();
     ++on_own_kernels;
+    // The documented exceptions: a padded copy of an operand, and a 16-bit weight beside an fp32 x.
+    const bool widens = inputs.back().is_floating_point() && inputs.back().itemsize() < inputs.front().itemsize();
+    const std::size_t expected = recorder.paths().front() == "padded_copy" || widens ? 2 : 1;
     const std::size_t launches = Captured([&] { c.run(inputs); }).launches();
-    return testing::AssertionResult(launches == 1) << launches << " launches";
+    return testing::AssertionResult(launches == expected) << launches << " launches";
   });
-  if (on_own_kernels == 0) GTEST_SKIP() << "this GPU has only the fallback";
+  if (on_own_kernels == 0) FUSEKIT_SKIP_WITHOUT_ENGINE();
 }
 
 FUSEKIT_TEST_OPS(Launches, {at::kCUDA}, &OpSpec::single_launch);

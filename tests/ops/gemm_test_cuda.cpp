@@ -9,6 +9,7 @@
 #include "fusekit/ops.h"
 #include "harness/check.h"
 #include "harness/device_cuda.h"
+#include "harness/engine_cuda.h"
 #include "harness/op.h"
 #include "specs/products.h"
 
@@ -26,7 +27,7 @@ using Gemm = DeviceTest;
 TEST_P(Gemm, EveryChoiceInEveryLayoutOnRaggedShapes) {
   // Few enough tiles for every split, and deep enough to go round the longest pipeline.
   Cases cases = every_engine_choice({{141, 1096, 136}});
-  if (cases.empty()) GTEST_SKIP() << "this GPU has only the fallback";
+  if (cases.empty()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   // Several clusters each way; more tiles than multiprocessors; an output that TMA cannot address. Each choice comes
   // in about eight dtypes and layouts, so a quarter of these still meets nearly all.
   const Cases more = every_engine_choice({{589, 520, 584}, {1801, 72, 2504}, {77, 101, 45}});
@@ -37,7 +38,7 @@ TEST_P(Gemm, EveryChoiceInEveryLayoutOnRaggedShapes) {
 
 TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
   const Cases cases = every_engine_choice({{141, 1096, 136}});
-  if (cases.empty()) GTEST_SKIP() << "this GPU has only the fallback";
+  if (cases.empty()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   expect_all(cases, [](const Case& c) {
     const Sample sample = draw(c, device());
     const PathRecorder recorder;
@@ -60,7 +61,7 @@ TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
       cases.push_back(linear_case(product, cases.size() % 2 == 0 ? at::kHalf : at::kBFloat16));
     }
   }
-  if (cases.empty()) GTEST_SKIP() << "this GPU has only the fallback";
+  if (cases.empty()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   expect_all(cases, [](const Case& c) {
     const PathRecorder recorder;
     if (auto verdict = check(c, draw(c, device()), device()); !verdict) return verdict;
@@ -79,17 +80,15 @@ TEST_P(Gemm, GradientsSideBySideAreRightAndRepeatTheirBits) {
     }
   }
   int side_by_side = 0;
-  bool on_engine = false;
   expect_all(cases, [&](const Case& c) {
     const Sample sample = draw(c, device());
     if (auto verdict = check(c, sample, device()); !verdict) return verdict;
     const PathRecorder recorder;
     const Result first = evaluate(c, sample);
     side_by_side += static_cast<int>(std::ranges::count(recorder.paths(), "side_by_side"));
-    on_engine = !recorder.paths().front().starts_with("fallback");
     return same_bits(c, evaluate(c, sample), first);
   });
-  EXPECT_EQ(side_by_side > 0, on_engine);
+  EXPECT_EQ(side_by_side > 0, engine_expected());
 }
 
 TEST_P(Gemm, ForcedFallbackGivesTheSameResultsAndSaysSo) {

@@ -6,6 +6,7 @@
 
 #include "common/arithmetic.h"
 #include "gemm/cost_model.h"
+#include "gemm/padding.h"
 #include "gemm/search.h"
 
 namespace fusekit {
@@ -49,6 +50,36 @@ TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {
   EXPECT_TRUE(layout(true, true).value().swapped);
   EXPECT_FALSE(layout(false, false).value().swapped);
   EXPECT_FALSE(layout(false, true));
+}
+
+TEST(GemmPadding, CopiesOnlyWhatTmaRefusesAndOnlyWhereItIsReused) {
+  const auto unpadded = [](int64_t m, int64_t k, int64_t n) {
+    GemmProblem problem = product(m, k, n);
+    problem.a.row_stride = problem.b.column_stride = k;
+    return problem;
+  };
+  EXPECT_EQ(padded_elements(unpadded(512, 2728, 1024)), 0);
+  EXPECT_EQ(padded_elements(unpadded(512, 2730, 1024)), (512 + 1024) * 2730);
+  EXPECT_TRUE(padding_pays(unpadded(512, 2730, 1024)));
+  EXPECT_FALSE(padding_pays(unpadded(2, 2730, 8192)));
+  const GemmLayout padded = gemm_layout(with_padded_operands(unpadded(512, 2731, 1024))).value();
+  EXPECT_TRUE(padded.a_k_major && padded.b_k_major);
+}
+
+TEST(GemmPlan, NoSplitWhereItIsForbidden) {
+  GemmProblem problem = product(128, 30000, 256);
+  problem.may_split_k = false;
+  EXPECT_EQ(best(problem).choice.split, 1);
+  EXPECT_FALSE(problem.transposed().may_split_k);
+}
+
+TEST(GemmPlan, LeavesTheCarveOutFree) {
+  for (const int carveout : {1, 8, 31, 500}) {
+    for (const GemmProblem& problem : {product(4096, 4096, 4096), product(128, 30000, 1024), product(700, 900, 700)}) {
+      const GemmPlan plan = best(problem, kH100.without(carveout));
+      EXPECT_LE(plan.clusters * plan.choice.cluster(), std::max(kH100.sm_count() - carveout, 1)) << plan.choice.name();
+    }
+  }
 }
 
 TEST(GemmChoice, NamesAreDistinct) {

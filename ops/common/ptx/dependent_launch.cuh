@@ -11,6 +11,14 @@ __device__ inline void wait_for_prior_kernel() {
 #endif
 }
 
+/// For a kernel that overtakes the one before it, in place of the wait. The earlier kernels are complete, but only an
+/// acquire keeps loads from hitting what this SM's L1 held before those kernels wrote.
+__device__ inline void see_completed_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#endif
+}
+
 /// Once every block has called this, the next kernel may run as far as its own wait.
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900

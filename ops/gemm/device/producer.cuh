@@ -26,7 +26,7 @@ class OperandLoader {
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
         sharers_(kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m),
         part_(kIsA ? rank.n : rank.m),
-        receivers_(((1 << sharers_) - 1) << rank.team_start),
+        receivers_(kIsA ? rank.same_a(params.plan.choice) : rank.same_b(params.plan.choice)),
         bytes_((kIsA ? params.plan.a_rows : kExtent) * kStepBytes) {}
 
   __device__ void load(Origin origin, int step, std::byte* stage, Barrier& full) const {

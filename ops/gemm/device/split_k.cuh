@@ -5,6 +5,7 @@
 // owner depends on the rows alone, so tiles that overlap add them up alike.
 #pragma once
 
+#include "common/ptx/cluster_barrier.cuh"
 #include "common/ptx/store_remote.cuh"
 #include "gemm/device/row_sums.cuh"
 #include "gemm/device/scheduler.cuh"
@@ -66,7 +67,7 @@ class SplitK {
     const int vectors = (blocks_ - 1) * (kVectors + (row_sums.any() ? 1 : 0));
     if (cute::elect_one_sync()) arrived_.arrive_and_expect_tx(vectors * kWarpSize * sizeof(float4));
     __syncwarp();
-    arrived_.wait(0);
+    ptx::wait_for_remote_stores(reinterpret_cast<uint64_t*>(&arrived_), 0);
 #pragma unroll 1
     for (int sender = 0; sender < blocks_ - 1; ++sender) {
       for_each_vector(sums, row_sums, [&](int vector, float* values) {

@@ -37,12 +37,11 @@ std::size_t Captured::launches() {
   return nodes;
 }
 
-std::vector<std::string> Captured::own_kernels() {
-  constexpr unsigned kWarp = 32;
+std::vector<std::pair<std::string, cudaKernelNodeParams>> Captured::own_launches() {
   std::size_t count = launches();
   std::vector<cudaGraphNode_t> nodes(count);
   C10_CUDA_CHECK(cudaGraphGetNodes(graph_.raw_cuda_graph(), nodes.data(), &count));
-  std::vector<std::string> names;
+  std::vector<std::pair<std::string, cudaKernelNodeParams>> found;
   for (cudaGraphNode_t node : nodes) {
     cudaKernelNodeParams launch{};
     const char* name = nullptr;
@@ -51,9 +50,24 @@ std::vector<std::string> Captured::own_kernels() {
         cudaFuncGetName(&name, launch.func) != cudaSuccess) {
       std::ignore = cudaGetLastError();
     } else if (std::string_view(name).find("fusekit") != std::string_view::npos) {
-      const unsigned threads = launch.blockDim.x * launch.blockDim.y * launch.blockDim.z;
-      names.push_back(std::string(name) + (threads <= kWarp ? " in one warp" : ""));
+      found.emplace_back(name, launch);
     }
+  }
+  return found;
+}
+
+unsigned Captured::most_ctas() {
+  unsigned most = 0;
+  for (const auto& [name, launch] : own_launches()) most = std::max(most, launch.gridDim.x * launch.gridDim.y);
+  return most;
+}
+
+std::vector<std::string> Captured::own_kernels() {
+  constexpr unsigned kWarp = 32;
+  std::vector<std::string> names;
+  for (const auto& [name, launch] : own_launches()) {
+    const unsigned threads = launch.blockDim.x * launch.blockDim.y * launch.blockDim.z;
+    names.push_back(name + (threads <= kWarp ? " in one warp" : ""));
   }
   return names;
 }

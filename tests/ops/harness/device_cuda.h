@@ -19,10 +19,14 @@ class Captured {
   void replay() { graph_.replay(); }
   /// Kernels, copies and fills.
   std::size_t launches();
+  /// The size of the largest grid among fusekit's kernels.
+  unsigned most_ctas();
   /// The name of each of fusekit's kernels, marked if it runs in blocks of one warp.
   std::vector<std::string> own_kernels();
 
  private:
+  std::vector<std::pair<std::string, cudaKernelNodeParams>> own_launches();
+
   at::cuda::CUDAGraph graph_{/*keep_graph=*/true};
 };
 

@@ -33,17 +33,18 @@ Cases typical(MakeCase make, at::ScalarType dtype) {
 
 Cases awkward(MakeCase make, at::ScalarType dtype) {
   std::vector<Product> shapes = {
-      {1, 1, 1},         {1, 8, 8},        {1, 4096, 1000},   {7, 3, 5},        {8, 8, 8},       {64, 64, 64},
-      {65, 72, 72},      {127, 56, 264},   {129, 1000, 120},  {33, 129, 17},    {256, 1, 256},   {300, 8, 1},
-      {16, 16384, 64},   {128, 9216, 512}, {513, 520, 1032},  {70001, 16, 24},  {24, 16, 70008}, {2049, 264, 2312},
-      {1000, 1001, 264}, {264, 512, 1001}, {1024, 3072, 768}, {4096, 256, 1024}};
+      {1, 1, 1},         {1, 8, 8},         {1, 4096, 1000},   {7, 3, 5},         {8, 8, 8},       {64, 64, 64},
+      {65, 72, 72},      {127, 56, 264},    {129, 1000, 120},  {33, 129, 17},     {256, 1, 256},   {300, 8, 1},
+      {16, 16384, 64},   {128, 9216, 512},  {513, 520, 1032},  {70001, 16, 24},   {24, 16, 70008}, {2049, 264, 2312},
+      {1000, 1001, 264}, {264, 512, 1001},  {1024, 3072, 768}, {4096, 256, 1024}, {2051, 67, 256}, {300, 588, 200},
+      {3, 2730, 520},    {130, 2731, 3419}, {305, 10752, 256}};
   shapes.insert(shapes.end(), 36, {72, 40, 136});  // Every activation on the engine, with several addends.
   shapes.insert(shapes.end(), 9, {13, 21, 35});    // And on a shape that TMA cannot address.
   return with_epilogues(make, shapes, dtype);
 }
 
 Case random_product(MakeCase make, Random& random, at::ScalarType dtype) {
-  // Mostly multiples of 8, since other widths leave the engine for the fallback.
+  // Mostly multiples of 8, which the engine reads in place.
   const auto width = [&](std::int64_t limit) {
     return random.one_in(5) ? random.size(limit) : 8 * random.size(limit / 8);
   };

@@ -1,0 +1,29 @@
+// Functions of the CUDA driver. They are looked up at run time, so that the library loads on a machine without one.
+#pragma once
+
+#include <cudaTypedefs.h>
+#include <cuda_runtime_api.h>
+
+#include "common/stream.h"
+
+namespace fusekit {
+
+/// Keep the result in a static: the look-up is slow. `version` is the CUDA version in the name of `Function`.
+template <typename Function>
+Function driver_function(const char* name, unsigned version) {
+  void* function = nullptr;
+  check_cuda(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault));
+  check_cuda(function != nullptr ? cudaSuccess : cudaErrorCallRequiresNewerDriver);
+  return reinterpret_cast<Function>(function);
+}
+
+/// Runs `call`, which returns a CUresult, and throws if it fails. A thread that has made no runtime call yet, as
+/// autograd's may not have, has no context for the driver to use, and gets that of `device`.
+template <typename Call>
+void call_driver(int device, const Call& call) {
+  if (call() == CUDA_SUCCESS) return;
+  check_cuda(cudaSetDevice(device));
+  check_cuda(call());  // the driver's error codes are the runtime's
+}
+
+}  // namespace fusekit

@@ -1,0 +1,25 @@
+// cp.async: copies from global to shared memory that pass through no register.
+#pragma once
+
+#include <cstdint>
+
+namespace fusekit::ptx {
+
+/// Whether other CTAs of the SM will want the same bytes, which then stay in L1.
+enum class Reuse { None, WithinSm };
+
+/// Fills 16 aligned bytes of `shared` with the first `bytes`, up to 16, at `global`, and then with zeros.
+template <Reuse kReuse = Reuse::None>
+__device__ inline void copy_async(void* shared, const void* global, int bytes) {
+  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  if constexpr (kReuse == Reuse::None) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global), "r"(bytes) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global), "r"(bytes) : "memory");
+  }
+}
+
+/// Waits for this thread's copies. A barrier must follow before another thread reads them.
+__device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+}  // namespace fusekit::ptx

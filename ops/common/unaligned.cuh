@@ -1,0 +1,49 @@
+// Runs of elements that start at any address, moved in aligned 16-byte accesses.
+//
+// The aligned vectors that cover a run go to shared memory by cp.async, which reads nothing past the run's end. A
+// thread then takes any N consecutive elements from there, by shifting the words of the vectors around them.
+#pragma once
+
+#include "common/ptx/copy_async.cuh"
+#include "common/vector.cuh"
+
+namespace fusekit {
+
+/// The bytes from the last 16-byte boundary to `address`.
+__device__ inline int misalignment(const void* address) { return reinterpret_cast<uintptr_t>(address) % kVectorBytes; }
+
+/// Copies the vector at byte `offset` of those that cover the `bytes` at `run`, to the same offset from `target`. What
+/// lies past the run becomes zeros.
+template <ptx::Reuse kReuse>
+__device__ inline void copy_covering_vector(char* target, const char* run, int bytes, int offset) {
+  const int wanted = max(min(misalignment(run) + bytes - offset, kVectorBytes), 0);
+  ptx::copy_async<kReuse>(target + offset, run - misalignment(run) + (wanted > 0 ? offset : 0), wanted);
+}
+
+/// The N elements at byte `offset`, which may be negative, from the aligned `base` in shared memory.
+template <typename T, size_t N>
+__device__ inline Packed<T, N> load_shifted(const char* base, int offset) {
+  const T* const aligned = reinterpret_cast<const T*>(base + (offset & -kVectorBytes));
+  if (offset % kVectorBytes == 0) return load_packed<N>(aligned);
+
+  // Registers cannot be indexed, so whole words move by selects: by two, and then by one.
+  auto covering = load_packed<N + kVectorLength<T>>(aligned);
+#pragma unroll
+  for (int distance = 2; distance > 0; --distance) {
+#pragma unroll
+    for (int i = 0; i + distance < covering.kWords; ++i) {
+      const uint32_t near = covering.words[i];
+      const uint32_t far = covering.words[i + distance];
+      covering.words[i] = (offset & 4 * distance) != 0 ? far : near;
+    }
+  }
+  Packed<T, N> run;
+#pragma unroll
+  for (int i = 0; i < run.kWords; ++i) {
+    run.words[i] = sizeof(T) == 4 ? covering.words[i]
+                                  : __funnelshift_r(covering.words[i], covering.words[i + 1], 8 * offset);  // modulo 32
+  }
+  return run;
+}
+
+}  // namespace fusekit

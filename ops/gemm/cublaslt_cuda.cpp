@@ -1,0 +1,103 @@
+// cuBLASLt is column-major, so it computes the transposed product: out^T = b^T @ a^T + addend^T.
+#include <ATen/cuda/CUDAContextLight.h>
+#include <cublasLt.h>
+
+#include <climits>
+#include <optional>
+
+#include "gemm/fallback.h"
+#include "gemm/settings.h"
+
+namespace fusekit {
+namespace {
+
+void check(cublasStatus_t status) {
+  TORCH_CHECK(status == CUBLAS_STATUS_SUCCESS, "fusekit: cuBLASLt: ", cublasLtGetStatusString(status));
+}
+
+/// The transpose of a matrix, as cuBLASLt sees it.
+struct Operand {
+  cublasLtMatrixLayoutOpaque_t layout;
+  cublasOperation_t operation;
+  uint32_t alignment;
+};
+
+uint32_t alignment_of(const void* address) {
+  constexpr uintptr_t kMost = 256;
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(address) | kMost;
+  return static_cast<uint32_t>(bits & -bits);
+}
+
+/// The elements from row to row, if the rows are contiguous and apart.
+std::optional<int64_t> pitch_of(const Matrix& matrix) {
+  const int64_t pitch = matrix.rows == 1 ? matrix.columns : matrix.row_stride;
+  const bool dense = (matrix.column_stride == 1 || matrix.columns == 1) && pitch >= matrix.columns;
+  return dense && std::max(pitch, matrix.rows) <= INT_MAX ? std::optional(pitch) : std::nullopt;
+}
+
+std::optional<Operand> as_operand(const Matrix& matrix, DType dtype) {
+  const bool row_major = pitch_of(matrix).has_value();
+  const Matrix stored = row_major ? matrix : matrix.transposed();
+  const std::optional<int64_t> pitch = pitch_of(stored);
+  if (!pitch) return std::nullopt;
+  Operand operand{{}, row_major ? CUBLAS_OP_N : CUBLAS_OP_T, alignment_of(matrix.data)};
+  check(cublasLtMatrixLayoutInit(&operand.layout, dtype == DType::Half ? CUDA_R_16F : CUDA_R_16BF, stored.columns,
+                                 stored.rows, *pitch));
+  return operand;
+}
+
+}  // namespace
+
+bool multiply_with_cublaslt(const GemmProblem& problem, const Stream& stream) {
+  const Matrix& addend = problem.addend;
+  const bool has_bias = addend.data != nullptr && addend.row_stride == 0 && addend.column_stride == 1 &&
+                        alignment_of(addend.data) >= kVectorBytes;
+  const bool has_c = addend.data != nullptr && !has_bias;
+  auto a = as_operand(problem.a, problem.dtype);
+  auto b = as_operand(problem.b, problem.dtype);
+  auto c = as_operand(has_c ? addend : problem.out, problem.dtype);
+  auto d = as_operand(problem.out, problem.dtype);
+  if (problem.k() == 0 || !a || !b || !c || !d || c->operation != CUBLAS_OP_N) return false;
+
+  cublasLtMatmulDescOpaque_t matmul{};
+  check(cublasLtMatmulDescInit(&matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check(cublasLtMatmulDescSetAttribute(&matmul, attribute, static_cast<const void*>(&value), sizeof value));
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, b->operation);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, a->operation);
+  if (sm_carveout() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::max(stream.device.sm_count - sm_carveout(), 1));
+  if (has_bias) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addend.data);
+  }
+
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  check(cublasLtMatmulPreferenceInit(&preference));
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
+  };
+  const std::size_t workspace_bytes = at::cuda::getCUDABlasLtWorkspaceSize();
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         problem.may_split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b->alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a->alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c->alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d->alignment);
+
+  cublasLtHandle_t library = at::cuda::getCurrentCUDABlasLtHandle();
+  cublasLtMatmulHeuristicResult_t choice{};
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(library, &matmul, &b->layout, &a->layout, &c->layout,
+                                                               &d->layout, &preference, 1, &choice, &found);
+  if (status != CUBLAS_STATUS_SUCCESS || found == 0) return false;
+  const float alpha = 1;
+  const float beta = has_c ? 1 : 0;
+  check(cublasLtMatmul(library, &matmul, &alpha, problem.b.data, &b->layout, problem.a.data, &a->layout, &beta,
+                       has_c ? addend.data : problem.out.data, &c->layout, problem.out.data, &d->layout, &choice.algo,
+                       at::cuda::getCUDABlasLtWorkspace(), workspace_bytes, stream.handle));
+  return true;
+}
+
+}  // namespace fusekit

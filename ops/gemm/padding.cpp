@@ -1,0 +1,45 @@
+#include "gemm/padding.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+#include "gemm/tiles.h"
+
+namespace fusekit {
+
+bool needs_padding(const Matrix& matrix, DType dtype) {
+  return matrix.rows > 0 && matrix.columns > 0 && std::max(matrix.rows, matrix.columns) <= kMaxTmaExtent &&
+         !has_tma_rows(matrix, dtype) && !has_tma_rows(matrix.transposed(), dtype);
+}
+
+int64_t padded_pitch(int64_t columns, DType dtype) {
+  // TMA is fastest on whole cache lines. Short rows get whole sectors, which waste less memory.
+  constexpr int kSectorBytes = 32;
+  const int64_t bytes = columns * size_of(dtype);
+  return round_up(bytes, bytes < int64_t{4} * kStepBytes ? kSectorBytes : kStepBytes) / size_of(dtype);
+}
+
+GemmProblem with_padded_operands(GemmProblem problem) {
+  for (Matrix* matrix : {&problem.a, &problem.b}) {
+    if (!needs_padding(*matrix, problem.dtype)) continue;
+    *matrix = pads_columns(*matrix)
+                  ? Matrix{nullptr, matrix->rows, matrix->columns, 1, padded_pitch(matrix->rows, problem.dtype)}
+                  : Matrix{nullptr, matrix->rows, matrix->columns, padded_pitch(matrix->columns, problem.dtype), 1};
+  }
+  return problem;
+}
+
+int64_t padded_elements(const GemmProblem& problem) {
+  return (needs_padding(problem.a, problem.dtype) ? problem.m() * problem.k() : 0) +
+         (needs_padding(problem.b, problem.dtype) ? problem.k() * problem.n() : 0);
+}
+
+bool padding_pays(const GemmProblem& problem) {
+  // On such operands cuBLAS multiplies several times more slowly than the engine, but reads memory nearly as fast. So
+  // a copy pays when each of its elements enters many multiplications.
+  constexpr double kLeastReuse = 48;
+  const double multiplications = 1.0 * problem.m() * problem.n() * problem.k();
+  return multiplications >= kLeastReuse * static_cast<double>(padded_elements(problem));
+}
+
+}  // namespace fusekit
