@@ -14,17 +14,20 @@ void check_inputs(const Checks& checks, const at::Tensor& x, const OptionalTenso
   checks.that(eps >= 0, "eps must be at least 0, got ", eps);
   if (!weight.has_value() || !weight->defined()) return;
   checks.same_device({"weight", *weight}, {"x", x});
-  checks.that(weight->scalar_type() == x.scalar_type() || weight->scalar_type() == at::kFloat,
-              "weight must have the dtype of x, ", dtype_name(x.scalar_type()), ", or fp32, got ",
-              dtype_name(weight->scalar_type()));
+  x.element_size() == 2 ? checks.same_dtype_or_fp32({"weight", *weight}, {"x", x})
+                        : checks.floating({"weight", *weight});
   checks.shape({"weight", *weight}, {x.sym_size(-1)});
 }
 
-/// `written` must have an address of its own for each element, apart from those of the weight.
+/// Mixed-precision training keeps its residual stream in fp32.
+void check_stream(const Checks& checks, Argument stream, Argument x) {
+  checks.same_device(stream, x);
+  x.tensor.element_size() == 2 ? checks.same_dtype_or_fp32(stream, x) : checks.same_dtype(stream, x);
+  checks.shape(stream, x.tensor.sym_sizes());
+}
+
 void check_writable(const Checks& checks, Argument written, const OptionalTensor& weight) {
-  checks.that(!overlaps_itself(written.tensor), written.name,
-              " must not overlap itself in memory, as it is written to; got shape ", written.tensor.sizes(),
-              " with strides ", written.tensor.strides());
+  checks.writable(written);
   checks.that(!weight.has_value() || !weight->defined() || overlap(written.tensor, *weight) == Overlap::None,
               written.name, " must not overlap weight in memory, but does");
 }
@@ -47,14 +50,14 @@ void check_rms_norm_out(const at::Tensor& out, const at::Tensor& x, const Option
 void check_add_rms_norm(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps) {
   constexpr Checks kChecks("add_rms_norm");
   check_inputs(kChecks, x, weight, eps);
-  kChecks.alike({"residual", residual}, {"x", x});
+  check_stream(kChecks, {"residual", residual}, {"x", x});
 }
 
 void check_add_rms_norm_in_place(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
                                  double eps) {
   constexpr Checks kChecks("add_rms_norm_");
   check_inputs(kChecks, x, weight, eps);
-  kChecks.alike({"residual", residual}, {"x", x});
+  check_stream(kChecks, {"residual", residual}, {"x", x});
   if (x.is_meta()) return;
   check_writable(kChecks, {"x", x}, weight);
   check_writable(kChecks, {"residual", residual}, weight);
@@ -62,14 +65,16 @@ void check_add_rms_norm_in_place(const at::Tensor& x, const at::Tensor& residual
 }
 
 void check_rms_norm_backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x,
-                             const at::Tensor& scales, const OptionalTensor& weight, bool wants_dweight) {
+                             const at::Tensor& scales, const OptionalTensor& weight, std::array<bool, 3> wanted) {
   constexpr Checks kChecks("_rms_norm_backward");
-  check_inputs(kChecks, x, weight, /*eps=*/0);
-  kChecks.alike({"dy", dy}, {"x", x});
+  kChecks.floating({"dy", dy});
+  check_inputs(kChecks, dy, weight, /*eps=*/0);
+  check_stream(kChecks, {"x", x}, {"dy", dy});
   kChecks.same_device({"scales", scales}, {"x", x});
   kChecks.shape({"scales", scales}, x.sym_sizes().slice(0, x.dim() - 1));
   if (dsum.has_value() && dsum->defined()) kChecks.alike({"dsum", *dsum}, {"x", x});
-  kChecks.that(!wants_dweight || (weight.has_value() && weight->defined()), "weight must be given for its gradient");
+  kChecks.that(!wanted[1] || x.scalar_type() != dy.scalar_type(), "a residual of dy's dtype must share dx");
+  kChecks.that(!wanted[2] || (weight.has_value() && weight->defined()), "weight must be given for its gradient");
 }
 
 }  // namespace fusekit

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
 #include <optional>
 
 namespace fusekit {
@@ -19,6 +20,7 @@ void check_add_rms_norm_in_place(const at::Tensor& x, const at::Tensor& residual
                                  const std::optional<at::Tensor>& weight, double eps);
 
 void check_rms_norm_backward(const at::Tensor& dy, const std::optional<at::Tensor>& dsum, const at::Tensor& x,
-                             const at::Tensor& scales, const std::optional<at::Tensor>& weight, bool wants_dweight);
+                             const at::Tensor& scales, const std::optional<at::Tensor>& weight,
+                             std::array<bool, 3> wanted);
 
 }  // namespace fusekit

@@ -1,37 +1,15 @@
-// y = s * rsqrt(mean(s^2) + eps) * (weight + offset), where s is x or x + residual.
+// The norms' forward for aligned rows that fit in registers; forward_math.cuh has the formula.
 //
 // A row's threads (rms_norm/plan.h) hold it in registers, so they read it once. Small batches are bound by latency, so
 // all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. A
 // cluster shares each wide row of such a batch, as one SM would take longer to move it than several take to agree.
-//
-// Rows that are too wide, or not aligned, go through a second kernel that reads them twice and gives the same bits.
 #include "rms_norm/cluster_sum.cuh"
+#include "rms_norm/forward_math.cuh"
 #include "rms_norm/norm_types.cuh"
 #include "rms_norm/row_sum.cuh"
 
 namespace fusekit {
 namespace {
-
-template <typename T, size_t N>
-__device__ Floats<N> add(const Packed<T, N>& x, const Packed<T, N>& residual, bool with_residual) {
-  Floats<N> sum = unpack(x);
-  if (with_residual) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) sum[i] += unpack(residual)[i];
-  }
-  return sum;
-}
-
-template <typename W, size_t N>
-__device__ Floats<N> normalize(Floats<N> sum, float scale, const Packed<W, N>& weight, float offset) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) sum[i] = sum[i] * scale * (unpack(weight)[i] + offset);
-  return sum;
-}
-
-__device__ float row_scale(float sum_of_squares, float inverse_width, float eps) {
-  return rsqrtf(fmaf(sum_of_squares, inverse_width, eps));
-}
 
 /// What the resident kernel needs of a NormForward and its plan, in two lines of the constant cache: a small batch
 /// waits for each miss in turn.
@@ -49,19 +27,22 @@ struct ResidentForward {
 };
 
 /// With one vector of each operand a thread can do with 32 registers, unless an fp32 weight or residual takes more.
-/// An SM then holds all of its 2048 threads, which a batch small enough for clusters does not need.
-template <typename T, typename W, bool kResidual, typename RowSum>
+/// An SM then holds all of its threads, which a batch small enough for clusters does not need.
+template <typename T, typename S, typename W, bool kResidual, typename RowSum>
 constexpr int kResidentBlocks =
-    RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(T) == 2) ? 2 : 1;
+    RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(S) == 2)
+        ? kThreadsOfTargetSm / NormPlan::kMaxThreads
+        : 1;
 
-template <typename T, typename W, bool kResidual, typename RowSum>
-__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, kResidual, RowSum>)
+template <typename T, typename S, typename W, bool kResidual, typename RowSum>
+__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, S, W, kResidual, RowSum>)
     norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
   constexpr int kVectors = RowSum::kVectors;
   constexpr bool kCluster = kSpansCluster<RowSum>;
   // Otherwise there are no registers to hold the weights until the sum is known.
-  constexpr bool kEarlyWeights = kVectors < NormPlan::kMaxVectors || (!kResidual && sizeof(W) == sizeof(T));
+  constexpr bool kEarlyWeights =
+      kVectors * sizeof(S) < NormPlan::kMaxVectors * sizeof(T) || (!kResidual && sizeof(W) == sizeof(T));
   if (p.releases_at_once) ptx::let_next_kernel_start();
   const int row = kCluster ? blockIdx.y : blockIdx.x * blockDim.y + threadIdx.y;
   int64_t offsets[p.kOperands];
@@ -74,11 +55,13 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
   }
   const int first = ((kCluster ? blockIdx.x * blockDim.x : 0) + threadIdx.x) * N;
   const int step = blockDim.x * N;
-  const auto start = [&](int operand) {
-    return computed_now(static_cast<T*>(p.data[operand]) + offsets[operand] + first);
+  const auto start = [&](auto type, int operand) {
+    return computed_now(static_cast<decltype(type)*>(p.data[operand]) + offsets[operand] + first);
   };
-  const T *const x = start(p.kX), *const residual = kResidual ? start(p.kResidual) : nullptr;
-  T *const y = start(p.kY), *const sum = kResidual ? start(p.kSum) : nullptr;
+  const T* const x = start(T{}, p.kX);
+  const S* const residual = kResidual ? start(S{}, p.kResidual) : nullptr;
+  T* const y = start(T{}, p.kY);
+  S* const sum = kResidual ? start(S{}, p.kSum) : nullptr;
   const W* const weight = computed_now(static_cast<const W*>(p.weight) + first);
   const int left = row < p.rows ? p.width - first : 0;
   const auto inside = [&](int v) { return v * step < left; };
@@ -96,7 +79,8 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
 
-  Packed<T> xs[kVectors], residuals[kVectors] = {};
+  Packed<T> xs[kVectors];
+  Packed<S, N> residuals[kVectors] = {};
   Packed<W, N> weights[kVectors];
   const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(weighted(v), weight + v * step); };
   if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds them back until x has arrived
@@ -108,52 +92,20 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, W, k
   Floats<N> sums[kVectors];
   Floats<kVectors> squares;
   for_each_vector<T, kVectors>([&](int v, int) {
-    sums[v] = add(xs[v], residuals[v], kResidual);
+    sums[v] = unpack(xs[v]);
+    if (kResidual)
+      sums[v] = add_residual(sums[v], unpack(residuals[v]), std::is_same_v<S, __half> && p.scales != nullptr);
     squares[v] = dot(sums[v], sums[v]);
-    if (kResidual) store_packed_if(inside(v), sum + v * step, pack<T>(sums[v]));
+    if (kResidual) store_packed_if(inside(v), sum + v * step, pack<S>(sums[v]));
   });
   const float scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
 
   for_each_vector<T, kVectors>([&](int v, int column) {
     if (!kEarlyWeights) load_weights(v, column);
     if (!kResidual && kVectors > 1) sums[v] = unpack(kept_packed(xs[v]));
-    store_packed_if(inside(v), y + v * step, pack<T>(normalize(sums[v], scale, weights[v], p.weight_offset)));
+    store_packed_if(inside(v), y + v * step, pack<T>(normalize(sums[v], scale, unpack(weights[v]), p.weight_offset)));
   });
   if (p.scales != nullptr && first == 0 && inside(0)) p.scales[row] = scale;
-}
-
-template <typename T, typename W>
-__global__ void __launch_bounds__(NormPlan::kStreamingThreads, 1)
-    norm_forward_streaming(const __grid_constant__ NormForward p) {
-  constexpr int N = kVectorLength<T>;
-  __shared__ ChunkSums scratch[2];
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
-
-  int turn = 0;
-  for (int64_t first = int64_t{blockIdx.x} * blockDim.y; first < p.rows; first += int64_t{gridDim.x} * blockDim.y) {
-    const int64_t row = first + threadIdx.y;
-    const int64_t width = row < p.rows ? p.width : 0;
-    const StreamedRow<T> x(p.x, row, width), residual(p.residual, row, width);
-    const auto load_sum = [&](int64_t column) {
-      return add(x.load(column), residual.load(column), p.residual.data != nullptr);
-    };
-    const float squares = sum_over_streamed_row<N>(p.width, scratch[turn ^= 1], [&](int64_t column) {
-      const Floats<N> sum = load_sum(column);
-      return dot(sum, sum);
-    });
-    const float scale = row_scale(squares, p.inverse_width, p.eps);
-    if (p.scales != nullptr && threadIdx.x == 0 && row < p.rows) p.scales[row] = scale;
-
-    const StreamedRow<T> y(p.y, row, width), sum(p.sum, row, width);
-    const StreamedRow<T, W> weight(p.weight, 0, width);
-    for (int64_t column = threadIdx.x * N; column < width; column += blockDim.x * N) {
-      const Packed<W, N> weights = weight.load(column);
-      const Floats<N> values = load_sum(column);
-      sum.store(column, values);
-      y.store(column, normalize(values, scale, weights, p.weight_offset));
-    }
-  }
 }
 
 ResidentForward condense(const NormForward& p, const NormPlan& plan) {
@@ -191,28 +143,24 @@ void with_row_sum(const NormPlan& plan, Body&& body) {
 
 }  // namespace
 
-bool norm_forward_has_clusters(const DeviceInfo& device) {
-  return has_hopper_code<norm_forward_streaming<float, float>>(device);
-}
-
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
+  if (plan.vectors == 0) return launch_norm_forward_streaming(problem, plan, stream);
   const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.blocks) : dim3(plan.blocks);
   const LaunchShape shape{grid, dim3(plan.threads, plan.height), 0, plan.cluster};
-  with_norm_types(problem, [&](auto type, auto weight_type) {
-    using T = decltype(type);
-    using W = decltype(weight_type);
-    if (plan.vectors == 0) return launch<norm_forward_streaming<T, W>>(shape, stream, problem);
+  with_norm_types(problem, [&](auto t, auto s, auto w) {
+    using T = decltype(t);
+    using S = decltype(s);
+    using W = decltype(w);
     with_row_sum(plan, [&](auto row_sum) {
-      with_flag(problem.residual.data != nullptr, [&](auto residual) {
-        using RowSum = typename decltype(row_sum)::type;
-        constexpr bool kResidual = decltype(residual)::value;
-        if constexpr (!kResidual ||
-                      RowSum::kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
-          launch<norm_forward_resident<T, W, kResidual, RowSum>>(shape, stream, condense(problem, plan), problem);
-        } else {
-          check_cuda(cudaErrorInvalidValue);
-        }
-      });
+      using RowSum = typename decltype(row_sum)::type;
+      const ResidentForward condensed = condense(problem, plan);
+      if (problem.residual.data == nullptr) {
+        launch<norm_forward_resident<T, T, W, false, RowSum>>(shape, stream, condensed, problem);
+      } else if constexpr (RowSum::kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
+        launch<norm_forward_resident<T, S, W, true, RowSum>>(shape, stream, condensed, problem);
+      } else {
+        check_cuda(cudaErrorInvalidValue);
+      }
     });
   });
 }

@@ -9,6 +9,7 @@ namespace fusekit {
 
 struct NormProblem {
   DType dtype;
+  DType stream_dtype;  ///< of the residual, the sum and their gradients: `dtype` or fp32
   DType weight_dtype;  ///< `dtype` or fp32
   int64_t rows;
   int64_t width;
@@ -27,18 +28,24 @@ struct NormForward : NormProblem {
   Rows sum;
 };
 
-/// For add_rms_norm, `x` is the sum and `dsum` its own gradient. `dsum`, `dx` and `dweight` may each be null.
+/// For add_rms_norm, `x` is the sum and `dsum` its own gradient. All but `dy` may be null. `dresidual` is `dx` again in
+/// `stream_dtype`, and is null unless that differs from `dtype`.
 struct NormBackward : NormProblem {
   Rows dy;
   Rows dsum;
   Rows dx;
+  Rows dresidual;
   ColumnSums dweight;
 };
 
-bool norm_forward_has_clusters(const DeviceInfo& device);
+bool norms_have_clusters(const DeviceInfo& device);
 
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream);
 
 void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
+
+// What those two call for a plan with no `vectors`.
+void launch_norm_forward_streaming(const NormForward& problem, const NormPlan& plan, const Stream& stream);
+void launch_norm_backward_streaming(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
 
 }  // namespace fusekit

@@ -1,4 +1,8 @@
 // What the launchers and kernels of the norms' two directions share.
+//
+// A kernel has up to three element types. T is that of x, y and their gradients. S is that of the residual stream: the
+// residual, the sum and their gradients. W is the weight's. S and W are each T or float, and a thread takes as many of
+// their elements at a time as a vector of T has.
 #pragma once
 
 #include "common/launch.cuh"
@@ -7,13 +11,6 @@
 
 namespace fusekit {
 
-/// A row that fits in registers, of an operand of type `Element` that is read in step with an input of type T.
-template <typename T, typename Element = T>
-using ResidentRow = Row<Element, true, kVectorLength<T>, int>;
-
-template <typename T, typename Element = T>
-using StreamedRow = Row<Element, false, kVectorLength<T>>;
-
 /// Calls `body` with the index and first column of each of the thread's vectors.
 template <typename T, int kVectors, typename Body>
 __device__ inline void for_each_vector(Body&& body) {
@@ -21,11 +18,25 @@ __device__ inline void for_each_vector(Body&& body) {
   for (int v = 0; v < kVectors; ++v) body(v, static_cast<int>((v * blockDim.x + threadIdx.x) * kVectorLength<T>));
 }
 
-/// Calls `body` with values of the element type and of the weight's type.
+/// Calls `body` with a value of T, or of float if `dtype` says so.
+template <typename T, typename Body>
+void with_type_or_float(DType dtype, Body&& body) {
+  dtype == DType::Float ? body(float{}) : body(T{});
+}
+
+/// Calls `body` with values of T and S.
+template <typename Body>
+void with_stream_types(const NormProblem& problem, Body&& body) {
+  with_type(problem.dtype,
+            [&](auto t) { with_type_or_float<decltype(t)>(problem.stream_dtype, [&](auto s) { body(t, s); }); });
+}
+
+/// Calls `body` with values of T, S and W.
 template <typename Body>
 void with_norm_types(const NormProblem& problem, Body&& body) {
-  with_type(problem.dtype,
-            [&](auto type) { problem.weight_dtype == DType::Float ? body(type, float{}) : body(type, type); });
+  with_stream_types(problem, [&](auto t, auto s) {
+    with_type_or_float<decltype(t)>(problem.weight_dtype, [&](auto w) { body(t, s, w); });
+  });
 }
 
 }  // namespace fusekit

@@ -18,25 +18,44 @@ struct NormPlan {
   static constexpr int kMaxVectors = 4;
   static constexpr int kMaxResidualWidth = 16 * kMaxThreads;  ///< a thread has registers for 16 fp32 sums
   static constexpr int kStreamingThreads = 512;
+  static constexpr int kStreamingRegisters = 64;
+  static constexpr int kShares = 8;  ///< of a row that no resident kernel can hold; see row_sum.cuh
+  /// A streaming kernel's run may start before a staged tile, or end after it, by this many bytes.
+  static constexpr int kStagingMargin = 2 * kVectorBytes;
 
-  int threads = 0;     ///< for one row: whole warps, or a power of two below a warp with one vector each
-  int vectors = 0;     ///< that a thread holds: 1, 2 or 4; 0 if the row is not held in registers but read twice
-  int height = 0;      ///< rows that a block works on at once
-  int blocks = 0;      ///< each takes every `blocks`-th group of rows
-  int first_wave = 0;  ///< blocks that prefetch while the kernel before may still run
-  int too_early = 0;   ///< a forward's blocks before those, which do not
-  int cluster = 1;     ///< blocks of `threads` that share a forward's row: 1, or with one vector a thread 2, 4 or 8
+  /// The shared memory for one operand's tile, which is shifted by up to a vector.
+  static constexpr int staging_bytes(int tile_width, DType dtype) {
+    return tile_width * size_of(dtype) + 2 * (kStagingMargin + kVectorBytes);
+  }
+
+  int threads = 0;                ///< for one row: whole warps, or a power of two below a warp with one vector each
+  int vectors = 0;                ///< that a thread holds: 1, 2 or 4; 0 for the streaming kernels
+  int height = 0;                 ///< rows that a block works on at once
+  int blocks = 0;                 ///< one for each group of rows, or fewer that are persistent
+  int first_wave = 0;             ///< blocks that prefetch while the kernel before may still run
+  int too_early = 0;              ///< a forward's blocks before those, which do not
+  int cluster = 1;                ///< blocks of `threads` that share a row: 1, 2, 4 or 8
   bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before
+
+  // For the streaming kernels.
+  int tile_width = 0;       ///< the columns that are staged at once: whole vectors, and up to kMaxVectors a thread
+  int64_t share_width = 0;  ///< whole vectors; the whole row if it has no shares
+  int row_shared_bytes = 0;
 };
 
 /// The weight's gradient is a sum over all rows, and is had in one of two ways.
 struct NormBackwardPlan {
   static constexpr int kMaxThreads = 512;
+  static constexpr int kStripThreads = 256;  ///< where the strips have a launch of their own
+  static constexpr int kStreamingRegisters = 128;
+
+  /// That a thread has registers for. `wide_stream` is an fp32 residual stream beside a 16-bit x.
+  static constexpr int most_vectors(bool wide_stream) { return wide_stream ? 2 : NormPlan::kMaxVectors; }
 
   NormPlan rows;
   /// Blocks loop over the rows and keep partial sums in registers. That reads the data once, but takes a second launch.
   bool persistent = false;
-  /// Or else further blocks of the same launch read it again, by strips of columns that are `lanes` vectors wide.
+  /// Or else further blocks read it again, by strips of columns that are `lanes` vectors wide.
   int lanes = 0;
   int strips = 0;  ///< none for a single row, whose block stores the gradient
   int parts = 0;   ///< blocks that share a strip
@@ -52,18 +71,27 @@ struct NormShape {
   int64_t rows;
   int64_t width;
   DType dtype;
-  bool vectorized;            ///< every operand has aligned, contiguous rows; only such rows are held in registers
+  bool vectorized;            ///< every operand has aligned, contiguous rows
   bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
+  bool wide_stream = false;   ///< the residual stream is fp32, and `dtype` is not
+  bool wide_weight = false;   ///< the same for the weight
 };
 
 struct NormForwardKind {
   bool with_residual;
-  bool with_clusters;         ///< what `norm_forward_has_clusters` says of the device
+  bool with_clusters;         ///< what `norms_have_clusters` says of the device
   bool for_backward = false;  ///< it saves the rows' scales
 };
 
 NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device);
 
-NormBackwardPlan plan_norm_backward(NormShape shape, bool wants_dx, bool wants_dweight, const DeviceInfo& device);
+struct NormBackwardKind {
+  bool wants_dx;
+  bool wants_dweight;
+  bool with_dsum = false;
+  bool with_clusters = false;
+};
+
+NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kind, const DeviceInfo& device);
 
 }  // namespace fusekit

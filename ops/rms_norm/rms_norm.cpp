@@ -20,16 +20,20 @@ TensorPair norm_forward(AutogradContext* context, const at::Tensor& x, const Opt
   return {y, sum};
 }
 
-/// The gradients of the saved input and of the weight, which is the Function's tensor number `weight_index`.
-TensorPair norm_backward(AutogradContext* context, const at::Tensor& dy, const at::Tensor& dsum, bool wants_input,
-                         size_t weight_index) {
-  static const auto op =
-      find_op<TensorPair(const at::Tensor&, const OptionalTensor&, const at::Tensor&, const at::Tensor&,
-                         const OptionalTensor&, double, std::array<bool, 2>)>("fusekit::_rms_norm_backward");
+/// The gradients of x, of the residual and of the weight, which is the Function's tensor number `weight_index`.
+variable_list norm_backward(AutogradContext* context, const at::Tensor& dy, const at::Tensor& dsum, bool wants_x,
+                            bool wants_residual, size_t weight_index) {
+  static const auto op = find_op<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
+      const at::Tensor&, const OptionalTensor&, const at::Tensor&, const at::Tensor&, const OptionalTensor&, double,
+      std::array<bool, 3>)>("fusekit::_rms_norm_backward");
   const variable_list saved = context->get_saved_variables();
   const bool wants_weight = saved[1].defined() && context->needs_input_grad(weight_index);
-  return op.call(dy, if_defined(dsum), saved[0], saved[2], if_defined(saved[1]),
-                 context->saved_data["offset"].toDouble(), {wants_input, wants_weight});
+  // A residual of x's dtype has the very same gradient.
+  const bool shares = wants_residual && saved[0].scalar_type() == dy.scalar_type();
+  auto [dx, dresidual, dweight] =
+      op.call(dy, if_defined(dsum), saved[0], saved[2], if_defined(saved[1]), context->saved_data["offset"].toDouble(),
+              {wants_x || shares, wants_residual && !shares, wants_weight});
+  return {wants_x ? dx : at::Tensor(), shares ? dx : dresidual, dweight};
 }
 
 struct RmsNorm : torch::autograd::Function<RmsNorm> {
@@ -39,8 +43,8 @@ struct RmsNorm : torch::autograd::Function<RmsNorm> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
-    auto [dx, dweight] = norm_backward(context, grads[0], {}, context->needs_input_grad(0), 1);
-    return {dx, dweight, {}, {}};
+    const variable_list found = norm_backward(context, grads[0], {}, context->needs_input_grad(0), false, 1);
+    return {found[0], found[2], {}, {}};
   }
 };
 
@@ -58,9 +62,9 @@ struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
     const at::Tensor& dsum = grads[1];
     const bool wants_x = context->needs_input_grad(0);
     const bool wants_residual = context->needs_input_grad(1);
-    auto [dinput, dweight] =
-        dy.defined() ? norm_backward(context, dy, dsum, wants_x || wants_residual, 2) : TensorPair(dsum, {});
-    return {wants_x ? dinput : at::Tensor(), wants_residual ? dinput : at::Tensor(), dweight, {}, {}};
+    if (!dy.defined()) return {wants_x ? dsum : at::Tensor(), wants_residual ? dsum : at::Tensor(), {}, {}, {}};
+    const variable_list found = norm_backward(context, dy, dsum, wants_x, wants_residual, 2);
+    return {found[0], found[1], found[2], {}, {}};
   }
 };
 
@@ -80,8 +84,9 @@ TensorPair add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual
   return add_rms_norm(x, residual, weight, eps, offset);
 }
 
-// Under autocast the norms keep their input's dtype, since they compute in fp32 anyway. Mixed inputs meet at the
-// widest, as in a sum, and a weight that does not suit them is widened.
+// Under autocast the norms keep their input's dtype, since they compute in fp32 anyway. An fp32 residual stays
+// beside a 16-bit x. Other mixed inputs meet at the widest, as in a sum, and a weight that does not suit them is
+// widened.
 
 OptionalTensor suited_weight(const OptionalTensor& weight, at::ScalarType dtype) {
   return given(weight) && weight->is_floating_point() && weight->scalar_type() != dtype ? weight->to(at::kFloat)
@@ -98,7 +103,8 @@ TensorPair add_rms_norm_autocast(const at::Tensor& x, const at::Tensor& residual
   const BelowAutocast guard;
   if (!all_floating(x, residual)) return add_rms_norm(x, residual, weight, eps, offset);
   const at::ScalarType dtype = c10::promoteTypes(x.scalar_type(), residual.scalar_type());
-  return add_rms_norm(x.to(dtype), residual.to(dtype), suited_weight(weight, dtype), eps, offset);
+  const at::ScalarType x_dtype = residual.scalar_type() == at::kFloat ? x.scalar_type() : dtype;
+  return add_rms_norm(x.to(x_dtype), residual.to(dtype), suited_weight(weight, x_dtype), eps, offset);
 }
 
 }  // namespace
@@ -141,7 +147,7 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
       "-> (Tensor, Tensor, Tensor)");
   library.def(
       "_rms_norm_backward(Tensor dy, Tensor? dsum, Tensor x, Tensor scales, Tensor? weight, float weight_offset, "
-      "bool[2] wanted) -> (Tensor, Tensor)");
+      "bool[3] wanted) -> (Tensor, Tensor, Tensor)");
 
   library.impl("rms_norm", DispatchKey::Autograd, TORCH_FN(rms_norm_autograd));
   library.impl("add_rms_norm", DispatchKey::Autograd, TORCH_FN(add_rms_norm_autograd));

@@ -12,21 +12,32 @@ namespace {
 using OptionalTensor = std::optional<at::Tensor>;
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
-NormProblem describe(GpuCall& call, const at::Tensor& x, const OptionalTensor& weight, double offset,
-                     const at::Tensor& scales) {
-  const bool weighted = weight.has_value() && weight->defined();
-  NormProblem problem{.dtype = dtype_of(x),
-                      .weight_dtype = dtype_of(weighted ? *weight : x),
-                      .rows = row_count(x),
-                      .width = x.size(-1),
-                      .inverse_width = static_cast<float>(1.0 / static_cast<double>(x.size(-1))),
-                      .weight_offset = weighted ? static_cast<float>(offset) : 1.0f,
-                      .x = call.rows(x),
-                      .weight = weighted ? call.rows(*weight) : Rows{},
-                      .scales = scales.defined() ? scales.data_ptr<float>() : nullptr};
-  // An fp32 weight is read in step with x, which can be two of its own vectors at a time.
-  problem.weight.vectorized &= problem.width % vector_length(problem.dtype) == 0;
-  return problem;
+/// The kernels take a weight of x's dtype or of fp32, so a 16-bit one beside an fp32 x is widened.
+at::Tensor kernel_weight(const OptionalTensor& weight, const at::Tensor& x) {
+  if (!weight.has_value() || !weight->defined()) return {};
+  return weight->element_size() < x.element_size() ? weight->to(x.scalar_type()) : *weight;
+}
+
+/// An fp32 operand is read in step with a 16-bit x, two of its own vectors at a time.
+Rows rows_in_step(GpuCall& call, const at::Tensor& operand, DType x_dtype) {
+  Rows rows = call.rows(operand);
+  rows.vectorized &= !operand.defined() || operand.size(-1) % vector_length(x_dtype) == 0;
+  return rows;
+}
+
+/// `input` is what the kernel reads as NormProblem::x. `weight` and `scales` may be undefined.
+NormProblem describe(GpuCall& call, DType dtype, DType stream_dtype, const at::Tensor& input, const at::Tensor& weight,
+                     double offset, const at::Tensor& scales) {
+  return {.dtype = dtype,
+          .stream_dtype = stream_dtype,
+          .weight_dtype = weight.defined() ? dtype_of(weight) : dtype,
+          .rows = row_count(input),
+          .width = input.size(-1),
+          .inverse_width = static_cast<float>(1.0 / static_cast<double>(input.size(-1))),
+          .weight_offset = weight.defined() ? static_cast<float>(offset) : 1.0f,
+          .x = rows_in_step(call, input, dtype),
+          .weight = rows_in_step(call, weight, dtype),
+          .scales = scales.defined() ? static_cast<float*>(address_of(scales)) : nullptr};
 }
 
 /// Writes the norm of x + residual to `y`, and the sum to `sum`. A plain norm has neither residual nor sum.
@@ -41,11 +52,16 @@ void normalize(GpuCall& call, const at::Tensor& y, const at::Tensor& sum, const 
   const at::Tensor y_target = addressable(y);
   const at::Tensor sum_target = addressable(sum);
 
-  const NormForward p{describe(call, x, weight, offset, scales), static_cast<float>(eps), call.rows(residual),
-                      call.rows(y_target), call.rows(sum_target)};
+  const DType dtype = dtype_of(x);
+  const at::Tensor factors = kernel_weight(weight, x);
+  const NormForward p{describe(call, dtype, dtype_of(residual.defined() ? residual : x), x, factors, offset, scales),
+                      static_cast<float>(eps), rows_in_step(call, residual, dtype), call.rows(y_target),
+                      rows_in_step(call, sum_target, dtype)};
   const bool vectorized = all_vectorized(p.x, p.weight, p.residual, p.y, p.sum);
-  const NormForwardKind kind{residual.defined(), norm_forward_has_clusters(call.device()), scales.defined()};
-  const NormPlan plan = plan_norm_forward({p.rows, p.width, p.dtype, vectorized}, kind, call.device());
+  const NormForwardKind kind{residual.defined(), norms_have_clusters(call.device()), scales.defined()};
+  const NormPlan plan =
+      plan_norm_forward({p.rows, p.width, dtype, vectorized, true, p.stream_dtype != dtype, p.weight_dtype != dtype},
+                        kind, call.device());
   record_path(plan.vectors > 0 ? "norm_resident" : "norm_streaming");
   launch_norm_forward(p, plan, call.stream());
 
@@ -72,7 +88,7 @@ TensorPair add_forward(const at::Tensor& x, const at::Tensor& residual, const Op
   check_add_rms_norm(x, residual, weight, eps);
   GpuCall call(x);
   const at::Tensor y = call.empty_like(x);
-  const at::Tensor sum = call.empty_like(x);
+  const at::Tensor sum = call.empty_like(residual);
   normalize(call, y, sum, x, residual, weight, eps, offset);
   return {y, sum};
 }
@@ -90,37 +106,56 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> forward_and_scales(const at::Tens
   residual.has_value() ? check_add_rms_norm(x, *residual, weight, eps) : check_rms_norm(x, weight, eps);
   GpuCall call(x);
   const at::Tensor y = call.empty_like(x);
-  const at::Tensor sum = residual.has_value() ? call.empty_like(x) : at::Tensor();
+  const at::Tensor sum = residual.has_value() ? call.empty_like(*residual) : at::Tensor();
   const at::Tensor scales = call.empty(x.sizes().slice(0, x.dim() - 1), at::kFloat);
   normalize(call, y, sum, x, residual.value_or(at::Tensor()), weight, eps, offset, scales);
   return {y, sum, x.numel() > 0 ? scales : scales.zero_()};
 }
 
-TensorPair backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const at::Tensor& scales,
-                    const OptionalTensor& weight, double offset, std::array<bool, 2> wanted) {
-  const auto [wants_dx, wants_dweight] = wanted;
-  check_rms_norm_backward(dy, dsum, x, scales, weight, wants_dweight);
-  GpuCall call(x);
-  const at::Tensor dx = wants_dx ? call.empty_like(x) : at::Tensor();
-  const at::Tensor dweight = wants_dweight ? call.empty_like(weight.value()) : at::Tensor();
-  if (!wants_dx && !wants_dweight) return {};
-  if (x.numel() == 0) return {dx, wants_dweight ? dweight.zero_() : dweight};
+const char* path_name(const NormBackwardPlan& plan) {
+  if (plan.rows.vectors == 0) return "norm_backward_streaming";
+  return plan.persistent ? "norm_backward_persistent" : "norm_backward_resident";
+}
 
-  const at::Tensor dense_scales = scales.contiguous();
-  NormBackward p{describe(call, x, weight, offset, dense_scales),
-                 call.rows(dy),
-                 wants_dx && dsum.has_value() ? call.rows(*dsum) : Rows{},
-                 call.rows(dx),
-                 {}};
-  const bool vectorized = all_vectorized(p.x, p.weight, p.dy, p.dsum, p.dx);
-  const NormBackwardPlan plan =
-      plan_norm_backward({p.rows, p.width, p.dtype, vectorized, p.x.inner_size == 0 && p.dy.inner_size == 0}, wants_dx,
-                         wants_dweight, call.device());
-  p.dweight = call.column_sums(dweight, plan.partial_rows());
-  const char* const single_launch = plan.rows.vectors > 0 ? "norm_backward_resident" : "norm_backward_streaming";
-  record_path(plan.persistent ? "norm_backward_persistent" : single_launch);
-  launch_norm_backward(p, plan, call.stream());
-  return {dx, dweight};
+std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& dy, const OptionalTensor& dsum,
+                                                        const at::Tensor& x, const at::Tensor& scales,
+                                                        const OptionalTensor& weight, double offset,
+                                                        std::array<bool, 3> wanted) {
+  check_rms_norm_backward(dy, dsum, x, scales, weight, wanted);
+  const auto [wants_dx, wants_dresidual, wants_dweight] = wanted;
+  const bool wants_input = wants_dx || wants_dresidual;
+  if (!wants_input && !wants_dweight) return {};
+  GpuCall call(x);
+  const at::Tensor factors = kernel_weight(weight, dy);
+  const at::Tensor dx = wants_dx ? call.empty_like(dy) : at::Tensor();
+  const at::Tensor dresidual = wants_dresidual ? call.empty_like(x) : at::Tensor();
+  const at::Tensor dweight = wants_dweight ? call.empty_like(factors) : at::Tensor();
+
+  if (x.numel() > 0) {
+    const DType dtype = dtype_of(dy);
+    const at::Tensor dense_scales = scales.contiguous();
+    NormBackward p{describe(call, dtype, dtype_of(x), x, factors, offset, dense_scales),
+                   call.rows(dy),
+                   wants_input && dsum.has_value() ? rows_in_step(call, *dsum, dtype) : Rows{},
+                   call.rows(dx),
+                   rows_in_step(call, dresidual, dtype),
+                   {}};
+    const NormShape shape{p.rows,
+                          p.width,
+                          dtype,
+                          all_vectorized(p.x, p.weight, p.dy, p.dsum, p.dx, p.dresidual),
+                          p.x.inner_size == 0 && p.dy.inner_size == 0,
+                          p.stream_dtype != dtype,
+                          p.weight_dtype != dtype};
+    const NormBackwardPlan plan = plan_norm_backward(
+        shape, {wants_input, wants_dweight, p.dsum.data != nullptr, norms_have_clusters(call.device())}, call.device());
+    p.dweight = call.column_sums(dweight, plan.partial_rows());
+    record_path(path_name(plan));
+    launch_norm_backward(p, plan, call.stream());
+  } else if (wants_dweight) {
+    dweight.zero_();
+  }
+  return {dx, dresidual, wants_dweight && !factors.is_same(*weight) ? dweight.to(weight->scalar_type()) : dweight};
 }
 
 }  // namespace

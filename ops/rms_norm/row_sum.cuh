@@ -1,8 +1,9 @@
 // Sums over a row, in one order whatever the number of threads.
 //
 // A vector is added up from left to right, and each run of 32 vectors (a chunk) as a binary tree. Chunk c then goes
-// into slot c % 16, in rising order, and the slots are added as a tree again. Every kernel and plan follows this, so
-// a row's bits depend on neither the size of its batch nor its alignment.
+// into slot c % 16, in rising order, and the slots are added as a tree again. A row of over 4096 vectors is cut into
+// eight shares, which are summed so and then added in order. Every kernel and plan follows this, so a row's bits depend
+// on neither the size of its batch nor its alignment.
 //
 // A row is one threadIdx.y. Its sum is a class, whose constructor does all that does not depend on the data. The whole
 // block then calls it with the sum of each of a thread's vectors, and every thread gets the total.
@@ -140,11 +141,8 @@ class BlockSum {
       : chunks_(scratch, warps() * kVectors, warps() * kVectors),
         own_(computed_now_shared(chunks_.at(threadIdx.x % kVectors * warps() + threadIdx.x / kWarpSize))) {}
 
-  __device__ float operator()(Floats<kVectors> parts) const { return of_chunks(sum_over_warp(parts)); }
-
-  /// The same from what `sum_over_warp` gives.
-  __device__ float of_chunks(float chunk) const {
-    *own_ = chunk;
+  __device__ float operator()(Floats<kVectors> parts) const {
+    *own_ = sum_over_warp(parts);
     __syncthreads();
     return chunks_.total();
   }
@@ -161,16 +159,6 @@ template <int kMostThreads, size_t kVectors>
 __device__ inline float sum_over_row(Floats<kVectors> parts, ChunkSums& scratch) {
   if (kVectors == 1 && blockDim.x <= kWarpSize) return WarpSum(scratch)({parts[0]});
   return BlockSum<kVectors, kMostThreads>(scratch)(parts);
-}
-
-/// For a row in memory: `part(column)` gives the sum of the vector there, or 0 past the end. Each warp is one slot.
-template <int N, typename Part>
-__device__ inline float sum_over_streamed_row(int64_t width, ChunkSums& scratch, Part&& part) {
-  float slot = -0.0f;  // which leaves the sign of a zero as it is
-  for (int64_t first = 0; first < width; first += blockDim.x * N) {
-    slot += sum_over_lanes(part(first + threadIdx.x * N), blockDim.x);
-  }
-  return blockDim.x <= kWarpSize ? slot : BlockSum<1, NormPlan::kStreamingThreads>(scratch).of_chunks(slot);
 }
 
 }  // namespace fusekit

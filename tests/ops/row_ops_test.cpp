@@ -1,5 +1,7 @@
 // The norms and k_update on inputs with known answers, each standing for a fault that kernel libraries have shipped.
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <cmath>
 
@@ -91,6 +93,48 @@ TEST_P(RowOps, AddRmsNormTakesTheSumBeforeItIsRounded) {
       add_rms_norm_(x, residual, weight);
       EXPECT_TRUE(near(x, 1));
       EXPECT_TRUE(near(residual, sum));
+    }
+  }
+}
+
+TEST_P(RowOps, RmsNormOfFp32TakesA16BitWeight) {
+  const at::Tensor weight = at::full({128}, 1.5, on_device(at::kBFloat16)).requires_grad_();
+  const at::Tensor y = rms_norm(at::ones({2, 128}, on_device(at::kFloat)), weight, /*eps=*/0);
+  y.sum().backward();
+  EXPECT_EQ(y.scalar_type(), at::kFloat);
+  EXPECT_TRUE(near(y, 1.5));
+  EXPECT_TRUE(near(weight.grad(), 2));
+}
+
+TEST_P(RowOps, AddRmsNormKeepsAnFp32ResidualWithOrWithoutAutocast) {
+  const at::DeviceType type = device().type();
+  const auto restore = c10::make_scope_exit([type] { at::autocast::set_autocast_enabled(type, false); });
+  for (const bool autocast : {false, true}) {
+    at::autocast::set_autocast_enabled(type, autocast);
+    const at::Tensor x = at::full({2, 16}, 0x1p-10, on_device(at::kBFloat16));
+    const auto [y, sum] = add_rms_norm(x, at::ones({2, 16}, on_device(at::kFloat)), std::nullopt);
+    EXPECT_EQ(y.scalar_type(), at::kBFloat16);
+    EXPECT_EQ(sum.scalar_type(), at::kFloat);
+    EXPECT_TRUE(near(y, 1));
+    EXPECT_TRUE(near(sum, 1.0009765625));
+  }
+}
+
+TEST_P(RowOps, AddRmsNormInTrainingShowsAnOverflowOfItsResidual) {
+  for (const std::int64_t width : {2, 64}) {
+    for (const at::ScalarType stream : {at::kHalf, at::kFloat}) {
+      const at::Tensor x = at::ones({1, width}, on_device(at::kHalf));
+      x[0][0].fill_(60000);
+      const at::Tensor residual = x.to(stream, /*non_blocking=*/false, /*copy=*/true).requires_grad_();
+      const auto [y, sum] = add_rms_norm(x.requires_grad_(), residual, std::nullopt);
+      y.sum().backward();
+      if (stream == at::kFloat) {
+        EXPECT_TRUE(near(y[0][0], std::sqrt(width), 1e-3));
+        EXPECT_TRUE(x.grad().isfinite().all().item<bool>() && residual.grad().isfinite().all().item<bool>());
+      } else {  // as in eager PyTorch
+        EXPECT_TRUE(near(y[0][0], NAN) && near(y[0][1], 0) && near(sum[0][0], INFINITY));
+        EXPECT_TRUE(near(x.grad(), NAN));
+      }
     }
   }
 }

@@ -94,7 +94,7 @@ TEST_P(BatchInvariance, RowHasTheSameBitsInAnyBatch) {
   const std::int64_t batch = device().is_cuda() ? 600 : 9;
   const auto batches = [&](at::ScalarType dtype) {
     Cases cases;
-    for (const std::int64_t width : {64, 333, 1024, 2560, 4096, 7168, 16384, 20008, 40000})
+    for (const std::int64_t width : {64, 333, 1024, 2560, 4096, 7168, 16384, 20008, 40000, 1001, 4100, 9001, 33001})
       cases.push_back(op().rows(batch, width, dtype));
     return cases;
   };

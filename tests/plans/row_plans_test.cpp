@@ -11,7 +11,7 @@
 namespace fusekit {
 namespace {
 
-constexpr DeviceInfo kDevice{0, 132, 90};
+constexpr DeviceInfo kDevice{0, 132, 90, 227 * 1024};
 
 template <typename Body>
 void for_each_shape(const Body& body) {
@@ -39,15 +39,19 @@ void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads)
     EXPECT_TRUE(plan.vectors > 1 || plan.threads <= NormPlan::kMaxThreadsOfOneVector);
     EXPECT_GE(plan.cluster * plan.threads * plan.vectors, vectors_of(shape));
   } else {
-    // A streamed row is summed in the common order only if each warp is one slot.
-    EXPECT_TRUE(plan.threads >= vectors_of(shape) || plan.threads == NormPlan::kStreamingThreads);
+    const int length = vector_length(shape.dtype);
     EXPECT_LE(plan.threads * plan.height, NormPlan::kStreamingThreads);
+    EXPECT_LE(plan.tile_width, plan.threads * (plan.threads < kWarpSize ? 1 : NormPlan::kMaxVectors) * length);
+    // A share is summed in the common order only if its tiles are whole rounds of the 16 slots.
+    EXPECT_TRUE(plan.tile_width == plan.share_width || plan.tile_width % (16 * kWarpSize * length) == 0);
+    EXPECT_EQ(ceil_div(shape.width, plan.share_width), vectors_of(shape) > 4096 ? NormPlan::kShares : 1);
+    EXPECT_GT(plan.first_wave, 0);
   }
 }
 
 void expect_all_rows(const NormPlan& plan, const NormShape& shape) {
   EXPECT_GT(plan.blocks, 0);
-  EXPECT_TRUE(plan.vectors == 0 || int64_t{plan.blocks} * plan.height >= shape.rows);
+  EXPECT_TRUE(int64_t{plan.blocks} * plan.height >= shape.rows || shape.rows * shape.width > int64_t{1} << 38);
 }
 
 TEST(NormPlan, ForwardCoversTheTensor) {
@@ -76,6 +80,28 @@ TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
   EXPECT_EQ(cluster(2, 5120, false), 1);
   EXPECT_EQ(cluster(2, 896, true), 1);
   EXPECT_EQ(cluster(3000, 5120, true), 1);
+}
+
+TEST(NormPlan, AFewVeryWideRowsGetAClusterEach) {
+  const auto cluster = [](int64_t rows) {
+    return plan_norm_forward({rows, 200000, DType::Half, true}, {false, true}, kDevice).cluster;
+  };
+  EXPECT_EQ(cluster(3), NormPlan::kShares);
+  EXPECT_EQ(cluster(500), 1);
+}
+
+TEST(NormPlan, StreamedTilesFitTheSmallestSharedMemory) {
+  constexpr DeviceInfo kAda{0, 128, 89, 99 * 1024};
+  for_each_shape([&](NormShape shape) {
+    shape.vectorized = false;
+    shape.wide_stream = shape.wide_weight = shape.dtype != DType::Float;
+    const NormPlan forward = plan_norm_forward(shape, {true, false}, kAda);
+    const NormPlan backward = plan_norm_backward(shape, {true, true, true}, kAda).rows;
+    expect_sound(forward, shape, NormPlan::kStreamingThreads);
+    expect_sound(backward, shape, NormPlan::kStreamingThreads);
+    EXPECT_LT(forward.height * forward.row_shared_bytes, kAda.shared_bytes);
+    EXPECT_LT(backward.height * backward.row_shared_bytes + 16 * 1024, kAda.shared_bytes);
+  });
 }
 
 TEST(NormPlan, TrainingGetsFewerClusterBlocks) {
@@ -116,8 +142,8 @@ TEST(NormPlan, ClustersSuitTheirKernel) {
 TEST(NormPlan, BackwardCoversWhatIsWanted) {
   for_each_shape([](const NormShape& shape) {
     for (const auto& [dx, dweight] : {std::pair{true, true}, {true, false}, {false, true}}) {
-      const NormBackwardPlan plan = plan_norm_backward(shape, dx, dweight, kDevice);
-      expect_sound(plan.rows, shape, NormBackwardPlan::kMaxThreads);
+      const NormBackwardPlan plan = plan_norm_backward(shape, {dx, dweight}, kDevice);
+      if (plan.rows.threads > 0) expect_sound(plan.rows, shape, NormBackwardPlan::kMaxThreads);
       EXPECT_LE(plan.partial_rows(), kDevice.sm_count * 2048 / kWarpSize);
       if (plan.persistent) continue;
       dx ? expect_all_rows(plan.rows, shape) : [&] { EXPECT_EQ(plan.rows.blocks, 0); }();
@@ -128,12 +154,12 @@ TEST(NormPlan, BackwardCoversWhatIsWanted) {
 }
 
 TEST(NormPlan, SmallBackwardIsOneLaunch) {
-  EXPECT_EQ(plan_norm_backward({48, 2560, DType::Half, true}, true, true, kDevice).partial_rows(), 0);
+  EXPECT_EQ(plan_norm_backward({48, 2560, DType::Half, true}, {true, true}, kDevice).partial_rows(), 0);
 }
 
 TEST(NormPlan, UnevenRowsNeverMeetTheVectorizedColumnSum) {
   for (const bool dx : {false, true}) {
-    const NormBackwardPlan plan = plan_norm_backward({48, 128, DType::Half, true, false}, dx, true, kDevice);
+    const NormBackwardPlan plan = plan_norm_backward({48, 128, DType::Half, true, false}, {dx, true}, kDevice);
     EXPECT_TRUE(plan.persistent || plan.rows.vectors == 0);
   }
 }

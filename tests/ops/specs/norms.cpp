@@ -8,7 +8,8 @@ namespace fusekit::test {
 namespace {
 
 enum class Form { Plain, Out, Add, AddInPlace };
-enum class Weight { Same, Fp32, None };
+/// `Other` is fp32 beside a 16-bit x, and bf16 beside an fp32 one.
+enum class Weight { Same, Fp32, Other, None };
 
 struct Norm {
   Form form;
@@ -17,6 +18,7 @@ struct Norm {
   double offset = 0.0;
   /// For `Form::Out`: whether `out` is `x` itself.
   bool onto_x = false;
+  bool fp32_residual = false;
 
   [[nodiscard]] bool adds() const { return form == Form::Add || form == Form::AddInPlace; }
   [[nodiscard]] std::optional<at::Tensor> weight_in(const Tensors& in) const {
@@ -62,13 +64,19 @@ Tensors magnitude(const Norm& norm, const Tensors& in) {
   return norm.adds() ? Tensors{y, sum} : Tensors{y};
 }
 
+at::ScalarType weight_dtype(Weight weight, at::ScalarType dtype) {
+  if (weight == Weight::Same || dtype == at::kDouble) return dtype;
+  return weight == Weight::Other && dtype == at::kFloat ? at::kBFloat16 : at::kFloat;
+}
+
 Case norm_case(const Norm& norm, const Shape& sizes, at::ScalarType dtype) {
   const std::int64_t width = sizes.back();
   const std::int64_t rows = c10::multiply_integers(sizes.begin(), sizes.end() - 1);
   const bool in_place = norm.form == Form::AddInPlace || (norm.form == Form::Out && norm.onto_x);
+  const at::ScalarType stream = norm.fp32_residual && dtype != at::kDouble ? at::kFloat : dtype;
   // The backward of add_rms_norm reads the rounded sum, which enters a term twice, and three more times through the
   // row's statistic, where the roundings average out.
-  const double saved_sum = norm.adds() ? (2 + 3 / std::sqrt(width + 1)) * unit_roundoff(dtype) : 0.0;
+  const double saved_sum = norm.adds() ? (2 + 3 / std::sqrt(width + 1)) * unit_roundoff(stream) : 0.0;
   Case c{
       .label = c10::str(name_of(norm.form), " eps=", norm.eps, " offset=", norm.offset),
       .inputs = {{.name = "x", .sizes = sizes, .dtype = dtype, .uneven_rows = true, .written = in_place}},
@@ -83,22 +91,22 @@ Case norm_case(const Norm& norm, const Shape& sizes, at::ScalarType dtype) {
   if (norm.form == Form::Out && !in_place)
     c.inputs.push_back({.name = "out", .sizes = sizes, .dtype = dtype, .written = true});
   if (norm.adds()) {
-    c.inputs.push_back({.name = "residual", .sizes = sizes, .dtype = dtype, .written = in_place});
-    c.outputs.push_back({"sum", sizes, dtype});
+    c.inputs.push_back({.name = "residual", .sizes = sizes, .dtype = stream, .written = in_place});
+    c.outputs.push_back({"sum", sizes, stream});
   }
-  if (norm.weight != Weight::None) {
-    c.inputs.push_back({"weight", {width}, norm.weight == Weight::Fp32 && dtype != at::kDouble ? at::kFloat : dtype});
-  }
+  if (norm.weight != Weight::None) c.inputs.push_back({"weight", {width}, weight_dtype(norm.weight, dtype)});
   return norm.form == Form::Out || norm.form == Form::AddInPlace ? c.forward_only() : c;
 }
 
-/// Five sets of options in turn. The lists below step by other numbers, so each size meets several sets.
+/// Seven sets of options in turn. The lists below step by other numbers, so each size meets several sets.
 Norm options(Form form, std::size_t turn) {
-  const std::array<Norm, 5> sets = {{{.form = form},
+  const std::array<Norm, 7> sets = {{{.form = form},
                                      {.form = form, .weight = Weight::Fp32, .offset = 1.0, .onto_x = true},
                                      {.form = form, .weight = Weight::None, .eps = 0.25},
                                      {.form = form, .eps = 1e-2, .offset = -0.5, .onto_x = true},
-                                     {.form = form, .weight = Weight::Fp32}}};
+                                     {.form = form, .weight = Weight::Fp32},
+                                     {.form = form, .fp32_residual = true},
+                                     {.form = form, .weight = Weight::Other, .fp32_residual = true}}};
   return sets.at(turn % sets.size());
 }
 
@@ -110,7 +118,11 @@ Cases with_shapes(Form form, const std::vector<Shape>& shapes, at::ScalarType dt
 
 Cases awkward(Form form, at::ScalarType dtype) {
   std::vector<Shape> shapes = {{7}, {4096}, {2, 3, 4, 5, 16}, {70001, 8}, {66000, 3}, {1100, 4096}, {290, 16384}};
-  shapes.insert(shapes.end(), 5, {35, 20008});  // too many wide rows for clusters, with each set of options
+  // With each set of options: too many wide rows for clusters, unaligned rows of one tile and of several, and rows
+  // that are cut into shares, with and without a cluster.
+  for (const Shape& sizes : {Shape{35, 20008}, {1201, 1001}, {419, 4100}, {5, 20011}, {3, 262147}, {133, 33001}}) {
+    shapes.insert(shapes.end(), sizes.front() == 133 ? 2 : 7, sizes);
+  }
   for (const std::int64_t width :
        {1,    2,    3,    8,     16,    24,    33,    64,    96,    127,    128,   256,  264,
         512,  768,  1000, 1023,  1024,  1536,  2048,  2520,  3072,  3584,   4096,  4099, 5120,
@@ -149,7 +161,7 @@ OpSpec spec(Form form) {
           [=](Random& random, at::ScalarType dtype) {
             const std::int64_t width = random.size(40000);
             const Shape sizes = {random.size(120000 / width), random.between(1, 4), width};
-            return norm_case(options(form, random.between(0, 4)), sizes, dtype);
+            return norm_case(options(form, random.between(0, 6)), sizes, dtype);
           },
       .rows =
           [=](std::int64_t rows, std::int64_t width, at::ScalarType dtype) {

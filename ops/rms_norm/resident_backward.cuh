@@ -1,0 +1,79 @@
+// One aligned row of the norms' backward, held in the registers of one row of threads.
+#pragma once
+
+#include "rms_norm/backward_math.cuh"
+
+namespace fusekit {
+
+template <typename T, typename S, typename W, int kVectors>
+class ResidentBackward {
+ public:
+  __device__ ResidentBackward(const NormBackward& p, int64_t row)
+      : p_(p),
+        row_(row),
+        width_(row < p.rows ? p.width : 0),
+        dy_(p.dy, row, width_),
+        dx_(p.dx, row, width_),
+        s_(p.x, row, width_),
+        dsum_(p.dsum, row, width_),
+        dresidual_(p.dresidual, row, width_),
+        weight_(p.weight, 0, width_) {}
+
+  __device__ void prefetch() const {
+    for_each_vector<T, kVectors>([&](int, int column) {
+      s_.prefetch(column);
+      dy_.prefetch(column);
+      dsum_.prefetch(column);
+    });
+  }
+
+  __device__ void load() {
+    for_each_vector<T, kVectors>([&](int v, int column) {
+      terms_[v] = {s_.load(column), dy_.load(column)};
+      if (kRoomy) weights_[v] = weight_.load(column);
+      if (kRoomy) dsums_[v] = dsum_.load(column);
+    });
+    scale_ = saved_scale(p_, row_);
+  }
+
+  /// The whole block must call; see ChunkSums for `scratch`. Also calls `visit(v, column, terms, scale)` for
+  /// each vector, while it is still in registers.
+  template <typename Visit>
+  __device__ void store_gradients(ChunkSums& scratch, Visit&& visit) {
+    Floats<kVectors> dots;
+    for_each_vector<T, kVectors>(
+        [&](int v, int column) { dots[v] = terms_[v].unpacked().g_dot_s(p_, weight(v, column)); });
+    const float row_dot = sum_over_row<NormBackwardPlan::kMaxThreads>(dots, scratch);
+    for_each_vector<T, kVectors>([&](int v, int column) {
+      if (kVectors > 1) terms_[v] = {kept_packed(terms_[v].s), kept_packed(terms_[v].dy)};
+      if (kVectors > 1 && kRoomy) weights_[v] = kept_packed(weights_[v]);
+      const Packed<S, N> dsum = kRoomy ? dsums_[v] : dsum_.load(column);
+      const Floats<N> ds = terms_[v].unpacked().ds(p_, weight(v, column), scale_, row_dot, unpack(dsum));
+      dx_.store(column, ds);
+      if (sizeof(S) > sizeof(T)) dresidual_.store(column, ds);
+      visit(v, column, terms_[v].unpacked(), scale_);
+    });
+  }
+
+ private:
+  static constexpr size_t N = kVectorLength<T>;
+  /// With the most vectors there are no registers for weights or dsum, which are then loaded where they are used.
+  static constexpr bool kRoomy = kVectors < NormPlan::kMaxVectors;
+  template <typename Element>
+  using AlignedRow = Row<Element, true, N, int>;
+
+  __device__ Floats<N> weight(int v, int column) const { return unpack(kRoomy ? weights_[v] : weight_.load(column)); }
+
+  const NormBackward& p_;
+  const int64_t row_;
+  const int width_;
+  const AlignedRow<T> dy_, dx_;
+  const AlignedRow<S> s_, dsum_, dresidual_;
+  const AlignedRow<W> weight_;
+  PackedTerms<T, S> terms_[kVectors];
+  Packed<W, N> weights_[kVectors];
+  Packed<S, N> dsums_[kVectors];
+  float scale_;
+};
+
+}  // namespace fusekit
