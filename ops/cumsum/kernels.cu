@@ -54,7 +54,8 @@ __device__ inline int first_tile_of_sum(const Params& params, const Span& span) 
   return static_cast<int>(params.segments.reverse ? params.plan.spans - 1 - tile : tile);
 }
 
-/// A block takes one tile. Tiles are dealt by ticket, so those that a block waits for have all started.
+/// A block takes one tile. Where not all blocks can run at once, tiles are dealt by ticket, so those that a block waits
+/// for have all started.
 template <typename Tiles>
 __global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
     cumsum_chained(const __grid_constant__ Params params) {
@@ -66,11 +67,12 @@ __global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
   if (in_last_warp()) {  // tickets roughly follow the block index, so some block will soon want this tile
     const Span likely(params, blockIdx.x);
     Tiles::prefetch(params, likely, likely.rows(0));
+    if (!plan.by_ticket && threadIdx.x == kThreads - 1) span = likely;
   }
   sums.clear();
   ptx::wait_for_prior_kernel();
   ptx::let_next_kernel_start();
-  if (threadIdx.x == 0) span = Span(params, atomicAdd(params.scratch, 1) - kPending);
+  if (plan.by_ticket && threadIdx.x == 0) span = Span(params, atomicAdd(params.scratch, 1) - kPending);
   __syncthreads();
 
   Tiles tiles(params, span);

@@ -140,6 +140,7 @@ Plan make_plan(const Problem& problem, int sm_count) {
     plan.span_rows = plan.tile_rows;
   }
   plan.spans = ceil_div(rows, plan.span_rows);
+  plan.by_ticket = plan.chained && plan.blocks() > sm_count;
   plan.follows_offsets = problem.has_offsets && plan.spans > 1 && !plan.chained;
   lay_out_shared_memory(plan, problem, sm_count);
   return plan;

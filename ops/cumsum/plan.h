@@ -58,6 +58,7 @@ struct Plan {
   int64_t span_rows = 0;
   int64_t spans = 0;  ///< in each strip
   bool chained = false;
+  bool by_ticket = false;        ///< chained tiles go to the blocks in the order in which those start
   bool follows_offsets = false;  ///< a span's ends move back to where their chunks begin, which only the GPU knows
   int stages = 1;                ///< tiles of vectors that a block has on their way at once: 1 or 2
   int prefetch_strips = 0;       ///< neighbours that prefetch their tiles together, in whole rows; 0 for no prefetching

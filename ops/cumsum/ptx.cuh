@@ -14,13 +14,6 @@ __device__ inline void mma_m16n8k16(float (&sums)[4], const uint32_t (&a)[4], co
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-/// Copies 16 bytes to shared memory, or zeros if `valid` is false, as part of a `__pipeline_commit` group.
-__device__ inline void copy_vector_async(void* shared, const void* global, bool valid) {
-  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global), "r"(valid ? 16 : 0)
-               : "memory");
-}
-
 /// A plain assignment falls apart into words when the compiler merges the branches for several dtypes.
 template <int kWords>
 __device__ inline void store_words(void* address, const uint32_t* words) {

@@ -5,6 +5,7 @@
 
 #include <cuda_pipeline_primitives.h>
 
+#include "common/ptx/copy_async.cuh"
 #include "common/ptx/prefetch.cuh"
 #include "cumsum/span.cuh"
 #include "cumsum/warp_matmul.cuh"
@@ -158,7 +159,7 @@ class VectorTiles {
       const int held = rows_held(tile, loader());
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        ptx::copy_vector_async(slot(stage, row, loader()), source_ + row * x_step_, row < held);
+        ptx::copy_async(slot(stage, row, loader()), source_ + row * x_step_, row < held ? kVectorBytes : 0);
       }
       source_ += kTileRows * x_step_;
     }
