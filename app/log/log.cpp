@@ -10,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "log/printable.h"
 #include "log/status_line.h"
 
 namespace fusekit::logging {
@@ -70,7 +71,7 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 void set_level(Level level) { Console::instance().logger().set_level(to_spdlog(level)); }
 
-void write(Level level, std::string_view message) { Console::instance().write(to_spdlog(level), message); }
+void write(Level level, std::string_view message) { Console::instance().write(to_spdlog(level), printable(message)); }
 
 void set_status_line(std::string line) { Console::instance().set_status(std::move(line)); }
 

@@ -13,6 +13,7 @@ enum class Level : std::uint8_t { kDebug, kInfo, kWarning, kError };
 /// Hides messages below `level`. The default is kInfo, or what the environment variable SPDLOG_LEVEL says.
 void set_level(Level level);
 
+/// Writes one line; see printable().
 void write(Level level, std::string_view message);
 
 /// Whether `stream` is a terminal that can redraw a line.

@@ -7,10 +7,13 @@
 #include <array>
 #include <string_view>
 
+#include "log/printable.h"
 #include "results/text.h"
 
 namespace fusekit::results {
 namespace {
+
+using logging::printable;
 
 // By Tone.
 constexpr std::array<std::string_view, 4> kTerminalColors = {"", "32", "31", "33"};

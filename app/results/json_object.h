@@ -11,7 +11,7 @@
 
 namespace fusekit::results {
 
-/// A JSON string. Bytes that are not UTF-8 become U+FFFD.
+/// A JSON string in ASCII, which is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
 [[nodiscard]] std::string json_string(std::string_view text);
 
 /// A JSON number with at most `digits` significant digits; null for no value, NaN and infinity.

@@ -6,8 +6,12 @@
 #include <cctype>
 #include <cmath>
 
+#include "log/printable.h"
+
 namespace fusekit::results {
 namespace {
+
+using logging::printable;
 
 bool is_alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 
@@ -34,13 +38,6 @@ std::string format_error(std::optional<double> error) {
 
 std::size_t text_width(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; }));
-}
-
-std::string printable(std::string_view text) {
-  std::string line(text);
-  std::ranges::replace_if(
-      line, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return line;
 }
 
 std::string escape_markdown(std::string_view text) {

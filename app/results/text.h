@@ -22,9 +22,6 @@ namespace fusekit::results {
 /// The number of characters in UTF-8 text.
 [[nodiscard]] std::size_t text_width(std::string_view text);
 
-/// One line without control characters, which could drive a terminal and are not allowed in XML.
-[[nodiscard]] std::string printable(std::string_view text);
-
 [[nodiscard]] std::string escape_markdown(std::string_view text);
 
 /// For HTML and SVG, between tags or in a quoted attribute.

@@ -1,5 +1,7 @@
 #include "results/render.h"
 
+#include "log/log.h"
+#include "results/json_format.h"
 #include "results/text.h"
 #include "support.h"
 
@@ -79,6 +81,19 @@ TEST(Render, NamesStayTextInMarkdownAndOnATerminal) {
   EXPECT_THAT(to_markdown(table), HasSubstr(R"(| a\|b &lt;b&gt;\*c\* \[d\](e) \_f\_  \[2J |)"));
   EXPECT_THAT(to_markdown(table), Not(HasSubstr("<b>")));
   EXPECT_THAT(to_text(table), Not(HasSubstr("\x1b")));
+}
+
+TEST(Render, CharactersThatActBecomeSpacesInEveryOutput) {
+  for (const std::string harmful :
+       {"\u009B", "\u0085", "\xE2\x80\xAE", "\xE2\x81\xA6", "\u2028", "\uFFFE", "\uFFFF", "\x9B"}) {
+    const Table table = labelled("µ" + harmful + "😀");
+    for (const std::string& output : {to_text(table), to_markdown(table), to_csv(table), escape_xml(table.meta.name),
+                                      logged([&] { logging::error(table.meta.name); })}) {
+      EXPECT_THAT(output, HasSubstr("µ 😀"));
+      EXPECT_THAT(output, Not(HasSubstr("µ" + harmful)));
+    }
+    EXPECT_THAT(to_json(table), Not(HasSubstr(harmful)));
+  }
 }
 
 }  // namespace
