@@ -20,6 +20,8 @@ using Aliases = std::map<std::string, std::string, std::less<>>;
   throw ConfigError(fmt::format("{} {}", quote(text), cause));
 }
 
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
 // Nothing unless all of `text` is one number that fits.
 template <typename Number>
 std::optional<Number> to_number(std::string_view text) {
@@ -66,6 +68,9 @@ std::string_view resolve_pass(std::string_view text) {
 }  // namespace
 
 std::int64_t parse_size(std::string_view text) {
+  if (const std::string_view digits = trim(text); digits.size() > 1 && digits[0] == '0' && is_digit(digits[1])) {
+    refuse(text, "has a leading zero; write a size without separators, such as 4096");
+  }
   if (const auto whole = to_number<std::int64_t>(text); whole && *whole >= 0) return *whole;
   const auto value = to_number<double>(text);
   if (!value || std::isnan(*value)) refuse(text, "is not a size; write a whole number such as 4096");

@@ -69,6 +69,9 @@ TEST(ConfigSet, RefusesMistakes) {
   EXPECT_THAT(refusal_of("row=1"), HasSubstr("did you mean 'rows'?"));
   EXPECT_THAT(refusal_of("rows="), HasSubstr("'' is not a size"));
   EXPECT_THAT(refusal_of("rows=1,-2"), HasSubstr("'-2' is negative"));
+  EXPECT_THAT(refusal_of("hidden=4,096"), HasSubstr("'096' has a leading zero"));
+  EXPECT_THAT(refusal_of("hidden=1, 000"), HasSubstr("has a leading zero"));
+  EXPECT_EQ(refusal_of("hidden=0,0.0,40"), "(accepted)");
 
   std::string thousand = "=1";
   for (int size = 2; size <= 1000; ++size) thousand += "," + std::to_string(size);
