@@ -26,31 +26,27 @@ double best_us(Device& device, Timing timing, int calls, const Work& call) {
   return best / calls;
 }
 
-bool is_gpu(const Device& device) { return device.info().torch.is_cuda(); }
-
-Timing steady_timing(const Device& device) { return is_gpu(device) ? Timing::kGraph : Timing::kHost; }
-
 at::Tensor random(const Device& device, at::IntArrayRef shape, at::ScalarType dtype) {
   return at::randn(shape, at::device(device.info().torch).dtype(dtype));
 }
 
 /// The faster of the runtime's copy and an elementwise kernel, reads and writes together.
 double copy_gb_per_s(Device& device) {
-  const std::int64_t bytes = std::min(device.info().memory_bytes / 32, std::int64_t{is_gpu(device) ? 1024 : 64} << 20);
+  const std::int64_t bytes = std::min(device.info().memory_bytes / 32, std::int64_t{1} << 30);
   const at::Tensor from = random(device, {bytes / 4}, at::kFloat);
   at::Tensor to = at::empty_like(from);
-  const double us = std::min(best_us(device, steady_timing(device), 1, [&] { to.copy_(from); }),
-                             best_us(device, steady_timing(device), 1, [&] { at::neg_out(to, from); }));
+  const double us = std::min(best_us(device, Timing::kGraph, 1, [&] { to.copy_(from); }),
+                             best_us(device, Timing::kGraph, 1, [&] { at::neg_out(to, from); }));
   return 2e-3 * static_cast<double>(bytes) / us;
 }
 
 double gemm_tflop_per_s(Device& device, std::string_view format) {
-  const std::int64_t size = is_gpu(device) ? 4096 : 256;
+  const std::int64_t size = 4096;
   const Tf32Switch tf32(format == "tf32");
   const at::Tensor a = random(device, {size, size}, format == "tf32" ? at::kFloat : parse_dtype(format));
   const at::Tensor b = random(device, {size, size}, a.scalar_type());
   at::Tensor product = at::empty_like(a);
-  const double us = best_us(device, steady_timing(device), 2, [&] { at::mm_out(product, a, b.t()); });
+  const double us = best_us(device, Timing::kGraph, 2, [&] { at::mm_out(product, a, b.t()); });
   return 2e-6 * static_cast<double>(size * size * size) / us;
 }
 
@@ -62,6 +58,7 @@ double launch_us(Device& device, Timing timing) {
 }  // namespace
 
 results::Ceilings measure_ceilings(Device& device, Timing timing) {
+  if (!device.info().torch.is_cuda()) return {};
   const auto try_to_measure = [](std::string_view what, const Work& work) {
     const Outcome outcome = attempt(work);
     if (!outcome.ok()) logging::warn("cannot measure ", what, ": ", outcome.reason);
@@ -70,7 +67,6 @@ results::Ceilings measure_ceilings(Device& device, Timing timing) {
   try_to_measure("the copy rate", [&] { ceilings.copy_gb_per_s = copy_gb_per_s(device); });
   try_to_measure("a launch", [&] { ceilings.launch_us = launch_us(device, timing); });
   for (const std::string format : {"bf16", "fp16", "tf32", "fp32"}) {
-    if (format == "tf32" && !is_gpu(device)) continue;
     try_to_measure("the GEMM rate in " + format,
                    [&] { ceilings.gemm_tflop_per_s.emplace_back(format, gemm_tflop_per_s(device, format)); });
   }

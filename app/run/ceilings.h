@@ -10,6 +10,9 @@
 namespace fusekit::app {
 
 /// The cost of a launch is that of `timing`. A ceiling that cannot be measured is logged and left empty.
+///
+/// The CPU has no ceilings: its caches, its threads and its emulated number formats put a call's time far to either
+/// side of a limit from one copy and one product.
 results::Ceilings measure_ceilings(Device& device, Timing timing);
 
 /// The larger of the time to move `bytes` and to multiply `flops` in the number format, plus one launch.

@@ -1,7 +1,6 @@
 // The CPU as a Device: wall-clock timing, and an allocator that can count and poison.
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
-#include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/ScopeExit.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstring>
+#include <new>
 
 #include "run/backends.h"
 
@@ -33,7 +33,8 @@ class WatchedAllocator final : public c10::Allocator {
     // Linux would grant the request, then kill the process when it touches the pages.
     TORCH_CHECK_WITH(OutOfMemoryError, size <= physical_memory_bytes() / 4 * 3 - live, "out of memory: ", bytes,
                      " bytes more do not fit in this machine");
-    auto* header = static_cast<std::byte*>(c10::alloc_cpu(bytes + c10::gAlignment));
+    // A refusal must be a std::bad_alloc. c10::alloc_cpu throws the same type as any other error.
+    auto* header = static_cast<std::byte*>(::operator new(bytes + c10::gAlignment, kAlignment));
     std::memcpy(header, &size, sizeof size);
     peak = std::max(peak.load(), live += size);
     void* data = header + c10::gAlignment;
@@ -46,13 +47,15 @@ class WatchedAllocator final : public c10::Allocator {
   void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
 
  private:
+  static constexpr std::align_val_t kAlignment{c10::gAlignment};
+
   static void release(void* data) {
     if (data == nullptr) return;
     auto* header = static_cast<std::byte*>(data) - c10::gAlignment;
     std::int64_t size = 0;
     std::memcpy(&size, header, sizeof size);
     live -= size;
-    c10::free_cpu(header);
+    ::operator delete(header, kAlignment);
   }
 };
 

@@ -1,4 +1,6 @@
+#include <ATen/ops/empty.h>
 #include <ATen/ops/isfinite.h>
+#include <sys/resource.h>
 
 #include <chrono>
 #include <cmath>
@@ -6,6 +8,7 @@
 
 #include "bench.h"
 #include "run/ceilings.h"
+#include "run/outcome.h"
 
 namespace fusekit::app {
 namespace {
@@ -116,12 +119,28 @@ TEST_P(Measure, ARowHasItsRatesItsPathAndItsMemory) {
   EXPECT_TRUE(row.warm);
 }
 
-TEST_P(Measure, CeilingsArePositive) {
-  const results::Ceilings ceilings = measure_ceilings(*device, settings.timing);
+TEST_P(Measure, AGpuHasCeilingsAndTheCpuHasNoLimit) {
+  const results::Ceilings ceilings = settings.ceilings = measure_ceilings(*device, settings.timing);
+  EXPECT_EQ(row_of(run(kNorm), "fused").limit_fraction.has_value(), GetParam() == "cuda");
+  if (GetParam() == "cpu") return;
   EXPECT_GT(ceilings.copy_gb_per_s.value_or(0), 0);
   EXPECT_GT(ceilings.launch_us.value_or(0), 0);
-  EXPECT_EQ(ceilings.gemm_tflop_per_s.size(), GetParam() == "cpu" ? 3U : 4U);
+  EXPECT_EQ(ceilings.gemm_tflop_per_s.size(), 4U);
   for (const auto& [format, rate] : ceilings.gemm_tflop_per_s) EXPECT_GT(rate, 0) << format;
+}
+
+TEST(CpuMemory, AnAllocationThatTheSystemRefusesIsOutOfMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer ends the process when an allocation is refused";
+#endif
+  const auto device = open_device("cpu");
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_DATA, &before), 0);
+  const rlimit tight{1, before.rlim_max};  // as `ulimit -d` sets it
+  ASSERT_EQ(setrlimit(RLIMIT_DATA, &tight), 0);
+  const Outcome outcome = attempt([] { at::empty({256 << 20}, at::kByte); });
+  ASSERT_EQ(setrlimit(RLIMIT_DATA, &before), 0);
+  EXPECT_EQ(outcome.status, Status::kOutOfMemory) << outcome.reason;
 }
 
 TEST(Limit, IsTheSlowerOfMemoryAndArithmeticPlusALaunch) {
