@@ -36,7 +36,7 @@ Progress::~Progress() {
 
 void Progress::begin(std::string_view step) {
   const Clock::time_point now = Clock::now();
-  const std::size_t behind = std::min(done_ + skipped_, total_);
+  const std::size_t behind = std::min(done_, total_);
   std::string count = fmt::format("{}/{}", behind, total_);
   if (done_ > 0) {
     const auto left = (now - start_) * (static_cast<double>(total_ - behind) / static_cast<double>(done_));

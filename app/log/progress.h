@@ -22,16 +22,12 @@ class Progress {
   /// Counts a finished step.
   void advance() { ++done_; }
 
-  /// Counts a step that took no work, such as a resumed case, so that it does not shorten the estimate.
-  void skip() { ++skipped_; }
-
  private:
   using Clock = std::chrono::steady_clock;
 
   std::string title_;
   std::size_t total_;
   std::size_t done_ = 0;
-  std::size_t skipped_ = 0;
   Clock::time_point start_ = Clock::now();
   Clock::time_point next_line_ = start_;
 };

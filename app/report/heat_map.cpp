@@ -69,7 +69,7 @@ void draw_cell(Canvas& canvas, Point corner, Point size, const CaseRows& rows) {
              to_string(row.params) + ": " + finding);
   if (size.x < kTextWidth || size.y < kTextHeight) return;
 
-  const std::string missing = is_failure(row.status) ? "fail" : "–";
+  const std::string missing = fails(row, rows) ? "fail" : "–";
   const std::string figure =
       speedup < 1 ? results::format_ratio(speedup).substr(0, 4) : results::format_figure(speedup);
   canvas.text({corner.x + size.x / 2, corner.y + size.y / 2}, compared ? figure : missing, Anchor::kMiddle,

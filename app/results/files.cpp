@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <cerrno>
 #include <system_error>
 
 #include "results/descriptor.h"
@@ -13,7 +14,7 @@ namespace fs = std::filesystem;
 
 // The name is fixed, so that what a killed process left behind is reused by the next and does not pile up.
 fs::path draft_of(const fs::path& path) {
-  return (path.parent_path() / ".").concat(path.filename().string()).concat(".new");
+  return (path.parent_path() / ".").concat(path.filename().string()).concat(".fusekit-draft");
 }
 
 }  // namespace
@@ -26,11 +27,23 @@ void make_folder(const fs::path& folder) {
   if (error) throw_file_error("create the folder", folder, error.value());
 }
 
+bool require_own_file(const fs::path& path, const std::function<bool(std::string_view)>& is_own) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (status.type() == fs::file_type::not_found) return false;
+  if (error) throw_file_error("read", path, error.value());
+  if (fs::is_directory(status)) throw_file_error("replace", path, EISDIR);
+  if (fs::is_regular_file(status) && is_own(read_file(path))) return true;
+  throw FileError("will not replace " + path.string() + (fs::is_symlink(status) ? ", a link" : ", a file") +
+                  " that fusekit did not write; move it away, or choose another --out");
+}
+
 void replace_files(std::span<const FileContent> files) {
   std::error_code error;
   try {
     for (const FileContent& file : files) {
-      const Descriptor draft(draft_of(file.path), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+      fs::remove(draft_of(file.path), error);
+      const Descriptor draft(draft_of(file.path), O_WRONLY | O_CREAT | O_EXCL);
       draft.write_all(file.text);
       draft.sync();
     }

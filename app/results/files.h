@@ -2,9 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace fusekit::results {
 
@@ -18,6 +20,10 @@ class FileError : public std::runtime_error {
 
 /// Creates the folder and its parents if they are missing.
 void make_folder(const std::filesystem::path& folder);
+
+/// Call this before replacing `path`. Returns whether the file exists, and throws FileError if it is not fusekit's own:
+/// a link, a folder or a device, or a file whose text `is_own` does not recognise.
+bool require_own_file(const std::filesystem::path& path, const std::function<bool(std::string_view)>& is_own);
 
 struct FileContent {
   std::filesystem::path path;

@@ -3,48 +3,53 @@
 
 #include <filesystem>
 #include <span>
-#include <string>
-#include <unordered_map>
-#include <vector>
 
 #include "results/descriptor.h"
-#include "results/table.h"
+#include "results/saved_run.h"
 
 namespace fusekit::results {
 
-/// An append-only text file: a line with the run's fingerprint, then for each case its rows and a closing line with its
-/// id. Whatever follows the last closing line was cut short and does not count. The file is also the run's lock.
+/// An append-only text file: two lines with the run's fingerprint and circumstances, then blocks of rows, each closed
+/// by a line that says "done". Rows after the last closing line were cut short and do not count. A case that is in two
+/// blocks was tried again, and the later block counts.
+///
+/// The file is also the run's lock, and the sign that a run began and has not ended.
 class Journal {
  public:
-  struct Contents {
-    std::string fingerprint;
-    std::unordered_map<std::string, std::vector<Row>> cases;
-  };
-
-  /// Opens or creates the file, and locks it.
+  /// Opens or creates the file, and locks it. Refuses a file that is no journal.
   explicit Journal(std::filesystem::path path);
 
-  /// Removes the file unless it holds a case.
+  /// Removes the file after release(), or if this object created the file and never wrote to it.
   ~Journal();
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
-  /// Reads the finished cases and drops the rest, so that append() goes on after them.
-  Contents recover();
+  /// Whether an earlier run left the file, with or without cases.
+  [[nodiscard]] bool was_left_behind() const { return left_behind_; }
+
+  [[nodiscard]] const std::filesystem::path& path() const { return file_.path(); }
+
+  /// Reads the finished cases, and changes nothing. Call it once.
+  [[nodiscard]] SavedRun read();
+
+  /// Drops the unfinished rows after the cases that read() found, so that append() can go on from there.
+  void resume();
 
   /// Forgets every case.
-  void restart(const std::string& fingerprint);
+  void restart(const Meta& meta);
 
-  void append(const std::string& case_id, std::span<const Row> rows);
+  void append(std::span<const Row> rows);
 
-  /// Lets the file go, once its cases are safe elsewhere.
-  void release() { holds_cases_ = false; }
+  /// Lets the destructor remove the file, once the cases are safe in a table.
+  void release() { keep_ = false; }
 
  private:
   void truncate(std::size_t size) const;
 
+  bool left_behind_;
+  bool keep_;
   Descriptor file_;
-  bool holds_cases_ = true;  // until known otherwise
+  std::size_t finished_bytes_ = 0;
 };
 
 }  // namespace fusekit::results

@@ -33,5 +33,6 @@ class NotATable : public FileError {
 /// These ignore keys that they do not know, and throw a FileError that names `origin` and the place.
 [[nodiscard]] Table parse_table(std::string_view json, const std::string& origin);
 [[nodiscard]] Row parse_row(std::string_view json, const std::string& origin);
+[[nodiscard]] Meta parse_meta(std::string_view json, const std::string& origin);
 
 }  // namespace fusekit::results

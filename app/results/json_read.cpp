@@ -158,7 +158,10 @@ Meta read_meta(const Members& members) {
                        .launch_us = ceilings.number("launch_us"),
                        .gemm_tflop_per_s = ceilings.object("gemm_tflop_per_s").as_metrics()},
           .fingerprint = members.text("fingerprint"),
-          .extra = members.object("extra").as_params()};
+          .extra = members.object("extra").as_params(),
+          .config = members.text("config"),
+          .finished = members.text("finished"),
+          .partial = members.flag("partial")};
 }
 
 // `keep` sees each event of the parser, and can drop the value that just ended.
@@ -188,6 +191,11 @@ void check_format(const Json& root, const std::string& origin) {
 }  // namespace
 
 Table parse_table(std::string_view json, const std::string& origin) {
+  // A config may have comments, and would then be reported as a damaged table.
+  if (json.find("\"format\"") == std::string_view::npos && json.find("\"benchmarks\"") != std::string_view::npos) {
+    throw NotATable(origin + ": not a result table, but a config");
+  }
+
   // Each row is converted and dropped as soon as it ends, so a large table never exists as a JSON tree. A bad row is
   // reported last, because a newer format is the better explanation.
   Table table;
@@ -216,6 +224,11 @@ Table parse_table(std::string_view json, const std::string& origin) {
 
 Row parse_row(std::string_view json, const std::string& origin) {
   return read_row({parse(json, origin, [](int, Json::parse_event_t, const Json&) { return true; }), origin + ": row"});
+}
+
+Meta parse_meta(std::string_view json, const std::string& origin) {
+  return read_meta(
+      {parse(json, origin, [](int, Json::parse_event_t, const Json&) { return true; }), origin + ": meta"});
 }
 
 }  // namespace fusekit::results

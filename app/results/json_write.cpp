@@ -39,8 +39,8 @@ std::string to_json(const Meta& meta) {
   ceilings.number("copy_gb_per_s", meta.ceilings.copy_gb_per_s, kFigureDigits)
       .number("launch_us", meta.ceilings.launch_us, kFigureDigits)
       .metrics("gemm_tflop_per_s", meta.ceilings.gemm_tflop_per_s, kFigureDigits);
-  return JsonObject()
-      .text("name", meta.name)
+  JsonObject object;
+  object.text("name", meta.name)
       .text("commit", meta.commit)
       .flag("dirty", meta.dirty)
       .text("device", meta.device)
@@ -51,8 +51,11 @@ std::string to_json(const Meta& meta) {
       .text("distribution", meta.distribution)
       .raw("ceilings", ceilings.str())
       .text("fingerprint", meta.fingerprint)
-      .params("extra", meta.extra)
-      .str();
+      .params("extra", meta.extra);
+  if (!meta.config.empty()) object.text("config", meta.config);
+  if (!meta.finished.empty()) object.text("finished", meta.finished);
+  if (meta.partial) object.flag("partial", true);
+  return object.str();
 }
 
 std::string to_json(const Table& table) {

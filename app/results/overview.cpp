@@ -23,9 +23,9 @@ Text speedup_text(std::optional<double> speedup) {
   return {format_ratio(speedup), ratio > 1 ? Tone::kGood : Tone::kCaution};
 }
 
-Text outcome(const Row& row) {
+Text outcome(const Row& row, const CaseRows& rows) {
   if (row.timed()) return format_figure(row.median_us);
-  return {std::string(to_string(row.status)), is_failure(row.status) ? Tone::kBad : Tone::kPlain};
+  return {std::string(to_string(row.status)), fails(row, rows) ? Tone::kBad : Tone::kPlain};
 }
 
 Text remarks(const CaseRows& rows) {
@@ -96,7 +96,7 @@ class CaseSection {
     for (const std::string& provider : providers) {
       add({timed ? provider + " µs" : provider, Align::kRight}, [&](const CaseRows& rows) {
         const auto found = std::ranges::find(rows, provider, &Row::provider);
-        return found == rows.end() ? Text() : outcome(**found);
+        return found == rows.end() ? Text() : outcome(**found, rows);
       });
     }
   }
@@ -128,7 +128,7 @@ class CaseSection {
     std::vector<const Row*> not_run;
     for (const CaseRows& rows : cases_) {
       for (const Row* row : rows) {
-        if (is_failure(row->status)) {
+        if (fails(*row, rows)) {
           section_.notes.emplace_back(row->provider + " on " + describe_case(*row) + ": " + describe_status(*row),
                                       Tone::kBad);
         } else if (row->status != Status::kOk) {
@@ -155,7 +155,7 @@ std::vector<Text> summary_line(std::span<const CaseRows> cases) {
     const Row& row = main_row(rows);
     if (row.speedup > 0) speedups.push_back(row.speedup.value_or(0));
     if (row.ours() && row.limit_fraction > 0) fractions.push_back(row.limit_fraction.value_or(0));
-    if (std::ranges::any_of(rows, is_failure, &Row::status)) ++failures;
+    if (std::ranges::any_of(rows, [&](const Row* each) { return fails(*each, rows); })) ++failures;
   }
   std::ranges::sort(speedups);
   const Row& first = main_row(cases.front());

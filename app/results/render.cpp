@@ -89,4 +89,19 @@ std::string to_csv(const Table& table) {
   return csv;
 }
 
+bool is_table_markdown(std::string_view text) {
+  for (const std::string_view opening : {"# ", "", "- Device: ", "- Commit: ", "- Inputs (seed "}) {
+    const std::size_t end = text.find('\n');
+    if (end == std::string_view::npos || !text.starts_with(opening)) return false;
+    text.remove_prefix(end + 1);
+  }
+  return true;
+}
+
+bool is_table_csv(std::string_view text) {
+  const std::string_view header = text.substr(0, text.find('\n'));
+  return header.starts_with("op,label,") &&
+         header.find(",dtype,pass,provider,timing,status,median_us,p20_us,p80_us,") != std::string_view::npos;
+}
+
 }  // namespace fusekit::results

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "results/table.h"
 
@@ -15,5 +16,9 @@ namespace fusekit::results {
 
 /// A line for each row, and a column for each axis, option and figure.
 [[nodiscard]] std::string to_csv(const Table& table);
+
+/// Whether `text` opens as the output of to_markdown() or to_csv() does.
+[[nodiscard]] bool is_table_markdown(std::string_view text);
+[[nodiscard]] bool is_table_csv(std::string_view text);
 
 }  // namespace fusekit::results

@@ -1,19 +1,18 @@
 #include "results/run_store.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <iterator>
+#include <chrono>
 #include <system_error>
+#include <utility>
 
 #include "log/log.h"
+#include "log/printable.h"
 #include "results/journal.h"
-#include "results/json_format.h"
-#include "results/json_object.h"
-#include "results/render.h"
 
 namespace fusekit::results {
 namespace {
@@ -26,8 +25,8 @@ constexpr std::uintmax_t kBytesPerRow = 2'000;  // in the journal and the three 
 void check_name(const std::string& name) {
   const bool plain = std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == '/' || c == '\\'; });
   if (!plain || name.empty() || name.starts_with('.') || name.size() > kLongestName) {
-    throw FileError(fmt::format("{} cannot name a result file: use 1 to {} characters, no slash and no leading dot",
-                                json_string(name), kLongestName));
+    throw FileError(fmt::format("'{}' cannot name a result file: use 1 to {} characters, no slash and no leading dot",
+                                logging::printable(name), kLongestName));
   }
 }
 
@@ -40,6 +39,16 @@ void check_folder(const fs::path& folder, std::size_t rows) {
     throw FileError(fmt::format("not enough space in {}: {} rows need about {} kB, and {} kB are free", folder.string(),
                                 rows, rows * (kBytesPerRow / 1000), space.available / 1000));
   }
+}
+
+fs::path stem_of(const StoreOptions& options, std::string_view suffix) {
+  return (options.folder / options.meta.name).concat(suffix);
+}
+
+std::string utc_now() {
+  const auto now = std::chrono::system_clock::now();
+  const auto milliseconds = now.time_since_epoch() / std::chrono::milliseconds(1) % 1000;
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(now)), milliseconds);
 }
 
 }  // namespace
@@ -55,78 +64,112 @@ std::string fingerprint(std::initializer_list<std::string_view> parts) {
   return fmt::format("{:016x}", hash);
 }
 
-RunStore::RunStore(StoreOptions options) : options_(std::move(options)) {
-  check_name(options_.name);
+RunStore::RunStore(StoreOptions options)
+    : options_(std::move(options)),
+      usual_(stem_of(options_, options_.meta.partial ? kPartialSuffix : "")),
+      untimed_(stem_of(options_, kUntimedSuffix)) {
+  check_name(options_.meta.name);
   make_folder(options_.folder);
   check_folder(options_.folder, options_.expected_rows);
-  for (const char* extension : {".json", ".csv", ".md"}) {
-    std::error_code ignored;
-    if (fs::is_directory(path(extension), ignored)) throw_file_error("replace", path(extension), EISDIR);
-  }
+  const bool holds_times = check_replaceable(usual_);
+  if (holds_times) static_cast<void>(check_replaceable(untimed_));
 
-  const std::string journal_path = path(".journal").string();
-  journal_ = std::make_unique<Journal>(journal_path);
-  Journal::Contents earlier = journal_->recover();
-  interrupted_ = !earlier.cases.empty();
-  if (interrupted_ && options_.resume) {
-    if (earlier.fingerprint != options_.fingerprint) {
-      throw FileError("cannot resume " + journal_path +
-                      ": it is from another build, config or device; run without --resume to start over");
-    }
-    restorable_ = std::move(earlier.cases);
-    return;
+  // A check has a journal of its own, so that it leaves an interrupted timed run alone.
+  journal_ = std::make_unique<Journal>((options_.check_only ? untimed_ : usual_).path(".journal"));
+  SavedRun earlier = journal_->read();
+  check_replaceable(earlier, journal_->path());
+  journalled_cases_ = earlier.cases.size();
+  if (!options_.resume) return;
+
+  if (journalled_cases_ > 0 && earlier.meta.fingerprint != options_.meta.fingerprint) {
+    throw FileError("cannot resume " + journal_->path().string() +
+                    ": it is from another build, config, device or number of threads; run without --resume to start "
+                    "over");
   }
-  if (interrupted_) {
-    logging::warn("starting over, without the ", earlier.cases.size(), " cases that an interrupted run left in ",
-                  journal_path, " for --resume");
-  }
-  journal_->restart(options_.fingerprint);
+  run_ = std::move(earlier);
+  if (journal_->was_left_behind()) return;
+  resume_from(usual_.inspect(), holds_times ? untimed_.inspect() : std::nullopt);
 }
 
 RunStore::~RunStore() = default;
 
-std::optional<Table> RunStore::completed() const {
-  if (!options_.resume || interrupted_) return std::nullopt;
-  try {
-    Table table = parse_table(read_file(path(".json")), path(".json").string());
-    if (table.meta.fingerprint == options_.fingerprint) return table;
-  } catch (const FileError& error) {
-    logging::debug("nothing to resume: ", error.what());
+bool RunStore::check_replaceable(const TableFiles& files) const {
+  const std::optional<Table> table = files.inspect();
+  if (!table) return false;
+  SavedRun saved{table->meta, {}};
+  saved.put(table->rows);
+  check_replaceable(saved, files.path(".json"));
+  return saved.has_our_times();
+}
+
+void RunStore::check_replaceable(const SavedRun& saved, const fs::path& file) const {
+  if (options_.check_only) return;  // a check never replaces times
+  const std::string objection = objection_to_replacing(saved, options_.meta, options_.cases);
+  if (!objection.empty()) {
+    throw FileError(fmt::format("{} {}; choose another --out, or remove the file", file.string(), objection));
   }
-  return std::nullopt;
 }
 
-bool RunStore::restore(const std::string& case_id) {
-  auto entry = restorable_.extract(case_id);
-  if (entry.empty()) return false;
-  std::ranges::move(entry.mapped(), std::back_inserter(rows_));
-  return true;
+void RunStore::resume_from(std::optional<Table> usual, std::optional<Table> untimed) {
+  const auto is_this_run = [&](const auto& table) {
+    return table && table->meta.fingerprint == options_.meta.fingerprint;
+  };
+  set_aside_ = is_this_run(untimed) && (!is_this_run(usual) || untimed->meta.finished >= usual->meta.finished);
+  std::optional<Table>& latest = set_aside_ ? untimed : usual;
+  if (!is_this_run(latest)) return;
+  run_.put(latest->rows);
+  if (std::ranges::all_of(options_.cases, [&](const Row& item) { return state(item) == CaseState::kDone; })) {
+    completed_ = std::move(latest);
+    journal_.reset();
+  }
 }
 
-void RunStore::record(const std::string& case_id, std::vector<Row> rows) {
+void RunStore::begin() {
+  if (journalled_cases_ == 0) {
+    journal_->restart(options_.meta);
+    for (const auto& [key, rows] : run_.cases) journal_->append(rows);
+  } else if (options_.resume) {
+    journal_->resume();
+    journalled_cases_ = 0;
+  } else {
+    logging::warn("starting over: the first case to finish replaces the ", journalled_cases_,
+                  " that an interrupted run left in ", journal_->path().string(), " for --resume");
+  }
+}
+
+CaseState RunStore::state(const Row& item) const {
+  const auto found = run_.cases.find(case_key(item));
+  if (found == run_.cases.end()) return CaseState::kNotRun;
+  const auto may_pass = [](Status status) { return status == Status::kError || status == Status::kOutOfMemory; };
+  return std::ranges::any_of(found->second, may_pass, &Row::status) ? CaseState::kWorthRetrying : CaseState::kDone;
+}
+
+void RunStore::record(std::vector<Row> rows) {
+  if (std::exchange(journalled_cases_, 0) > 0) journal_->restart(options_.meta);
   fill_speedups(rows);
-  journal_->append(case_id, rows);
-  std::ranges::move(rows, std::back_inserter(rows_));
+  journal_->append(rows);
+  run_.put(rows);
 }
 
-Table RunStore::finish(Meta meta) {
-  Table table{.meta = std::move(meta), .rows = std::move(rows_)};
-  table.meta.fingerprint = options_.fingerprint;
-  if (table.meta.name.empty()) table.meta.name = options_.name;
+Table RunStore::finish(const Ceilings& ceilings) {
+  Table table{.meta = options_.meta, .rows = {}};
+  table.meta.ceilings = ceilings;
+  table.meta.finished = utc_now();
+  for (const Row& item : options_.cases) {
+    const auto found = run_.cases.find(case_key(item));
+    if (found != run_.cases.end()) table.rows.insert(table.rows.end(), found->second.begin(), found->second.end());
+  }
   try {
-    // The JSON goes last: once it is there, the run counts as completed.
-    replace_files(std::array<FileContent, 3>{
-        {{path(".csv"), to_csv(table)}, {path(".md"), to_markdown(table)}, {path(".json"), to_json(table)}}});
+    // The files are checked again, since a run can take hours.
+    set_aside_ = check_replaceable(usual_) && !run_.has_our_times();
+    if (set_aside_) static_cast<void>(check_replaceable(untimed_));
+    (set_aside_ ? untimed_ : usual_).write(table);
   } catch (const FileError& error) {
     throw FileError(std::string(error.what()) + "; the finished cases are kept for --resume");
   }
   journal_->release();
   journal_.reset();
   return table;
-}
-
-fs::path RunStore::path(std::string_view extension) const {
-  return options_.folder / fmt::format("{}{}{}", options_.name, options_.partial ? ".partial" : "", extension);
 }
 
 }  // namespace fusekit::results

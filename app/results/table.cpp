@@ -68,6 +68,20 @@ std::vector<CaseRows> group_by_case(std::span<const Row> rows) {
   return group_by(pointers, [](const Row* row) { return case_key(*row); });
 }
 
+bool fails(const Row& row, const CaseRows& rows) {
+  const auto is_running_baseline = [](const Row* other) { return !other->ours() && other->status == Status::kOk; };
+  return is_failure(row.status) ||
+         (row.status == Status::kOutOfMemory && row.ours() && std::ranges::any_of(rows, is_running_baseline));
+}
+
+std::size_t count_failures(std::span<const Row> rows) {
+  std::size_t count = 0;
+  for (const CaseRows& one : group_by_case(rows)) {
+    count += std::ranges::count_if(one, [&](const Row* row) { return fails(*row, one); });
+  }
+  return count;
+}
+
 const Row& main_row(const CaseRows& rows) {
   const auto ours = std::ranges::find_if(rows, &Row::ours);
   return ours == rows.end() ? *rows.front() : **ours;

@@ -16,7 +16,7 @@ namespace fusekit::results {
 enum class Status : std::uint8_t {
   kOk,           ///< "ok": passed the check, and was timed unless the run only checks
   kSkipped,      ///< "skipped": the provider cannot run this case
-  kOutOfMemory,  ///< "out_of_memory": the case does not fit the device, which is no failure
+  kOutOfMemory,  ///< "out_of_memory": the case does not fit the device; see fails()
   kFailed,       ///< "failed": the result was wrong
   kError,        ///< "error": the provider threw, or could not be timed
 };
@@ -92,8 +92,11 @@ struct Meta {
   std::uint64_t seed = 0;
   std::string distribution;  ///< of the inputs
   Ceilings ceilings;
-  std::string fingerprint;  ///< of the build and the config; see fingerprint() in run_store.h
-  Params extra;             ///< anything else worth recording, such as the size of L2
+  std::string fingerprint;    ///< of the build and the config; see fingerprint() in run_store.h
+  Params extra;               ///< anything else worth recording, such as the size of L2
+  std::string config = {};    ///< the config's file with the name of its folder: "configs/linear.json"
+  std::string finished = {};  ///< in UTC, as "2026-01-31T12:00:00.000Z", so that a later time sorts later
+  bool partial = false;       ///< the run was narrowed or only checked, so a case that it lacks is not missing
 
   bool operator==(const Meta&) const = default;
 };
@@ -122,6 +125,12 @@ using CaseRows = std::vector<const Row*>;
 
 /// Cases and their rows keep the order of `rows`.
 [[nodiscard]] std::vector<CaseRows> group_by_case(std::span<const Row> rows);
+
+/// Whether `row`, one of a case's `rows`, counts as a failure. Running out of memory does only for a fusekit provider,
+/// and only if a baseline can run the case.
+[[nodiscard]] bool fails(const Row& row, const CaseRows& rows);
+
+[[nodiscard]] std::size_t count_failures(std::span<const Row> rows);
 
 /// The row whose figures stand for a case: the first of ours, or else the first.
 [[nodiscard]] const Row& main_row(const CaseRows& rows);

@@ -1,18 +1,20 @@
 #include "run/run_command.h"
 
+#include <ATen/Parallel.h>
 #include <torch/version.h>
 
 #include <algorithm>
 #include <cctype>
 #include <chrono>
-#include <cmath>
+#include <deque>
+#include <map>
 #include <memory>
 #include <ostream>
-#include <set>
 #include <sstream>
 
 #include "config/config.h"
 #include "log/log.h"
+#include "log/printable.h"
 #include "log/progress.h"
 #include "results/render.h"
 #include "results/run_store.h"
@@ -20,50 +22,11 @@
 #include "run/ceilings.h"
 #include "run/inputs.h"
 #include "run/interrupt.h"
+#include "run/job.h"
 #include "run/runner.h"
 
 namespace fusekit::app {
 namespace {
-
-/// One config's share of a run.
-struct Job {
-  std::string name;
-  std::vector<config::Case> cases;
-  std::string fingerprint = {};
-  std::unique_ptr<results::RunStore> store = nullptr;
-};
-
-std::vector<Job> load_jobs(const RunOptions& options) {
-  const std::vector<config::OpSpec> ops = op_specs();
-  std::vector<config::Config> configs;
-  std::set<std::string> names;
-  for (const auto& file : options.configs) {
-    configs.push_back(config::load_config(file, ops));
-    if (!names.insert(configs.back().name).second) {
-      throw config::ConfigError(file.string() + ": another config of this run is also named '" + configs.back().name +
-                                "', so both would write the same files");
-    }
-  }
-  for (const std::string& assignment : options.assignments) config::apply_set(configs, assignment);
-
-  std::vector<Job> jobs;
-  for (const config::Config& config : configs) {
-    std::vector<config::Case> cases = config::expand(config);
-    config::apply_filter(cases, options.filter);
-    if (!cases.empty()) jobs.push_back({config.name, std::move(cases)});
-  }
-  if (jobs.empty()) {
-    throw config::ConfigError(options.filter.empty() ? "there is no case to run"
-                                                     : "--filter: no case matches '" + options.filter + "'");
-  }
-  return jobs;
-}
-
-std::string describe(std::span<const config::Case> cases) {
-  std::string text;
-  for (const config::Case& item : cases) text += config::describe(item) + '\n';
-  return text;
-}
 
 ExitStatus profile(Device& device, const std::vector<Job>& jobs) {
   bool all_ran = true;
@@ -76,127 +39,133 @@ ExitStatus profile(Device& device, const std::vector<Job>& jobs) {
   return all_ran ? kExitFine : kExitFailed;
 }
 
+std::string describe(std::span<const config::Case> cases) {
+  std::string text;
+  for (const config::Case& item : cases) text += config::describe(item) + '\n';
+  return text;
+}
+
+RunSettings settings_for(const Device& device, const RunOptions& options) {
+  const bool gpu = device.info().torch.is_cuda();
+  const Timing timing = options.timing.value_or(gpu ? Timing::kGraph : Timing::kHost);
+  if (!gpu && timing != Timing::kHost) {
+    throw std::invalid_argument("--timing " + to_string(timing) + " needs a GPU; the CPU has host timing");
+  }
+  return {.timing = timing, .check_only = options.check_only};
+}
+
+results::StoreOptions store_options(const Job& job, const DeviceInfo& device, const RunOptions& options, Timing timing,
+                                    const std::string& build) {
+  constexpr std::size_t kTypicalProviders = 3;
+  const std::int64_t threads = at::get_num_threads();
+  const std::string mode = options.check_only ? "check" : to_string(timing);
+  results::StoreOptions store = {
+      .folder = options.out.empty() ? std::filesystem::path("results") / folder_name(device.name) : options.out,
+      .meta = {.name = job.name,
+               .commit = kBuildCommit,
+               .dirty = kBuildDirty,
+               .device = device.name,
+               .driver_version = device.driver_version,
+               .cuda_version = device.cuda_version,
+               .libtorch_version = TORCH_VERSION,
+               .seed = kSeed,
+               .distribution = kDistribution,
+               .ceilings = {},
+               .fingerprint = results::fingerprint(
+                   {build, device.name, device.driver_version, std::to_string(threads), mode, describe(job.cases)}),
+               .extra = {{"cache_bytes", device.cache_bytes},
+                         {"memory_bytes", device.memory_bytes},
+                         {"threads", threads}},
+               .config = job.config,
+               .partial = options.check_only || !options.filter.empty() || !options.assignments.empty()},
+      .cases = {},
+      .expected_rows = kTypicalProviders * job.cases.size(),
+      .check_only = options.check_only,
+      .resume = options.resume};
+  for (const config::Case& item : job.cases) store.cases.push_back(blank_row(item, timing));
+  return store;
+}
+
 class Run {
  public:
-  Run(Device& device, const RunOptions& options) : device_(device), options_(options) {
-    const bool gpu = device.info().torch.is_cuda();
-    settings_.timing = options.timing.value_or(gpu ? Timing::kGraph : Timing::kHost);
-    settings_.check_only = options.check_only;
-    if (!gpu && settings_.timing != Timing::kHost) {
-      throw std::invalid_argument("--timing " + to_string(settings_.timing) + " needs a GPU; the CPU has host timing");
-    }
+  /// Any job's store may refuse the call, so the constructor opens them all and changes no file.
+  Run(Device& device, const std::vector<Job>& jobs, const RunOptions& options, std::ostream& out)
+      : device_(device), jobs_(jobs), options_(options), out_(out), settings_(settings_for(device, options)) {
+    const std::string build = build_fingerprint();
+    for (const Job& job : jobs)
+      stores_.emplace_back(store_options(job, device.info(), options, settings_.timing, build));
   }
 
-  ExitStatus all(std::vector<Job>& jobs, std::ostream& out) {
-    const std::string build = build_fingerprint();
-    for (Job& job : jobs) open_store(job, build);
+  ExitStatus all() {
     const InterruptWatch watch;
+    for (results::RunStore& store : stores_) {
+      if (!store.completed()) store.begin();
+    }
     if (!options_.check_only) settings_.ceilings = measure_ceilings(device_, settings_.timing);
 
-    bool failed = false;
-    for (Job& job : jobs) {
-      const auto start = std::chrono::steady_clock::now();
-      std::optional<results::Table> table = job.store->completed();
-      if (table) {
-        logging::info(job.name, ": this build has already finished these cases, so they are not run again");
+    // Retries go last, so that a case that always ruins the CUDA context does not keep --resume from the other cases.
+    std::map<std::size_t, std::vector<CaseGroup>> retries;  // by job
+    for (std::size_t job = 0; job < jobs_.size(); ++job) {
+      Backlog backlog = backlog_of(jobs_[job], settings_.timing, stores_[job]);
+      if (const ExitStatus stop = run(job, backlog.first_runs); stop != kExitFine) return stop;
+      if (backlog.retries.empty()) {
+        conclude(stores_[job]);
       } else {
-        if (const ExitStatus stop = fill_store(job); stop != kExitFine) return stop;
-        table = job.store->finish(meta(job));
+        retries[job] = std::move(backlog.retries);
       }
-      out << results::to_text(*table, options_.color) << std::flush;
-
-      const auto failures = std::ranges::count_if(table->rows, results::is_failure, &results::Row::status);
-      const auto elapsed = std::chrono::round<std::chrono::seconds>(std::chrono::steady_clock::now() - start);
-      logging::info(job.name, ": ", table->rows.size(), " rows, ", failures, " failed, in ",
-                    logging::format_duration(elapsed), "; see ", job.store->path(".json").string(), ", .csv and .md");
-      failed = failed || failures > 0;
     }
-    return failed ? kExitFailed : kExitFine;
+    for (const auto& [job, groups] : retries) {
+      // A retry that an unusable device prevents keeps its earlier rows.
+      if (run(job, groups) == kExitInterrupted) return kExitInterrupted;
+      conclude(stores_[job]);
+    }
+    return failed_ ? kExitFailed : kExitFine;
   }
 
  private:
-  void open_store(Job& job, const std::string& build) const {
-    constexpr std::size_t kTypicalProviders = 3;
-    const std::string& device = device_.info().name;
-    const std::string mode = options_.check_only ? "check" : to_string(settings_.timing);
-    job.fingerprint = results::fingerprint({build, device, mode, describe(job.cases)});
-    job.store = std::make_unique<results::RunStore>(results::StoreOptions{
-        .folder = options_.out.empty() ? std::filesystem::path("results") / folder_name(device) : options_.out,
-        .name = job.name,
-        .fingerprint = job.fingerprint,
-        .partial = options_.check_only || !options_.filter.empty() || !options_.assignments.empty(),
-        .resume = options_.resume,
-        .expected_rows = kTypicalProviders * job.cases.size()});
+  using Clock = std::chrono::steady_clock;
+
+  ExitStatus run(std::size_t job, std::span<const CaseGroup> groups) {
+    start_ = Clock::now();
+    return run_groups(device_, jobs_[job], groups, settings_, stores_[job]);
   }
 
-  /// Returns kExitFine if it got through all cases, failed or not.
-  ExitStatus fill_store(Job& job) {
-    const std::vector<CaseGroup> groups = group_passes(job.cases);
-    if (job.store->restorable() > 0) {
-      logging::info(job.name, ": resuming after ", job.store->restorable(), " of ", groups.size(), " cases");
-    }
-    logging::Progress progress(job.name, groups.size());
-    for (const CaseGroup group : groups) {
-      const std::string id = describe(group);
-      if (job.store->restore(id)) {
-        progress.skip();
-        continue;
-      }
-      if (InterruptWatch::raised()) {
-        logging::warn("interrupted; the finished cases are kept, and --resume goes on from them");
-        return kExitInterrupted;
-      }
-      progress.begin(config::describe(group.front()));
-      job.store->record(id, run_and_log(group));
-      progress.advance();
-      if (!device_.usable()) {
-        logging::error("the GPU needs a new process after that error; --resume goes on with the next case");
-        return kExitFailed;
-      }
-    }
-    return kExitFine;
-  }
+  /// Saves and prints a job's table, and logs the job's last line.
+  void conclude(results::RunStore& store) {
+    const results::Table table = store.completed() ? *store.completed() : store.finish(settings_.ceilings);
+    const std::string& name = table.meta.name;
+    if (store.completed())
+      logging::info(name, ": this build has already finished these cases, so they are not run again");
+    out_ << results::to_text(table, options_.color) << std::flush;
 
-  std::vector<results::Row> run_and_log(CaseGroup group) {
-    std::vector<results::Row> rows;
-    const double us = wall_us([&] { rows = run_cases(device_, find_workload(group.front().op), group, settings_); });
-    logging::debug(config::describe(group.front()), ": ", rows.size(), " rows in ", std::lround(us / 1e3), " ms");
-    for (const results::Row& row : rows) {
-      if (row.status == results::Status::kOk) continue;
-      logging::write(results::is_failure(row.status) ? logging::Level::kError : logging::Level::kWarning,
-                     results::describe_case(row) + ", " + row.provider + ": " + row.reason);
-    }
-    return rows;
-  }
-
-  [[nodiscard]] results::Meta meta(const Job& job) const {
-    const DeviceInfo& info = device_.info();
-    return {.name = job.name,
-            .commit = kBuildCommit,
-            .dirty = kBuildDirty,
-            .device = info.name,
-            .driver_version = info.driver_version,
-            .cuda_version = info.cuda_version,
-            .libtorch_version = TORCH_VERSION,
-            .seed = kSeed,
-            .distribution = kDistribution,
-            .ceilings = settings_.ceilings,
-            .fingerprint = job.fingerprint,
-            .extra = {{"cache_bytes", info.cache_bytes}, {"memory_bytes", info.memory_bytes}}};
+    const bool timed_nothing = store.set_aside() && !options_.check_only;
+    if (timed_nothing) logging::error(name, ": none of fusekit's rows was timed, so the earlier table stays");
+    const std::size_t failures = results::count_failures(table.rows);
+    const auto out_of_memory = std::ranges::count(table.rows, results::Status::kOutOfMemory, &results::Row::status);
+    logging::info(name, ": ", table.rows.size(), " rows, ", failures, " failed, ",
+                  out_of_memory == 0 ? "" : std::to_string(out_of_memory) + " out of memory, ", "in ",
+                  logging::format_duration(std::chrono::round<std::chrono::seconds>(Clock::now() - start_)), "; see ",
+                  store.table_path().string(), ", .csv and .md");
+    failed_ = failed_ || failures > 0 || timed_nothing;
   }
 
   Device& device_;
+  const std::vector<Job>& jobs_;
   const RunOptions& options_;
+  std::ostream& out_;
   RunSettings settings_;
+  std::deque<results::RunStore> stores_;  // one for each job
+  Clock::time_point start_;
+  bool failed_ = false;
 };
 
 }  // namespace
 
 ExitStatus run_command(const RunOptions& options, std::ostream& out) {
-  std::vector<Job> jobs = load_jobs(options);
+  const std::vector<Job> jobs = load_jobs(options);
   if (options.dry_run) {
     for (const Job& job : jobs) {
-      out << describe(job.cases);
+      for (const config::Case& item : job.cases) out << logging::printable(config::describe(item)) << '\n';
       logging::info(job.name, ": ", job.cases.size(), " cases");
     }
     return kExitFine;
@@ -209,7 +178,7 @@ ExitStatus run_command(const RunOptions& options, std::ostream& out) {
     logging::warn(options.device.empty() ? "no GPU is available, so " : "",
                   "running on the CPU path: these are not the times of fusekit's kernels");
   }
-  return options.profile ? profile(*device, jobs) : Run(*device, options).all(jobs, out);
+  return options.profile ? profile(*device, jobs) : Run(*device, jobs, options, out).all();
 }
 
 std::string folder_name(const std::string& device_name) {

@@ -41,14 +41,8 @@ void require_room(const Device& device, const Problem& problem) {
 }
 
 Row make_row(const config::Case& item, const std::string& provider, Timing timing, const Verdict& verdict) {
-  Row row;
-  row.op = item.op;
-  row.params = item.params;
-  row.dtype = item.dtype;
-  row.pass = item.pass;
-  row.label = item.label;
+  Row row = blank_row(item, timing);
   row.provider = provider;
-  row.timing = to_string(timing);
   row.status = verdict.outcome.status;
   row.reason = verdict.outcome.reason;
   row.error = verdict.error;
@@ -165,6 +159,17 @@ std::vector<CaseGroup> group_passes(std::span<const config::Case> cases) {
     first = last;
   }
   return groups;
+}
+
+Row blank_row(const config::Case& item, Timing timing) {
+  Row row;
+  row.op = item.op;
+  row.params = item.params;
+  row.dtype = item.dtype;
+  row.pass = item.pass;
+  row.label = item.label;
+  row.timing = to_string(timing);
+  return row;
 }
 
 std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {

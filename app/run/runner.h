@@ -16,6 +16,9 @@ using CaseGroup = std::span<const config::Case>;
 
 std::vector<CaseGroup> group_passes(std::span<const config::Case> cases);
 
+/// A row that has only the fields that describe the case.
+results::Row blank_row(const config::Case& item, Timing timing);
+
 struct RunSettings {
   Timing timing = Timing::kHost;
   bool check_only = false;

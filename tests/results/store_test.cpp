@@ -11,7 +11,7 @@
 #include "results/descriptor.h"
 #include "results/json_format.h"
 #include "results/run_store.h"
-#include "support.h"
+#include "store_fixture.h"
 
 namespace fusekit::results {
 namespace {
@@ -22,62 +22,23 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-class Store : public InTemporaryFolder {
- protected:
-  // Goes through cases 1 to `count` as a run does, and returns how many it had to measure.
-  static int measure(RunStore& store, int count, double median_us = 2) {
-    int measured = 0;
-    for (int i = 1; i <= count; ++i) {
-      if (store.restore(std::to_string(i))) continue;
-      store.record(std::to_string(i), {make_row(i, "fused", median_us), make_row(i, "torch", 8)});
-      ++measured;
-    }
-    return measured;
-  }
-
-  int complete_run(int count, double median_us = 2) const {
-    RunStore store(options_);
-    const int measured = measure(store, count, median_us);
-    store.finish(make_table({}).meta);
-    return measured;
-  }
-
-  void interrupted_run(int count) const {
-    RunStore store(options_);
-    measure(store, count);
-  }
-
-  [[nodiscard]] std::string refusal() const {
-    return file_error([&] { const RunStore store(options_); });
-  }
-
-  static Table saved() { return parse_table(read_file("out/a.json"), "out/a.json"); }
-
-  // For a death test: the error goes to standard error, where the test looks for it.
-  [[noreturn]] static void exit_with(const std::string& error) {
-    std::cerr << error;
-    std::_Exit(2);
-  }
-
-  StoreOptions options_{.folder = "out", .name = "a", .fingerprint = fingerprint({"build", "config"})};
-};
-
 TEST_F(Store, LeavesThreeFilesAndNothingElse) {
   complete_run(2);
   EXPECT_THAT(list("out"), ElementsAre("a.csv", "a.json", "a.md"));
   ASSERT_EQ(saved().rows.size(), 4);
   EXPECT_EQ(saved().rows[0].speedup, 4);
-  EXPECT_EQ(saved().meta.fingerprint, options_.fingerprint);
+  EXPECT_EQ(saved().meta.fingerprint, options_.meta.fingerprint);
+  EXPECT_THAT(saved().meta.finished, testing::MatchesRegex("20..-..-..T..:..:..[.]...Z"));
 }
 
-TEST_F(Store, LeavesNoFileIfNoCaseFinished) {
-  interrupted_run(0);
+TEST_F(Store, LeavesNoFileIfTheRunNeverBegan) {
+  EXPECT_EQ(refusal(), "no error");
   EXPECT_THAT(list("out"), IsEmpty());
 }
 
 TEST_F(Store, ANarrowedRunLeavesTheFullTableAlone) {
   complete_run(3);
-  options_.partial = true;
+  options_.meta.partial = true;
   complete_run(1);
   EXPECT_EQ(saved().rows.size(), 6);
   EXPECT_TRUE(fs::exists("out/a.partial.json"));
@@ -87,7 +48,7 @@ TEST_F(Store, AKilledRunKeepsTheEarlierTableAndResumes) {
   complete_run(5);
   const std::string earlier = read_file("out/a.json");
   const auto killed_run = [&] {
-    RunStore store(options_);
+    RunStore store(options_for(5));
     measure(store, 3, 4);
     static_cast<void>(std::raise(SIGKILL));
   };
@@ -131,8 +92,8 @@ TEST_F(Store, AJournalCutAnywhereGivesItsWholeCases) {
   for (std::size_t size = 0; size <= journal.size(); size += size + 20 < journal.size() ? 19 : 1) {
     const std::string kept = journal.substr(0, size);
     write("out/a.journal", kept);
-    const std::size_t whole = count_in(kept, "done \"1\"\n") + count_in(kept, "done \"2\"\n");
-    ASSERT_EQ(RunStore(options_).restorable(), whole) << size;
+    const std::size_t whole = count_in(kept, "done\n");
+    ASSERT_EQ(finished_cases(2), whole) << size;
     interrupted_run(3);
     ASSERT_EQ(complete_run(3), 0) << size;
     ASSERT_EQ(saved().rows.size(), 6) << size;
@@ -142,10 +103,10 @@ TEST_F(Store, AJournalCutAnywhereGivesItsWholeCases) {
 TEST_F(Store, RefusesToResumeAnotherBuildAndKeepsItsCases) {
   interrupted_run(2);
   options_.resume = true;
-  const std::string original = std::exchange(options_.fingerprint, fingerprint({"buil", "dconfig"}));
+  const std::string original = std::exchange(options_.meta.fingerprint, fingerprint({"buil", "dconfig"}));
   EXPECT_THAT(refusal(), HasSubstr("cannot resume out/a.journal"));
-  options_.fingerprint = original;
-  EXPECT_EQ(RunStore(options_).restorable(), 2);
+  options_.meta.fingerprint = original;
+  EXPECT_EQ(finished_cases(2), 2);
 }
 
 TEST_F(Store, StartsOverWithoutResumeAndSaysSo) {
@@ -153,13 +114,52 @@ TEST_F(Store, StartsOverWithoutResumeAndSaysSo) {
   EXPECT_THAT(logged([&] { EXPECT_EQ(complete_run(2), 2); }), HasSubstr("starting over"));
 }
 
+TEST_F(Store, AJournalLastsUntilTheNextRunFinishesACase) {
+  interrupted_run(2);
+  const std::string journal = read_file("out/a.journal");
+  EXPECT_EQ(refusal(), "no error");  // as when a later config of the call is refused
+  interrupted_run(0);
+  EXPECT_EQ(read_file("out/a.journal"), journal);
+  interrupted_run(1);
+  options_.resume = true;
+  EXPECT_EQ(finished_cases(2), 1);
+}
+
 TEST_F(Store, ResumingKnowsACompletedRun) {
   complete_run(2);
-  EXPECT_FALSE(RunStore(options_).completed());
+  EXPECT_FALSE(RunStore(options_for(2)).completed());
   options_.resume = true;
-  EXPECT_TRUE(RunStore(options_).completed() == saved());
-  options_.fingerprint = "other";
-  EXPECT_FALSE(RunStore(options_).completed());
+  EXPECT_TRUE(RunStore(options_for(2)).completed() == saved());
+  options_.meta.fingerprint = fingerprint({"other"});
+  EXPECT_FALSE(RunStore(options_for(2)).completed());
+}
+
+TEST_F(Store, ATableIsNotThatOfALaterRunThatStoppedBeforeItsFirstCase) {
+  complete_run(2);
+  interrupted_run(0);
+  options_.resume = true;
+  EXPECT_EQ(complete_run(2), 2);
+}
+
+TEST_F(Store, ResumingRetriesErrorsInAJournalOrATable) {
+  for (const bool finished : {false, true}) {
+    options_.resume = false;
+    {
+      RunStore store(options_for(4));
+      measure(store, 1);
+      std::int64_t size = 1;
+      for (const Status status : {Status::kError, Status::kOutOfMemory, Status::kFailed}) {
+        store.record({with_status(make_row(++size, "fused", 1), status)});
+      }
+      if (finished) store.finish({});
+    }
+    options_.resume = true;
+    interrupted_run(2, /*of=*/4);
+    EXPECT_EQ(complete_run(4), 1);
+    std::vector<bool> timed;
+    for (const Row& row : saved().rows) timed.push_back(row.timed());
+    EXPECT_THAT(timed, ElementsAre(true, true, true, true, true, true, false));
+  }
 }
 
 TEST_F(Store, TwoRunsCannotShareFiles) {
@@ -171,7 +171,7 @@ TEST_F(Store, TwoRunsCannotShareFiles) {
 TEST_F(Store, ANameCannotLeaveTheFolder) {
   for (const std::string& name : std::vector<std::string>{
            "../a", "b/a", "b\\a", "..", ".a", "", "a\n", {'a', '\0', 'b'}, fs::absolute("a"), std::string(300, 'a')}) {
-    options_.name = name;
+    options_.meta.name = name;
     EXPECT_THAT(refusal(), HasSubstr("cannot name a result file")) << name;
   }
   EXPECT_THAT(list("."), IsEmpty());
@@ -199,13 +199,14 @@ TEST_F(Store, AFailedWriteKeepsAllOldFilesAndTheCases) {
   complete_run(1);
   const std::string earlier = read_file("out/a.csv") + read_file("out/a.md") + read_file("out/a.json");
   const auto run_out_of_space = [&] {
-    RunStore store(options_);
+    RunStore store(options_for(20));
     measure(store, 20);
     // Room for the CSV and the Markdown, but not for the JSON that follows them.
     const rlimit limit{8000, 8000};
     static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
     ::setrlimit(RLIMIT_FSIZE, &limit);
-    exit_with(file_error([&] { store.finish({}); }));
+    std::cerr << file_error([&] { store.finish({}); });
+    std::_Exit(2);
   };
   EXPECT_EXIT(run_out_of_space(), testing::ExitedWithCode(2), "cannot write .*a.json.*kept for --resume");
   EXPECT_EQ(read_file("out/a.csv") + read_file("out/a.md") + read_file("out/a.json"), earlier);
