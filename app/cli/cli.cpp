@@ -59,6 +59,7 @@ CLI::App* add_diff(CLI::App& app, diff::Options& options) {
         return valid ? "" : "expected a number of 0 or more, got '" + text + "'";
       });
   diff->add_flag("--relative", options.relative, "Compare speed-ups over the baseline, not times");
+  diff->add_flag("--allow-missing", options.allow_missing, "Accept rows that were removed on purpose");
   add_choice<diff::Format>(*diff, "--format", kFormats, options.format, "Default: text");
   return diff;
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 
+#include "diff/pairing.h"
 #include "results/group.h"
 #include "results/statistics.h"
 
@@ -14,45 +14,6 @@ namespace {
 
 using results::CaseRows;
 using results::Meta;
-using results::Table;
-
-// One case of one table.
-struct Entry {
-  const Meta* meta;
-  CaseRows rows;
-  const Entry* partner = nullptr;
-};
-
-std::vector<Entry> list_cases(std::span<const Table> tables) {
-  std::vector<Entry> entries;
-  for (const Table& table : tables) {
-    for (CaseRows& rows : group_by_case(table.rows)) entries.push_back({&table.meta, std::move(rows)});
-  }
-  return entries;
-}
-
-// A side can have one case several times, from two configs or two devices. The most alike tables pair up first.
-void pair_up(std::span<Entry> old_cases, std::span<Entry> new_cases) {
-  std::unordered_map<std::string, std::vector<Entry*>> old_by_key;
-  for (Entry& entry : old_cases) old_by_key[case_key(*entry.rows.front())].push_back(&entry);
-  std::vector<const std::vector<Entry*>*> candidates;
-  for (const Entry& entry : new_cases) candidates.push_back(&old_by_key[case_key(*entry.rows.front())]);
-
-  const auto likeness = [](const Meta& a, const Meta& b) {
-    return (a.device == b.device ? 2 : 0) + (a.name == b.name ? 1 : 0);
-  };
-  for (int wanted = 3; wanted >= 0; --wanted) {
-    for (std::size_t i = 0; i < new_cases.size(); ++i) {
-      Entry& entry = new_cases[i];
-      for (Entry* old : *candidates[i]) {
-        if (entry.partner != nullptr) break;
-        if (old->partner != nullptr || likeness(*old->meta, *entry.meta) != wanted) continue;
-        entry.partner = old;
-        old->partner = &entry;
-      }
-    }
-  }
-}
 
 const Row* find_provider(const CaseRows& rows, const Row& like) {
   const auto found = std::ranges::find(rows, like.provider, &Row::provider);
@@ -73,22 +34,32 @@ std::pair<const Row*, const Row*> common_baseline(const CaseRows& old_rows, cons
 void compare_case(const CaseRows& old_rows, const CaseRows& new_rows, const Options& options, Comparison& comparison) {
   const auto [old_baseline, new_baseline] = common_baseline(old_rows, new_rows);
   for (const Row* after : new_rows) {
+    const bool fails_now = fails(*after, new_rows);
     const Row* before = find_provider(old_rows, *after);
     if (before == nullptr) {
-      comparison.added.push_back(after);
-    } else if (!options.relative) {
-      comparison.changes.push_back(judge(*before, *after, options.threshold_percent));
-    } else if (after->ours()) {
+      comparison.added.push_back({after, after->ours() && fails_now});
+    } else if (after->ours() || !options.relative) {
       comparison.changes.push_back(
-          judge_relative(*before, old_baseline, *after, new_baseline, options.threshold_percent));
+          judge({*before, fails(*before, old_rows), old_baseline}, {*after, fails_now, new_baseline}, options));
     }
   }
   for (const Row* before : old_rows) {
-    if (find_provider(new_rows, *before) == nullptr) comparison.removed.push_back(before);
+    if (find_provider(new_rows, *before) != nullptr) continue;
+    comparison.removed.push_back({before, before->ours() && before->timed() && !options.allow_missing});
   }
 }
 
-void add_warnings(const Meta& before, const Meta& after, const Options& options, std::vector<std::string>& warnings) {
+std::string describe_difference(std::string_view what, const std::string& before, const std::string& after) {
+  return std::string(what) + " differ: '" + before + "' and '" + after + "'";
+}
+
+void require_one_device(const Meta& before, const Meta& after, const Options& options) {
+  if (options.relative || before.device == after.device) return;
+  throw NotComparable(describe_difference("the devices", before.device, after.device) +
+                      "; times from different devices are not compared, but --relative compares speed-ups");
+}
+
+void add_warnings(const Meta& before, const Meta& after, std::vector<std::string>& warnings) {
   static constexpr std::array<std::pair<std::string_view, std::string Meta::*>, 5> kFields = {
       {{"devices", &Meta::device},
        {"driver versions", &Meta::driver_version},
@@ -96,10 +67,14 @@ void add_warnings(const Meta& before, const Meta& after, const Options& options,
        {"LibTorch versions", &Meta::libtorch_version},
        {"input distributions", &Meta::distribution}}};
   for (const auto& [name, field] : kFields) {
-    if (before.*field == after.*field) continue;
-    std::string warning = std::string(name) + " differ: '" + before.*field + "' and '" + after.*field + "'";
-    if (field == &Meta::device && !options.relative) warning += "; --relative compares speed-ups instead of times";
-    results::add_once(warnings, warning);
+    if (before.*field != after.*field)
+      results::add_once(warnings, describe_difference(name, before.*field, after.*field));
+  }
+  const results::Value* old_threads = before.extra.find("threads");
+  const results::Value* new_threads = after.extra.find("threads");
+  if (before.device == "CPU" && old_threads != nullptr && new_threads != nullptr && *old_threads != *new_threads) {
+    results::add_once(warnings, describe_difference("numbers of threads", results::to_string(*old_threads),
+                                                    results::to_string(*new_threads)));
   }
 }
 
@@ -123,35 +98,37 @@ std::vector<Mean> means_of(const std::vector<Change>& changes) {
 }  // namespace
 
 std::size_t Comparison::regressions() const {
-  return static_cast<std::size_t>(std::ranges::count_if(changes, &Change::is_regression));
+  return static_cast<std::size_t>(std::ranges::count_if(changes, &Change::is_regression) +
+                                  std::ranges::count_if(added, &LoneRow::is_regression) +
+                                  std::ranges::count_if(removed, &LoneRow::is_regression));
 }
 
 std::size_t Comparison::count(Verdict verdict) const {
   return static_cast<std::size_t>(std::ranges::count(changes, verdict, &Change::verdict));
 }
 
-Comparison compare(std::span<const Table> old_tables, std::span<const Table> new_tables, const Options& options) {
-  std::vector<Entry> old_cases = list_cases(old_tables);
-  std::vector<Entry> new_cases = list_cases(new_tables);
-  pair_up(old_cases, new_cases);
-
+Comparison compare(std::span<const results::ConfigTables> old_side, std::span<const results::ConfigTables> new_side,
+                   const Options& options) {
+  const Pairing pairing = pair_cases(old_side, new_side);
   Comparison comparison;
-  const CaseRows nothing;
-  for (const Entry& entry : new_cases) {
-    compare_case(entry.partner == nullptr ? nothing : entry.partner->rows, entry.rows, options, comparison);
-    if (entry.partner != nullptr) add_warnings(*entry.partner->meta, *entry.meta, options, comparison.warnings);
-  }
-  for (const Entry& entry : old_cases) {
-    if (entry.partner == nullptr) compare_case(entry.rows, nothing, options, comparison);
+  comparison.not_asked_for = pairing.not_asked_for;
+  for (const auto& [before, after] : pairing.pairs) {
+    if (before.meta != nullptr && after.meta != nullptr) {
+      require_one_device(*before.meta, *after.meta, options);
+      add_warnings(*before.meta, *after.meta, comparison.warnings);
+    }
+    compare_case(before.rows, after.rows, options, comparison);
   }
   if (comparison.changes.empty()) {
-    comparison.warnings.emplace_back("the two sides have no row in common");
-    // Another device is the usual reason, since a CPU and a GPU have different timing modes.
-    if (!old_tables.empty() && !new_tables.empty()) {
-      add_warnings(old_tables.front().meta, new_tables.front().meta, options, comparison.warnings);
-    }
+    const std::string& old_device = old_side.front().table.meta.device;
+    const std::string& new_device = new_side.front().table.meta.device;
+    const std::string hint = "; " + describe_difference("the devices", old_device, new_device) +
+                             ", and even --relative needs one --timing on both sides";
+    throw NotComparable("the two sides have no row in common" + (old_device == new_device ? "" : hint));
   }
 
+  std::ranges::stable_partition(comparison.added, &LoneRow::is_regression);
+  std::ranges::stable_partition(comparison.removed, &LoneRow::is_regression);
   comparison.means = means_of(comparison.changes);
   std::ranges::stable_sort(comparison.changes, {}, [](const Change& change) {
     return std::tuple(!change.is_regression(), change.verdict, -change.slowdown.value_or(1));

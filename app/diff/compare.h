@@ -2,11 +2,13 @@
 #pragma once
 
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "diff/diff.h"
 #include "diff/judge.h"
+#include "results/sources.h"
 
 namespace fusekit::diff {
 
@@ -18,11 +20,18 @@ struct Mean {
   double slowdown = 1;
 };
 
+/// A row that only one side has.
+struct LoneRow {
+  const Row* row = nullptr;
+  bool is_regression = false;  ///< a fusekit row that is new and fails, or that was timed and is gone
+};
+
 /// Points into the tables that it was made from.
 struct Comparison {
-  std::vector<Change> changes;  ///< every matched row: regressions first, then by verdict, the worst first
-  std::vector<const Row*> added;
-  std::vector<const Row*> removed;
+  std::vector<Change> changes;    ///< every matched row: regressions first, then by verdict, the worst first
+  std::vector<LoneRow> added;     ///< regressions first
+  std::vector<LoneRow> removed;   ///< regressions first
+  std::size_t not_asked_for = 0;  ///< see Pairing
   std::vector<Mean> means;
   std::vector<std::string> warnings;  ///< reasons to doubt that the sides can be compared
 
@@ -30,7 +39,14 @@ struct Comparison {
   [[nodiscard]] std::size_t count(Verdict verdict) const;
 };
 
-[[nodiscard]] Comparison compare(std::span<const results::Table> old_tables, std::span<const results::Table> new_tables,
-                                 const Options& options);
+/// The sides have no row in common, or their times are from different devices.
+class NotComparable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws NotComparable.
+[[nodiscard]] Comparison compare(std::span<const results::ConfigTables> old_side,
+                                 std::span<const results::ConfigTables> new_side, const Options& options);
 
 }  // namespace fusekit::diff

@@ -29,16 +29,18 @@ int run(const Options& options, std::ostream& out) {
   try {
     // Parsing is most of the work.
     auto loading = std::async(std::launch::async, results::load_tables, options.new_side);
-    const std::vector<results::Table> old_tables = results::load_tables(options.old_side);
-    const std::vector<results::Table> new_tables = loading.get();
+    const std::vector<results::ConfigTables> old_tables = results::load_tables(options.old_side);
+    const std::vector<results::ConfigTables> new_tables = loading.get();
 
     const Comparison comparison = compare(old_tables, new_tables, options);
     if (!(out << print(comparison, options) << std::flush)) throw results::FileError("cannot write the comparison");
     return comparison.regressions() == 0 ? 0 : 1;
   } catch (const results::FileError& error) {
     logging::error(error.what());
-    return 2;
+  } catch (const NotComparable& error) {
+    logging::error(error.what());
   }
+  return 2;
 }
 
 }  // namespace fusekit::diff

@@ -29,12 +29,19 @@ double harmless_error(const std::string& dtype) {
 void add_note(Change& change, const std::string& note) { change.note.append(change.note.empty() ? "" : "; ") += note; }
 
 // Judges everything but speed. The verdict stays kSkipped where both rows are ok.
-Change judge_outcome(const Row& before, const Row& after) {
+Change judge_outcome(const Side& old_side, const Side& new_side) {
+  const Row& before = old_side.row;
+  const Row& after = new_side.row;
   Change change;
   change.before = &before;
   change.after = &after;
-  if (before.status == Status::kOk && is_failure(after.status)) change.verdict = Verdict::kFailed;
-  if (is_failure(before.status) && after.status == Status::kOk) change.verdict = Verdict::kFixed;
+  if (new_side.fails && (after.ours() || !old_side.fails)) {
+    change.verdict = Verdict::kFailed;
+  } else if (before.timed() && after.status != Status::kOk) {
+    change.verdict = Verdict::kLost;
+  } else if (old_side.fails && after.status == Status::kOk) {
+    change.verdict = Verdict::kFixed;
+  }
 
   if (after.status != Status::kOk) {
     change.note = (before.status == after.status ? "still " : "now ") + describe_status(after);
@@ -83,38 +90,43 @@ std::vector<double> relative_costs(const Row& row, const Row& baseline) {
   return costs;
 }
 
+void judge_times(Change& change, const Side& before, const Side& after, double threshold_percent) {
+  if (before.row.timed()) change.old_value = before.row.time_us();
+  if (after.row.timed()) change.new_value = after.row.time_us();
+  if (!before.row.timed() || !after.row.timed()) return;
+  judge_speed(change, after.row.time_us() / before.row.time_us(), before.row.samples_us, after.row.samples_us,
+              threshold_percent);
+}
+
+void judge_speedups(Change& change, const Side& before, const Side& after, double threshold_percent) {
+  if (!before.row.timed() || !after.row.timed()) return;
+  if (before.baseline == nullptr) {
+    add_note(change, "no baseline was timed on both sides");
+    return;
+  }
+  const double old_speedup = before.baseline->time_us() / before.row.time_us();
+  const double new_speedup = after.baseline->time_us() / after.row.time_us();
+  change.old_value = old_speedup;
+  change.new_value = new_speedup;
+  judge_speed(change, old_speedup / new_speedup, relative_costs(before.row, *before.baseline),
+              relative_costs(after.row, *after.baseline), threshold_percent);
+  if (change.verdict != Verdict::kSame) add_note(change, "over " + before.baseline->provider);
+}
+
 }  // namespace
 
 std::string_view to_string(Verdict verdict) {
-  constexpr std::array kNames = {"failed", "slower", "unclear", "same", "faster", "fixed", "skipped"};
+  constexpr std::array kNames = {"failed", "lost", "slower", "unclear", "same", "faster", "fixed", "skipped"};
   return kNames.at(static_cast<std::size_t>(verdict));
 }
 
-Change judge(const Row& before, const Row& after, double threshold_percent) {
+Change judge(const Side& before, const Side& after, const Options& options) {
   Change change = judge_outcome(before, after);
-  if (before.timed()) change.old_value = before.time_us();
-  if (after.timed()) change.new_value = after.time_us();
-  if (before.timed() && after.timed()) {
-    judge_speed(change, after.time_us() / before.time_us(), before.samples_us, after.samples_us, threshold_percent);
+  if (options.relative) {
+    judge_speedups(change, before, after, options.threshold_percent);
+  } else {
+    judge_times(change, before, after, options.threshold_percent);
   }
-  return change;
-}
-
-Change judge_relative(const Row& before, const Row* old_baseline, const Row& after, const Row* new_baseline,
-                      double threshold_percent) {
-  Change change = judge_outcome(before, after);
-  if (!before.timed() || !after.timed()) return change;
-  if (old_baseline == nullptr || new_baseline == nullptr) {
-    add_note(change, "no baseline was timed on both sides");
-    return change;
-  }
-  const double old_speedup = old_baseline->time_us() / before.time_us();
-  const double new_speedup = new_baseline->time_us() / after.time_us();
-  change.old_value = old_speedup;
-  change.new_value = new_speedup;
-  judge_speed(change, old_speedup / new_speedup, relative_costs(before, *old_baseline),
-              relative_costs(after, *new_baseline), threshold_percent);
-  if (change.verdict != Verdict::kSame) add_note(change, "over " + old_baseline->provider);
   return change;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "diff/diff.h"
 #include "results/table.h"
 
 namespace fusekit::diff {
@@ -14,7 +15,8 @@ using results::Row;
 
 /// From the worst to the best.
 enum class Verdict : std::uint8_t {
-  kFailed,   ///< was ok, and now fails
+  kFailed,   ///< fails on the new side; a baseline only if it did not fail before
+  kLost,     ///< was timed, and is now skipped or out of memory
   kSlower,   ///< past the threshold and the rank test
   kUnclear,  ///< past the threshold, but it may be noise
   kSame,
@@ -37,16 +39,17 @@ struct Change {
   std::string note;
 
   /// A baseline's rows never count.
-  [[nodiscard]] bool is_regression() const {
-    return after->ours() && (verdict == Verdict::kFailed || verdict == Verdict::kSlower || less_accurate);
-  }
+  [[nodiscard]] bool is_regression() const { return after->ours() && (verdict <= Verdict::kSlower || less_accurate); }
 };
 
-/// Compares the times of two rows.
-[[nodiscard]] Change judge(const Row& before, const Row& after, double threshold_percent);
+/// A row with what the other rows of its case say about it.
+struct Side {
+  const Row& row;
+  bool fails;           ///< see results::fails()
+  const Row* baseline;  ///< the same provider on both sides, or null on both
+};
 
-/// Compares their speed-ups over a baseline on each side. Without both baselines only status and accuracy are judged.
-[[nodiscard]] Change judge_relative(const Row& before, const Row* old_baseline, const Row& after,
-                                    const Row* new_baseline, double threshold_percent);
+/// Compares the rows' status and accuracy, and their times or, with --relative, their speed-ups over the baseline.
+[[nodiscard]] Change judge(const Side& before, const Side& after, const Options& options);
 
 }  // namespace fusekit::diff

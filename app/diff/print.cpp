@@ -45,7 +45,7 @@ void add_list(std::vector<Section>& sections, std::string_view title, const std:
   section.heading = fmt::format("{} ({})", title, items.size());
   section.grid.columns = std::move(columns);
   for (const Item& item : std::span(items).first(std::min(limit, items.size()))) {
-    section.grid.lines.push_back(line_of(*item));
+    section.grid.lines.push_back(line_of(item));
   }
   if (items.size() > limit) {
     section.notes.emplace_back(fmt::format("and {} more, which --format json lists", items.size() - limit));
@@ -65,7 +65,8 @@ void add_changes(std::vector<Section>& sections, std::string_view title, const s
             {"case"},
             {"timing"},
             {"note"}},
-           [&](const Change& change) -> std::vector<Text> {
+           [&](const Change* item) -> std::vector<Text> {
+             const Change& change = *item;
              return {verdict_text(change),     format_change(change.slowdown, options),
                      figure(change.old_value), figure(change.new_value),
                      change.after->provider,   describe_case(*change.after),
@@ -76,16 +77,18 @@ void add_changes(std::vector<Section>& sections, std::string_view title, const s
 void add_uncompared(std::vector<Section>& sections, const Comparison& comparison,
                     const std::vector<const Change*>& skipped) {
   const std::vector<results::Column> columns = {{"provider"}, {"case"}, {"timing"}, {"note"}};
-  const auto line = [](const Row& row, const std::string& note) -> std::vector<Text> {
+  const auto line = [](const Row& row, const Text& note) -> std::vector<Text> {
     return {row.provider, describe_case(row), row.timing, note};
   };
-  const auto lone = [&](const Row& row) {
-    return line(row, row.status == results::Status::kOk ? "" : describe_status(row));
-  };
-  add_list(sections, "Added", comparison.added, kLongestSideList, columns, lone);
-  add_list(sections, "Removed", comparison.removed, kLongestSideList, columns, lone);
+  const auto status = [](const Row& row) { return row.status == results::Status::kOk ? "" : describe_status(row); };
+  add_list(sections, "Added", comparison.added, kLongestSideList, columns, [&](const LoneRow& lone) {
+    return line(*lone.row, {status(*lone.row), lone.is_regression ? Tone::kBad : Tone::kPlain});
+  });
+  add_list(sections, "Removed", comparison.removed, kLongestSideList, columns, [&](const LoneRow& lone) {
+    return line(*lone.row, lone.is_regression ? Text("missing", Tone::kBad) : Text(status(*lone.row)));
+  });
   add_list(sections, "Skipped", skipped, kLongestSideList, columns,
-           [&](const Change& change) { return line(*change.after, change.note); });
+           [&](const Change* change) { return line(*change->after, change->note); });
 }
 
 Section means_section(const Comparison& comparison, const Options& options) {
@@ -104,18 +107,21 @@ Section conclusion(const Comparison& comparison, const Options& options) {
   const auto add_count = [&](std::size_t count, std::string_view what) {
     if (count > 0) counts.push_back(fmt::format("{} {}", count, what));
   };
-  for (const Verdict verdict : {Verdict::kFailed, Verdict::kSlower, Verdict::kFaster, Verdict::kFixed, Verdict::kSame,
-                                Verdict::kUnclear, Verdict::kSkipped}) {
+  for (const Verdict verdict : {Verdict::kFailed, Verdict::kLost, Verdict::kSlower, Verdict::kFaster, Verdict::kFixed,
+                                Verdict::kSame, Verdict::kUnclear, Verdict::kSkipped}) {
     add_count(comparison.count(verdict), to_string(verdict));
   }
   add_count(comparison.added.size(), "added");
   add_count(comparison.removed.size(), "removed");
-  if (counts.empty()) counts.emplace_back("none");
+  add_count(comparison.not_asked_for, "not asked for");
 
   const std::size_t regressions = comparison.regressions();
   Section section;
   for (const std::string& warning : comparison.warnings)
     section.notes.emplace_back("Warning: " + warning, Tone::kCaution);
+  if (std::ranges::any_of(comparison.removed, &LoneRow::is_regression)) {
+    section.notes.emplace_back("Timed rows are missing; --allow-missing accepts rows that were removed on purpose");
+  }
   section.notes.emplace_back(fmt::format("Rows: {}", fmt::join(counts, ", ")));
   section.notes.emplace_back(
       fmt::format("{} regression{} from {} to {} at a threshold of {:g}%",

@@ -46,8 +46,12 @@ std::string mean_json(const Mean& mean) {
       .str();
 }
 
-std::string lone_row_json(const Row* row) {
-  return JsonObject().identity(*row).text("status", to_string(row->status)).str();
+std::string lone_row_json(const LoneRow& lone) {
+  return JsonObject()
+      .identity(*lone.row)
+      .text("status", to_string(lone.row->status))
+      .flag("regression", lone.is_regression)
+      .str();
 }
 
 }  // namespace
@@ -61,7 +65,9 @@ std::string to_json(const Comparison& comparison, const Options& options) {
   add("new", json_string(options.new_side));
   add("threshold_percent", results::json_number(options.threshold_percent, kTimeDigits));
   add("relative", options.relative ? "true" : "false");
+  add("allow_missing", options.allow_missing ? "true" : "false");
   add("regressions", std::to_string(comparison.regressions()));
+  add("not_asked_for", std::to_string(comparison.not_asked_for));
   add("warnings", list(comparison.warnings, json_string));
   add("means", list(comparison.means, mean_json));
   add("rows", list(comparison.changes, change_json));

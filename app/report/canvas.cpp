@@ -131,6 +131,12 @@ std::string Canvas::finish(double height) const {
       kWidth, height, escape_xml(description_), body_);
 }
 
+bool Canvas::is_image(std::string_view svg) {
+  const std::string_view tag = svg.substr(0, svg.find('>'));
+  return tag.starts_with(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 480 )") &&
+         tag.find(R"(sans-serif" font-size="12" role="img" aria-label=")") != std::string_view::npos;
+}
+
 double Canvas::width_of(std::string_view words) {
   return static_cast<double>(results::text_width(words)) * kCharacterWidth;
 }

@@ -49,6 +49,9 @@ class Canvas {
   /// The image, both for a file and for use inside a page.
   [[nodiscard]] std::string finish(double height) const;
 
+  /// Whether `svg` opens as the output of finish() does.
+  [[nodiscard]] static bool is_image(std::string_view svg);
+
   /// An estimate on the wide side, since the reader's font is unknown.
   [[nodiscard]] static double width_of(std::string_view words);
 

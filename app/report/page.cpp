@@ -123,4 +123,10 @@ std::string make_page(std::span<const Chapter> chapters) {
          (chapters.size() > 1 ? element("nav", links) : "") + body + "</body>\n</html>\n";
 }
 
+bool is_page(std::string_view html) {
+  const std::string_view head = html.substr(0, html.find("<style>"));
+  return head.starts_with("<!DOCTYPE html>") && head.find("<title>fusekit results</title>") != std::string_view::npos &&
+         html.find("<h1>fusekit results</h1>") != std::string_view::npos;
+}
+
 }  // namespace fusekit::report

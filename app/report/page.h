@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "results/table.h"
@@ -23,5 +24,8 @@ struct Chapter {
 };
 
 [[nodiscard]] std::string make_page(std::span<const Chapter> chapters);
+
+/// Whether `html` opens as the output of make_page() does.
+[[nodiscard]] bool is_page(std::string_view html);
 
 }  // namespace fusekit::report

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <iterator>
 #include <map>
 #include <set>
 
 #include "log/log.h"
+#include "report/canvas.h"
 #include "report/page.h"
 #include "report/plots.h"
 #include "results/files.h"
@@ -100,7 +100,11 @@ class Illustrator {
 void write_report(const Options& options) {
   std::vector<Table> tables;
   for (const std::string& source : options.results) {
-    std::ranges::move(results::load_tables(source), std::back_inserter(tables));
+    for (auto& [table, updates] : results::load_tables(source)) {
+      if (!updates.empty())
+        logging::info(table.meta.name, ": leaving out a narrowed or untimed run; name its file to plot it");
+      tables.push_back(std::move(table));
+    }
   }
 
   FileNames names;
@@ -110,7 +114,9 @@ void write_report(const Options& options) {
     chapters.push_back(Illustrator(table, names).draw());
     for (const Figure& figure : chapters.back().figures) files.push_back({options.out / figure.file_name, figure.svg});
   }
+  for (const results::FileContent& plot : files) results::require_own_file(plot.path, Canvas::is_image);
   files.push_back({options.out / "index.html", make_page(chapters)});
+  results::require_own_file(files.back().path, is_page);
 
   results::make_folder(options.out);
   replace_files(files);

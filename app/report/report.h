@@ -13,6 +13,7 @@ struct Options {
 };
 
 /// Writes index.html and the plots under `out`. Returns the exit status: 0, or 2 after logging what is wrong.
+/// Writes nothing if that would replace a file that fusekit did not write.
 [[nodiscard]] int run(const Options& options);
 
 }  // namespace fusekit::report

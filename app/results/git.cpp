@@ -53,7 +53,9 @@ std::optional<std::vector<GitFile>> list_git_files(const std::string& revision, 
   if (revision.empty() || revision.starts_with('-')) return std::nullopt;  // git would take it for an option
   const auto tree = run_git({"rev-parse", "--verify", "--quiet", revision + "^{tree}"});
   if (!tree) return std::nullopt;
-  const auto listing = run_git({"ls-tree", "-r", "-z", "--full-tree", tree->substr(0, tree->find('\n')), "--", path});
+  const bool from_here = path.starts_with("./") || path.starts_with("../");
+  const auto listing = run_git({"ls-tree", "-r", "-z", from_here ? "--full-name" : "--full-tree",
+                                tree->substr(0, tree->find('\n')), "--", path.empty() ? "." : path});
   if (!listing) return std::nullopt;
 
   // Each entry is "MODE TYPE OBJECT\tPATH\0".

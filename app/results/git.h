@@ -15,7 +15,8 @@ struct GitFile {
   std::string object;
 };
 
-/// The regular files at or under `path` (from the repository's root), or nothing if `revision` is none.
+/// The regular files at or under `path`, or nothing if `revision` names no revision. As in git's REVISION:PATH, a path
+/// is from the current folder if it starts with "./" or "../", and otherwise from the repository's root.
 [[nodiscard]] std::optional<std::vector<GitFile>> list_git_files(const std::string& revision, const std::string& path);
 
 [[nodiscard]] std::string read_git_file(const GitFile& file);

@@ -1,6 +1,7 @@
 // The driver as a user meets it: arguments in; exit status, output and files out.
 #include "cli/cli.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/zeros_like.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@ using results::read_file;
 struct Script {
   std::vector<std::int64_t> sizes_run;
   int signal = 0;
+  Function ours = {};  ///< if set, what `fused` does at size 3
 };
 
 Script& script() {
@@ -39,9 +41,11 @@ Problem scripted(const config::Case& item, c10::Device /*device*/) {
   const Operand vector{.shape = {size}, .dtype = parse_dtype(item.dtype), .slice_dim = 0};
   const Function right = [](const Tensors& in) -> Tensors { return {in[0].neg()}; };
   const Function wrong = [](const Tensors& in) -> Tensors { return {at::zeros_like(in[0])}; };
+  const Function usual = item.params.flag("wrong") ? wrong : right;
+  const Function ours = size == 3 && script().ours ? script().ours : usual;
   return {.inputs = {vector.as("x")},
           .outputs = {vector.as("y")},
-          .providers = {{"fused", item.params.flag("wrong") ? wrong : right}, {"torch", right}},
+          .providers = {{"fused", ours}, {"torch", right}},
           .reference = right};
 }
 
@@ -132,6 +136,10 @@ TEST_F(Cli, ADryRunListsTheCasesAndRunsNone) {
   EXPECT_EQ(out, "scripted size=7 wrong=false bf16 fwd\nscripted size=8 wrong=false bf16 fwd\n");
   EXPECT_TRUE(script().sizes_run.empty());
   EXPECT_FALSE(fs::exists(path("out")));
+
+  write("sweep.json", R"({"benchmarks": [{"op": "scripted", "shapes": {"size": 1, "label": "a\u009b2J"}}]})");
+  EXPECT_EQ(run({"--dry-run"}), kExitFine);
+  EXPECT_EQ(out, "scripted size=1 wrong=false bf16 fwd a 2J\n");
 }
 
 TEST_F(Cli, ANarrowedOrUntimedRunLeavesTheFullTableAlone) {
@@ -168,6 +176,67 @@ TEST_F(Cli, ResumeGoesOnAfterAKill) {
   EXPECT_EQ(script().sizes_run, Sizes({3, 4}));
 }
 
+TEST_F(Cli, ResumeRunsAConfigThatTheInterruptedCallNeverReached) {
+  write("later.json", R"({"benchmarks": [{"op": "scripted", "shapes": {"size": 9}}]})");
+  ASSERT_EQ(run({path("later.json")}), kExitFine);
+  script().signal = SIGINT;
+  ASSERT_EQ(run({path("later.json")}), kExitInterrupted);
+  script() = {};
+  EXPECT_EQ(run({path("later.json"), "--resume"}), kExitFine);
+  EXPECT_EQ(script().sizes_run, Sizes({4, 9}));
+}
+
+TEST_F(Cli, ResumeRetriesAnErrorAfterEveryCaseThatHasNotRun) {
+  write("later.json", R"({"benchmarks": [{"op": "scripted", "shapes": {"size": 9}}]})");
+  script().signal = SIGINT;
+  script().ours = [](const Tensors&) -> Tensors { throw std::runtime_error("this once"); };
+  ASSERT_EQ(run({path("later.json")}), kExitInterrupted);
+  script() = {};
+  EXPECT_EQ(run({path("later.json"), "--resume"}), kExitFine);
+  EXPECT_EQ(script().sizes_run, Sizes({4, 9, 3}));
+}
+
+TEST_F(Cli, ResumeRefusesAnotherNumberOfThreads) {
+  script().signal = SIGINT;
+  ASSERT_EQ(run(), kExitInterrupted);
+  const int threads = at::get_num_threads();
+  at::set_num_threads(threads + 1);
+  EXPECT_EQ(run({"--resume"}), kExitWrongCall);
+  at::set_num_threads(threads);
+  EXPECT_EQ(run({"--resume"}), kExitFine);
+}
+
+TEST_F(Cli, ARefusedCallRunsNothingAndKeepsTheConfigAndTheJournal) {
+  script().signal = SIGINT;
+  ASSERT_EQ(run(), kExitInterrupted);
+  const std::string journal = read_file(path("out/sweep.journal"));
+  const std::string config = read_file(path("sweep.json"));
+  write("out/own.json", config);
+  script() = {};
+  EXPECT_EQ(run({path("out/own.json")}), kExitWrongCall);
+  EXPECT_TRUE(script().sizes_run.empty());
+  EXPECT_EQ(read_file(path("out/own.json")), config);
+  EXPECT_EQ(read_file(path("out/sweep.journal")), journal);
+}
+
+TEST_F(Cli, OurOpOutOfMemoryFailsWhereABaselineCanRunAndIsCounted) {
+  script().ours = [](const Tensors&) -> Tensors { throw std::bad_alloc(); };
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(run(), kExitFailed);
+  const std::string log = testing::internal::GetCapturedStderr();
+  EXPECT_NE(log.find("8 rows, 1 failed, 1 out of memory"), std::string::npos) << log;
+  EXPECT_EQ(run({"--set", "size=1e15"}), kExitFine);
+}
+
+TEST_F(Cli, DiffJudgesANarrowedRunBesideTheFullTable) {
+  ASSERT_EQ(run(), kExitFine);
+  fs::copy(path("out"), path("before"));
+  EXPECT_EQ(fusekit({"diff", path("before"), path("out")}), kExitFine);
+  script().ours = [](const Tensors& in) -> Tensors { return {in[0].clone()}; };
+  ASSERT_EQ(run({"--filter", "size=3"}), kExitFailed);
+  EXPECT_EQ(fusekit({"diff", path("before"), path("out")}), kExitFailed) << out;
+}
+
 TEST_F(Cli, ResumeRefusesAnotherConfig) {
   script().signal = SIGINT;
   ASSERT_EQ(run(), kExitInterrupted);
@@ -180,7 +249,7 @@ TEST_F(Cli, DiffSaysWhenTheDeviceOrTheDistributionDiffers) {
   for (const auto& [value, word] : {std::pair("\"CPU", "device"), std::pair("\"normal", "distribution")}) {
     std::string other = read_file(path("out/sweep.json"));
     write("other.json", other.insert(other.find(value) + 1, "another "));
-    EXPECT_EQ(fusekit({"diff", path("out/sweep.json"), path("other.json")}), kExitFine);
+    EXPECT_EQ(fusekit({"diff", path("out/sweep.json"), path("other.json"), "--relative"}), kExitFine);
     EXPECT_TRUE(printed(word) && printed("another ")) << out;
   }
 }

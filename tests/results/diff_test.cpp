@@ -79,14 +79,96 @@ TEST_F(Diff, TooFewSamplesOrThrottlingLeaveItUnclear) {
   EXPECT_THAT(output_, HasSubstr("too few samples"));
 }
 
-TEST_F(Diff, OnlyANewFailureOfOursFails) {
+TEST_F(Diff, AFailureOfOursFailsWhateverTheRowWasBefore) {
   const Row failed = with_status(ours(1), Status::kFailed);
   EXPECT_EQ(judge(ours(1), failed), "failed 1");
   EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kError)), "failed 1");
+  EXPECT_EQ(judge(failed, failed), "failed 1");
+  EXPECT_EQ(judge(with_status(ours(1), Status::kSkipped), failed), "failed 1");
   EXPECT_EQ(judge(failed, ours(1)), "fixed 0");
-  EXPECT_EQ(judge(failed, failed), "skipped 0");
-  EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kOutOfMemory)), "skipped 0");
-  EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kOk)), "skipped 0");
+  EXPECT_EQ(run({ours(1)}, {ours(1), with_status(make_row(2, "fused", 1), Status::kFailed)}), 1);
+  EXPECT_EQ(json()["added"][0]["regression"], true);
+  EXPECT_EQ(run({ours(1)}, {ours(1), with_status(make_row(1, "torch", 1), Status::kFailed)}), 0);
+}
+
+TEST_F(Diff, OutOfMemoryFailsWhereABaselineCanRun) {
+  const Row too_large = with_status(ours(1), Status::kOutOfMemory);
+  const Row baseline = make_row(1, "torch", 1);
+  EXPECT_EQ(run({too_large, baseline}, {too_large, baseline}), 1);
+  EXPECT_EQ(run({too_large, baseline}, {too_large, with_status(baseline, Status::kOutOfMemory)}), 0);
+}
+
+TEST_F(Diff, ATimedRowMustBeTimedAgainUnlessItWasOnlyChecked) {
+  for (const bool allow_missing : {false, true}) {
+    options_.allow_missing = allow_missing;
+    EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kOutOfMemory)), "lost 1");
+    EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kSkipped)), "lost 1");
+    EXPECT_EQ(judge(ours(1), with_status(ours(1), Status::kOk)), "skipped 0");
+    EXPECT_EQ(run({ours(1), make_row(2, "fused", 1)}, {ours(1)}), allow_missing ? 0 : 1);
+    EXPECT_EQ(json()["removed"][0]["regression"], !allow_missing);
+    EXPECT_EQ(
+        run({ours(1), make_row(1, "torch", 1), with_status(make_row(2, "fused", 1), Status::kSkipped)}, {ours(1)}), 0);
+  }
+}
+
+TEST_F(Diff, AWholeTableCanBeMissing) {
+  write("old/b.json", make_table({make_row(2, "fused", 1)}, "b"));
+  EXPECT_EQ(run({ours(1)}, {ours(1)}), 1);
+}
+
+TEST_F(Diff, ANarrowedRunIsJudgedOnTheRowsThatItWasAskedFor) {
+  write("old/a.json", make_table({ours(10), make_row(1, "torch", 20), make_row(2, "fused", 10)}, "a"));
+  write("old/b.json", make_table({make_row(3, "fused", 10)}, "b"));
+  for (const char* side : {"new", "new/a.partial.json"}) {
+    options_.new_side = side;
+    write("new/a.partial.json", make_table({ours(10), make_row(1, "torch", 20)}, "a"));
+    EXPECT_EQ(run(), 0);
+    EXPECT_EQ(json()["not_asked_for"], 2);
+    write("new/a.partial.json", make_table({ours(20), make_row(1, "torch", 20)}, "a"));
+    EXPECT_EQ(run(), 1);
+    write("new/a.partial.json", make_table({make_row(1, "torch", 20)}, "a"));
+    EXPECT_EQ(run(), 1);
+  }
+  Table renamed = make_table({ours(10)}, "a");
+  renamed.meta.partial = true;
+  write(options_.new_side = "copy.json", renamed);
+  EXPECT_EQ(run(), 0);
+}
+
+TEST_F(Diff, TheNewestRowsOfAFolderAreJudged) {
+  const auto save = [](const std::string& file, std::vector<Row> rows, const std::string& day) {
+    Table table = make_table(std::move(rows), "a");
+    table.meta.finished = "2026-01-" + day + "T00:00:00.000Z";
+    write(file, table);
+  };
+  for (const char* file : {"old/a.json", "new/a.json"}) save(file, {ours(10), make_row(2, "fused", 10)}, "10");
+  save("old/a.partial.json", {make_row(777, "fused", 1)}, "11");  // as after --set
+  save("new/a.partial.json", {ours(20)}, "09");
+  EXPECT_EQ(run(), 0);
+  save("new/a.partial.json", {ours(20)}, "11");
+  EXPECT_EQ(run(), 1);
+  EXPECT_THAT(verdicts(), ElementsAre("slower", "same"));
+
+  save("new/a.untimed.json", {with_status(ours(1), Status::kOk), with_status(make_row(2, "fused", 1), Status::kFailed)},
+       "12");
+  EXPECT_EQ(run(), 1);
+  EXPECT_THAT(verdicts(), ElementsAre("failed", "slower"));
+}
+
+TEST_F(Diff, SidesThatCannotBeComparedExitWithTwo) {
+  const auto refusal = [&](const Table& after) {
+    return logged([&] { EXPECT_EQ(run(make_table({ours(1), make_row(1, "torch", 2)}), after), 2); });
+  };
+  EXPECT_THAT(refusal(make_table({make_row(2, "fused", 1)})), HasSubstr("no row in common"));
+  EXPECT_THAT(refusal(make_table({})), HasSubstr("no row in common"));
+  Table elsewhere = make_table({ours(3), make_row(1, "torch", 6)});
+  elsewhere.meta.device = "Other GPU";
+  EXPECT_THAT(refusal(elsewhere), AllOf(HasSubstr("'Test GPU' and 'Other GPU'"), HasSubstr("--relative")));
+  EXPECT_EQ(output_, "");
+  options_.relative = true;
+  EXPECT_EQ(run(), 0);
+  for (Row& row : elsewhere.rows) row.timing = "host";
+  EXPECT_THAT(refusal(elsewhere), AllOf(HasSubstr("no row in common"), HasSubstr("devices differ")));
 }
 
 TEST_F(Diff, ABaselineThatMovedFailsNothing) {
@@ -118,7 +200,7 @@ TEST_F(Diff, RowsMatchInAnyOrderAndByEveryPartOfTheirIdentity) {
   for (auto field : {&Row::op, &Row::dtype, &Row::pass, &Row::provider, &Row::timing}) {
     after.emplace_back(before[2]).*field = "other";
   }
-  EXPECT_EQ(run(before, after), 0);
+  EXPECT_EQ(run(before, after), 1);
   EXPECT_THAT(verdicts(), ElementsAre("same", "same"));
   EXPECT_EQ(json()["added"].size(), 5);
   EXPECT_EQ(json()["removed"].size(), 1);
@@ -137,6 +219,7 @@ TEST_F(Diff, OneCaseInSeveralTablesPairsWithItsOwn) {
 }
 
 TEST_F(Diff, WarnsWhenTheCircumstancesDiffer) {
+  options_.relative = true;
   const Table before = make_table({ours(1)});
   Table after = before;
   after.meta.device = "Other GPU";
@@ -149,9 +232,6 @@ TEST_F(Diff, WarnsWhenTheCircumstancesDiffer) {
                 AllOf(HasSubstr("devices differ: 'Test GPU' and 'Other GPU'"), HasSubstr("CUDA versions differ"),
                       HasSubstr("input distributions differ: 'normal' and 'zeros'")));
   }
-  after.rows[0].timing = "host";
-  run(before, after);
-  EXPECT_THAT(output_, AllOf(HasSubstr("no row in common"), HasSubstr("devices differ")));
 }
 
 TEST_F(Diff, RelativeComparesSpeedupsOverTheSameBaseline) {
@@ -185,22 +265,24 @@ Added (1)
   fused     rms_norm rows=6 hidden=4096 bf16 fwd  graph
 
 Removed (1)
-  provider  case                                  timing
-  fused     rms_norm rows=5 hidden=4096 bf16 fwd  graph
+  provider  case                                  timing  note
+  fused     rms_norm rows=5 hidden=4096 bf16 fwd  graph   missing
 
 Geometric mean of the time
   op        provider  rows  change
   rms_norm  fused        4  +12.5%
 
+Timed rows are missing; --allow-missing accepts rows that were removed on purpose
 Rows: 2 slower, 1 faster, 1 same, 1 added, 1 removed
-2 regressions from old to new at a threshold of 5%
+3 regressions from old to new at a threshold of 5%
 )");
   options_.color = true;
   run();
   EXPECT_THAT(output_, HasSubstr("\x1b[31mslower\x1b[0m"));
   options_.format = diff::Format::kMarkdown;
   run();
-  EXPECT_THAT(output_, AllOf(StartsWith("- Rows:"), HasSubstr("| **slower** | +100.0% |"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(output_,
+              AllOf(StartsWith("- Timed rows"), HasSubstr("| **slower** | +100.0% |"), Not(HasSubstr("\x1b"))));
 }
 
 TEST_F(Diff, ABadCallExitsWithTwoAndPrintsNothing) {

@@ -130,6 +130,22 @@ TEST_F(Report, ABadFileExitsWithTwoAndWritesNothing) {
   EXPECT_THAT(list("."), ElementsAre("a.json", "b.json"));
 }
 
+TEST_F(Report, ReplacesItsOwnFilesAndNoOthers) {
+  const Table table = make_table(sweep({1, 2, 4}, {64}), "rms_norm");
+  const std::string page = draw(table);
+  EXPECT_EQ(draw(table), page);
+  for (const std::string name : {"index.html", "rms_norm-bf16-fwd-time.svg"}) {
+    std::filesystem::remove_all("site");
+    write("site/" + name, "<svg>mine</svg>");
+    EXPECT_THAT(logged([] {
+                  EXPECT_EQ(report::run({{"a.json"}, "site"}), 2);
+                }),
+                HasSubstr("will not replace site/" + name));
+    EXPECT_THAT(list("site"), ElementsAre(name));
+    EXPECT_EQ(read_file("site/" + name), "<svg>mine</svg>");
+  }
+}
+
 TEST(Panels, OptionsSplitThemAndOnlyCrossedSizesAreAxes) {
   std::vector<Row> rows = sweep({1, 2}, {64, 128, 256});
   for (const std::int64_t size : {1, 2, 4}) add_case(rows, size, 64 * size);

@@ -19,7 +19,7 @@ class Sources : public InTemporaryFolder {
 
   static std::vector<std::string> names(const std::string& source) {
     std::vector<std::string> found;
-    for (const Table& table : load_tables(source)) found.push_back(table.meta.name);
+    for (const ConfigTables& config : load_tables(source)) found.push_back(config.table.meta.name);
     return found;
   }
 
@@ -46,9 +46,27 @@ TEST_F(Sources, AFolderGivesItsTablesInOrder) {
   save("results/h100/c.partial.json", "c, narrowed");
   write("results/h100/a.csv", "op\n");
   write("results/peers.json", "{\"peers\": []}");
+  write("results/sweep.json", "// a config\n{\"benchmarks\": [],}");
   EXPECT_THAT(names("results"), ElementsAre("a", "b", "c, narrowed"));
   EXPECT_THAT(names("results/h100/a.partial.json"), ElementsAre("a, narrowed"));
   EXPECT_THAT(refusal("results/peers.json"), HasSubstr("not a result table"));
+}
+
+TEST_F(Sources, TablesThatRecordNoTimeAreOrderedByTheirFiles) {
+  save("results/a.json", "a");
+  save("results/a.partial.json", "a");
+  const auto written = std::filesystem::last_write_time("results/a.json");
+  for (const int seconds : {-5, 5}) {
+    std::filesystem::last_write_time("results/a.partial.json", written + std::chrono::seconds(seconds));
+    EXPECT_EQ(load_tables("results").at(0).updates.size(), seconds > 0 ? 1 : 0);
+  }
+}
+
+TEST_F(Sources, AConfigWhoseNameEndsInPartialHasAFullTable) {
+  save("results/a.json", "a");
+  save("results/a.partial.json", "a.partial");
+  EXPECT_THAT(names("results"), ElementsAre("a", "a.partial"));
+  EXPECT_FALSE(load_tables("results").at(1).table.meta.partial);
 }
 
 TEST_F(Sources, ADamagedTableInAFolderIsNotPassedOver) {
@@ -71,6 +89,11 @@ TEST_F(Sources, ARevisionGivesItsResultsFromAnyFolder) {
   EXPECT_THAT(names("main"), ElementsAre("second"));
   EXPECT_THAT(names("main:elsewhere"), ElementsAre("elsewhere"));
   EXPECT_THAT(names("HEAD~1:results/h100/a b µ.json"), ElementsAre("first"));
+  EXPECT_THAT(names("HEAD:"), ElementsAre("elsewhere", "second"));
+  EXPECT_THAT(names("HEAD:./"), ElementsAre("elsewhere"));
+  EXPECT_THAT(names("HEAD:./a.json"), ElementsAre("elsewhere"));
+  EXPECT_THAT(names("HEAD~1:../results"), ElementsAre("first"));
+  EXPECT_EQ(refusal("HEAD:./results"), "'HEAD:./results' has no result tables");
   save("main/a.json", "a folder named main");
   EXPECT_THAT(names("main"), ElementsAre("a folder named main"));
 }
