@@ -1,79 +1,62 @@
-#include <utility>
+#include <functional>
 
 #include "diff/print.h"
-#include "results/json_format.h"
-#include "results/json_object.h"
+#include "results/json_write.h"
 
 namespace fusekit::diff {
 namespace {
 
-using results::json_lines;
-using results::json_string;
-using results::JsonObject;
+using results::dump;
+using results::dump_lines;
+using results::Json;
 using results::kErrorDigits;
 using results::kTimeDigits;
+using results::rounded;
 
-template <typename Item, typename ToJson>
-std::string list(const std::vector<Item>& items, ToJson to_json) {
-  std::vector<std::string> elements;
-  elements.reserve(items.size());
-  for (const Item& item : items) elements.push_back(to_json(item));
-  return json_lines(elements);
+Json change_json(const Change& change) {
+  Json row = naming_fields(*change.after);
+  row.update({{"verdict", to_string(change.verdict)},
+              {"less_accurate", change.less_accurate},
+              {"regression", change.is_regression()},
+              {"old", rounded(change.old_value, kTimeDigits)},
+              {"new", rounded(change.new_value, kTimeDigits)},
+              {"slowdown", rounded(change.slowdown, kTimeDigits)},
+              {"p_value", rounded(change.p_value, kErrorDigits)},
+              {"old_error", rounded(change.before->error, kErrorDigits)},
+              {"new_error", rounded(change.after->error, kErrorDigits)},
+              {"note", change.note}});
+  return row;
 }
 
-std::string change_json(const Change& change) {
-  return JsonObject()
-      .identity(*change.after)
-      .text("verdict", to_string(change.verdict))
-      .flag("less_accurate", change.less_accurate)
-      .flag("regression", change.is_regression())
-      .number("old", change.old_value, kTimeDigits)
-      .number("new", change.new_value, kTimeDigits)
-      .number("slowdown", change.slowdown, kTimeDigits)
-      .number("p_value", change.p_value, kErrorDigits)
-      .number("old_error", change.before->error, kErrorDigits)
-      .number("new_error", change.after->error, kErrorDigits)
-      .text("note", change.note)
-      .str();
+Json mean_json(const Mean& mean) {
+  return {{"op", mean.op},
+          {"provider", mean.provider},
+          {"rows", mean.rows},
+          {"slowdown", rounded(mean.slowdown, kTimeDigits)}};
 }
 
-std::string mean_json(const Mean& mean) {
-  return JsonObject()
-      .text("op", mean.op)
-      .text("provider", mean.provider)
-      .raw("rows", std::to_string(mean.rows))
-      .number("slowdown", mean.slowdown, kTimeDigits)
-      .str();
-}
-
-std::string lone_row_json(const LoneRow& lone) {
-  return JsonObject()
-      .identity(*lone.row)
-      .text("status", to_string(lone.row->status))
-      .flag("regression", lone.is_regression)
-      .str();
+Json lone_row_json(const LoneRow& lone) {
+  Json row = naming_fields(*lone.row);
+  row.update({{"status", to_string(lone.row->status)}, {"regression", lone.is_regression}});
+  return row;
 }
 
 }  // namespace
 
 std::string to_json(const Comparison& comparison, const Options& options) {
-  std::string json = "{\n  \"format\": 1";
-  const auto add = [&](std::string_view key, const std::string& value) {
-    json.append(",\n  ").append(json_string(key)).append(": ").append(value);
-  };
-  add("old", json_string(options.old_side));
-  add("new", json_string(options.new_side));
-  add("threshold_percent", results::json_number(options.threshold_percent, kTimeDigits));
-  add("relative", options.relative ? "true" : "false");
-  add("allow_missing", options.allow_missing ? "true" : "false");
-  add("regressions", std::to_string(comparison.regressions()));
-  add("not_asked_for", std::to_string(comparison.not_asked_for));
-  add("warnings", list(comparison.warnings, json_string));
-  add("means", list(comparison.means, mean_json));
-  add("rows", list(comparison.changes, change_json));
-  add("added", list(comparison.added, lone_row_json));
-  add("removed", list(comparison.removed, lone_row_json));
-  return std::move(json) + "\n}\n";
+  return results::dump_document({{"format", dump(1)},
+                                 {"old", dump(options.old_side)},
+                                 {"new", dump(options.new_side)},
+                                 {"threshold_percent", dump(rounded(options.threshold_percent, kTimeDigits))},
+                                 {"relative", dump(options.relative)},
+                                 {"allow_missing", dump(options.allow_missing)},
+                                 {"regressions", dump(comparison.regressions())},
+                                 {"not_asked_for", dump(comparison.not_asked_for)},
+                                 {"warnings", dump_lines(comparison.warnings, std::identity())},
+                                 {"means", dump_lines(comparison.means, mean_json)},
+                                 {"rows", dump_lines(comparison.changes, change_json)},
+                                 {"added", dump_lines(comparison.added, lone_row_json)},
+                                 {"removed", dump_lines(comparison.removed, lone_row_json)}});
 }
 
 }  // namespace fusekit::diff

@@ -12,11 +12,6 @@ namespace fusekit::results {
 /// The format that this version writes, and the newest that it reads. A new key needs no new format.
 inline constexpr int kFormat = 1;
 
-// The significant digits that files keep.
-inline constexpr int kTimeDigits = 5;
-inline constexpr int kFigureDigits = 4;
-inline constexpr int kErrorDigits = 3;
-
 /// Valid JSON that is something else than a result table.
 class NotATable : public FileError {
  public:

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "results/fields.h"
 #include "results/json_format.h"
 
 namespace fusekit::results {
@@ -11,157 +13,118 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kDeepestNesting = 64;
 
-// The members of one JSON object. An absent member and a null one read the same, and a wrong type names its place.
-class Members {
+// Fills each field that it visits from a JSON object. An absent member reads as a null one does, and a member of the
+// wrong type is refused with its place in the file.
+class FieldReader {
  public:
-  Members(const Json& object, std::string place) : object_(&object), place_(std::move(place)) {
+  FieldReader(const Json& object, std::string place) : object_(&object), place_(std::move(place)) {
     if (!object.is_object() && !object.is_null()) throw FileError(place_ + " must be an object");
   }
 
-  [[noreturn]] void refuse(std::string_view key, std::string_view expected) const {
-    throw FileError(fmt::format("{}.{} must be {}", place_, key, expected));
+  template <typename Record>
+  [[nodiscard]] Record all_fields() const {
+    Record record;
+    for_each_field(record, *this);
+    return record;
   }
 
-  [[nodiscard]] const Json& get(std::string_view key) const {
+  void operator()(const Field& field, auto& target) const {
+    const Json& value = member(field.key);
+    const bool absent = value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty());
+    require(field.presence != Presence::kRequired || !absent, field, "a name");
+    if (!value.is_null()) read(value, field, target);
+  }
+
+  [[nodiscard]] const Json& member(std::string_view key) const {
     static const Json absent;
     const auto found = object_->find(key);
     return found == object_->end() ? absent : *found;
   }
 
-  [[nodiscard]] Members object(std::string_view key) const { return {get(key), fmt::format("{}.{}", place_, key)}; }
-
-  [[nodiscard]] std::string text(std::string_view key) const {
-    return read<std::string>(key, &Json::is_string, "a string").value_or("");
-  }
-
-  [[nodiscard]] std::string name(std::string_view key) const {
-    std::string value = text(key);
-    if (value.empty()) refuse(key, "a name");
-    return value;
-  }
-
-  [[nodiscard]] bool flag(std::string_view key) const {
-    return read<bool>(key, &Json::is_boolean, "true or false").value_or(false);
-  }
-
-  template <typename Integer>
-  [[nodiscard]] std::optional<Integer> integer(std::string_view key) const {
-    return read<Integer>(key, &Json::is_number_integer, "an integer");
-  }
-
-  [[nodiscard]] std::optional<double> number(std::string_view key) const {
-    return read<double>(key, &Json::is_number, "a number");
-  }
-
-  [[nodiscard]] std::optional<double> time(std::string_view key) const {
-    const std::optional<double> value = number(key);
-    if (value.value_or(0) < 0) refuse(key, "a time of 0 or more");
-    return value;
-  }
-
-  [[nodiscard]] std::vector<double> times(std::string_view key) const {
-    const Json& list = get(key);
-    if (!list.is_array() && !list.is_null()) refuse(key, "a list of times");
-    std::vector<double> values;
-    values.reserve(list.size());
-    for (const Json& value : list) {
-      if (!value.is_number() || value.get<double>() < 0) refuse(key, "a list of times");
-      values.push_back(value.get<double>());
-    }
-    return values;
-  }
-
-  [[nodiscard]] Params as_params() const {
-    Params params;
-    for (auto member = object_->begin(); member != object_->end(); ++member) {
-      if (member->is_structured()) refuse(member.key(), "a single value");
-      if (member->is_boolean()) params.set(member.key(), member->get<bool>());
-      if (member->is_number_integer()) params.set(member.key(), member->get<std::int64_t>());
-      if (member->is_number_float()) params.set(member.key(), member->get<double>());
-      if (member->is_string()) params.set(member.key(), member->get<std::string>());
-    }
-    return params;
-  }
-
-  [[nodiscard]] std::vector<Metric> as_metrics() const {
-    std::vector<Metric> metrics;
-    for (auto member = object_->begin(); member != object_->end(); ++member) {
-      if (const auto value = number(member.key())) metrics.emplace_back(member.key(), *value);
-    }
-    return metrics;
-  }
-
  private:
+  void require(bool condition, const Field& field, std::string_view expected) const {
+    if (!condition) throw FileError(fmt::format("{}.{} must be {}", place_, field.key, expected));
+  }
+
+  [[nodiscard]] FieldReader inside(const Json& value, const Field& field) const {
+    return {value, fmt::format("{}.{}", place_, field.key)};
+  }
+
+  void read(const Json& value, const Field& field, std::string& text) const {
+    require(value.is_string(), field, "a string");
+    value.get_to(text);
+  }
+
+  void read(const Json& value, const Field& field, bool& flag) const {
+    require(value.is_boolean(), field, "true or false");
+    value.get_to(flag);
+  }
+
+  void read(const Json& value, const Field& field, std::integral auto& integer) const {
+    require(value.is_number_integer(), field, "an integer");
+    value.get_to(integer);
+  }
+
+  void read(const Json& value, const Field& field, double& figure) const {
+    require(value.is_number(), field, "a number");
+    value.get_to(figure);
+    require(!field.is_time || figure >= 0, field, "a time of 0 or more");
+  }
+
   template <typename T>
-  std::optional<T> read(std::string_view key, bool (Json::*has_type)() const noexcept, std::string_view type) const {
-    const Json& value = get(key);
-    if (value.is_null()) return std::nullopt;
-    if (!(value.*has_type)()) refuse(key, type);
-    return value.get<T>();
+  void read(const Json& value, const Field& field, std::optional<T>& target) const {
+    read(value, field, target.emplace());
+  }
+
+  // A name that this version does not know reads as kError.
+  void read(const Json& value, const Field& field, Status& status) const {
+    std::string name;
+    read(value, field, name);
+    status = Status::kError;
+    for (const Status known : {Status::kOk, Status::kSkipped, Status::kOutOfMemory, Status::kFailed}) {
+      if (name == to_string(known)) status = known;
+    }
+  }
+
+  void read(const Json& value, const Field& field, std::vector<double>& samples) const {
+    const auto is_time = [](const Json& sample) { return sample.is_number() && sample.get<double>() >= 0; };
+    require(value.is_array() && std::ranges::all_of(value, is_time), field, "a list of times");
+    value.get_to(samples);
+  }
+
+  void read(const Json& value, const Field& field, Params& params) const {
+    const FieldReader members = inside(value, field);
+    for (const auto& [name, scalar] : value.items()) {
+      members.require(!scalar.is_structured(), {.key = name}, "a single value");
+      if (scalar.is_boolean()) params.set(name, scalar.get<bool>());
+      if (scalar.is_number_integer()) params.set(name, scalar.get<std::int64_t>());
+      if (scalar.is_number_float()) params.set(name, scalar.get<double>());
+      if (scalar.is_string()) params.set(name, scalar.get<std::string>());
+    }
+  }
+
+  void read(const Json& value, const Field& field, std::vector<Metric>& metrics) const {
+    const FieldReader members = inside(value, field);
+    for (const auto& [name, figure] : value.items()) {
+      if (!figure.is_null()) members.read(figure, {.key = name}, metrics.emplace_back(name, 0).second);
+    }
+  }
+
+  void read(const Json& value, const Field& field, Ceilings& ceilings) const {
+    ceilings = inside(value, field).all_fields<Ceilings>();
   }
 
   const Json* object_;
   std::string place_;
 };
 
-// A status that this version does not know is still a reason why the row is not ok.
-void read_status(const Members& members, Row& row) {
-  const std::string name = members.name("status");
-  row.reason = members.text("reason");
-  for (const Status status : {Status::kOk, Status::kSkipped, Status::kOutOfMemory, Status::kFailed, Status::kError}) {
-    row.status = status;
-    if (name == to_string(status)) return;
+Row read_row(const FieldReader& reader) {
+  auto row = reader.all_fields<Row>();
+  // The name of an unknown status becomes the reason why the row is not ok.
+  if (const auto name = reader.member("status").get<std::string>(); name != to_string(row.status)) {
+    row.reason = row.reason.empty() ? name : name + ": " + row.reason;
   }
-  row.reason = row.reason.empty() ? name : name + ": " + row.reason;
-}
-
-Row read_row(const Members& members) {
-  Row row;
-  row.op = members.name("op");
-  row.params = members.object("params").as_params();
-  row.dtype = members.name("dtype");
-  row.pass = members.name("pass");
-  row.provider = members.name("provider");
-  row.timing = members.name("timing");
-  row.label = members.text("label");
-  read_status(members, row);
-  row.path = members.text("path");
-  row.warm = members.flag("warm");
-  row.throttled = members.flag("throttled");
-  row.samples_us = members.times("samples_us");
-  row.median_us = members.time("median_us");
-  row.p20_us = members.time("p20_us");
-  row.p80_us = members.time("p80_us");
-  row.gb_per_s = members.number("gb_per_s");
-  row.tflop_per_s = members.number("tflop_per_s");
-  row.limit_fraction = members.number("limit_fraction");
-  row.speedup = members.number("speedup");
-  row.kernels = members.integer<std::int64_t>("kernels");
-  row.peak_bytes = members.integer<std::int64_t>("peak_bytes");
-  row.error = members.number("error");
-  row.metrics = members.object("metrics").as_metrics();
   return row;
-}
-
-Meta read_meta(const Members& members) {
-  const Members ceilings = members.object("ceilings");
-  return {.name = members.text("name"),
-          .commit = members.text("commit"),
-          .dirty = members.flag("dirty"),
-          .device = members.text("device"),
-          .driver_version = members.text("driver_version"),
-          .cuda_version = members.text("cuda_version"),
-          .libtorch_version = members.text("libtorch_version"),
-          .seed = members.integer<std::uint64_t>("seed").value_or(0),
-          .distribution = members.text("distribution"),
-          .ceilings = {.copy_gb_per_s = ceilings.number("copy_gb_per_s"),
-                       .launch_us = ceilings.number("launch_us"),
-                       .gemm_tflop_per_s = ceilings.object("gemm_tflop_per_s").as_metrics()},
-          .fingerprint = members.text("fingerprint"),
-          .extra = members.object("extra").as_params(),
-          .config = members.text("config"),
-          .finished = members.text("finished"),
-          .partial = members.flag("partial")};
 }
 
 // `keep` sees each event of the parser, and can drop the value that just ended.
@@ -176,6 +139,10 @@ Json parse(std::string_view text, const std::string& origin, Keep keep) {
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line ..."
     throw FileError(fmt::format("{}: not valid JSON: {:.200}", origin, message.substr(message.find(' ') + 1)));
   }
+}
+
+Json parse(std::string_view text, const std::string& origin) {
+  return parse(text, origin, [](int /*depth*/, Json::parse_event_t /*event*/, const Json& /*value*/) { return true; });
 }
 
 void check_format(const Json& root, const std::string& origin) {
@@ -214,21 +181,20 @@ Table parse_table(std::string_view json, const std::string& origin) {
   });
 
   check_format(root, origin);
-  const Members members(root, origin);
-  const Json& leftovers = members.get("rows");
+  const FieldReader reader(root, origin);
+  const Json& leftovers = reader.member("rows");
   if (!leftovers.is_array() || !leftovers.empty()) throw FileError(origin + ": rows must be a list of objects");
   if (!bad_row.empty()) throw FileError(bad_row);
-  table.meta = read_meta({members.get("meta"), origin + ": meta"});
+  table.meta = FieldReader(reader.member("meta"), origin + ": meta").all_fields<Meta>();
   return table;
 }
 
 Row parse_row(std::string_view json, const std::string& origin) {
-  return read_row({parse(json, origin, [](int, Json::parse_event_t, const Json&) { return true; }), origin + ": row"});
+  return read_row({parse(json, origin), origin + ": row"});
 }
 
 Meta parse_meta(std::string_view json, const std::string& origin) {
-  return read_meta(
-      {parse(json, origin, [](int, Json::parse_event_t, const Json&) { return true; }), origin + ": meta"});
+  return FieldReader(parse(json, origin), origin + ": meta").all_fields<Meta>();
 }
 
 }  // namespace fusekit::results

@@ -1,69 +1,98 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include "results/json_write.h"
 
+#include <fmt/format.h>
+
+#include <charconv>
 #include <cmath>
 
 #include "results/json_format.h"
-#include "results/json_object.h"
 
 namespace fusekit::results {
+namespace {
 
-std::string to_json(const Row& row) {
-  JsonObject object;
-  object.identity(row).text("status", to_string(row.status));
-  if (!row.reason.empty()) object.text("reason", row.reason);
-  object.number("median_us", row.median_us, kTimeDigits)
-      .number("p20_us", row.p20_us, kTimeDigits)
-      .number("p80_us", row.p80_us, kTimeDigits);
-  if (row.speedup) object.number("speedup", row.speedup, kFigureDigits);
-  object.number("gb_per_s", row.gb_per_s, kFigureDigits)
-      .number("tflop_per_s", row.tflop_per_s, kFigureDigits)
-      .number("limit_fraction", row.limit_fraction, kFigureDigits)
-      .integer("kernels", row.kernels)
-      .integer("peak_bytes", row.peak_bytes)
-      .number("error", row.error, kErrorDigits);
-  if (!row.metrics.empty()) object.metrics("metrics", row.metrics, kFigureDigits);
-  if (!row.path.empty()) object.text("path", row.path);
-  if (row.warm) object.flag("warm", true);
-  if (row.throttled) object.flag("throttled", true);
-
-  std::vector<std::string> samples;
-  for (const double sample : row.samples_us) {
-    if (std::isfinite(sample)) samples.push_back(json_number(sample, kTimeDigits));
+// Adds each field that it visits to a JSON object.
+struct FieldWriter {
+  template <typename T>
+  void operator()(const Field& field, const T& value) const {
+    if (field.presence != Presence::kIfSet || value != T{})
+      object[std::string(field.key)] = convert(value, field.digits);
   }
-  return object.raw("samples_us", fmt::format("[{}]", fmt::join(samples, ","))).str();
+
+  static Json convert(const auto& exact, int /*digits*/) { return exact; }
+  static Json convert(Status status, int /*digits*/) { return to_string(status); }
+  static Json convert(std::optional<std::int64_t> count, int /*digits*/) { return count ? Json(*count) : Json(); }
+  static Json convert(std::optional<double> figure, int digits) { return rounded(figure, digits); }
+
+  static Json convert(const std::vector<double>& samples, int digits) {
+    Json list = Json::array();
+    for (const double sample : samples) {
+      if (std::isfinite(sample)) list.push_back(rounded(sample, digits));
+    }
+    return list;
+  }
+
+  static Json convert(const std::vector<Metric>& metrics, int digits) {
+    Json named = Json::object();
+    for (const auto& [name, figure] : metrics) named[name] = rounded(figure, digits);
+    return named;
+  }
+
+  static Json convert(const Params& params, int /*digits*/) {
+    Json named = Json::object();
+    for (const Param& param : params) std::visit([&](const auto& value) { named[param.name] = value; }, param.value);
+    return named;
+  }
+
+  static Json convert(const Ceilings& ceilings, int /*digits*/) { return all_fields(ceilings); }
+
+  template <typename Record>
+  static Json all_fields(const Record& record) {
+    Json fields;
+    for_each_field(record, FieldWriter{fields});
+    return fields;
+  }
+
+  Json& object;
+};
+
+}  // namespace
+
+Json rounded(std::optional<double> value, int digits) {
+  if (!value || !std::isfinite(*value)) return nullptr;
+  const std::string text = fmt::format("{:.{}g}", *value, digits);
+  double figure = 0;
+  std::from_chars(text.data(), text.data() + text.size(), figure);
+  // A whole number is stored as an integer, which is written without ".0".
+  const bool whole = figure == std::trunc(figure) && std::abs(figure) < 0x1p53;
+  return whole ? Json(static_cast<std::int64_t>(figure)) : Json(figure);
 }
 
-std::string to_json(const Meta& meta) {
-  JsonObject ceilings;
-  ceilings.number("copy_gb_per_s", meta.ceilings.copy_gb_per_s, kFigureDigits)
-      .number("launch_us", meta.ceilings.launch_us, kFigureDigits)
-      .metrics("gemm_tflop_per_s", meta.ceilings.gemm_tflop_per_s, kFigureDigits);
-  JsonObject object;
-  object.text("name", meta.name)
-      .text("commit", meta.commit)
-      .flag("dirty", meta.dirty)
-      .text("device", meta.device)
-      .text("driver_version", meta.driver_version)
-      .text("cuda_version", meta.cuda_version)
-      .text("libtorch_version", meta.libtorch_version)
-      .raw("seed", std::to_string(meta.seed))
-      .text("distribution", meta.distribution)
-      .raw("ceilings", ceilings.str())
-      .text("fingerprint", meta.fingerprint)
-      .params("extra", meta.extra);
-  if (!meta.config.empty()) object.text("config", meta.config);
-  if (!meta.finished.empty()) object.text("finished", meta.finished);
-  if (meta.partial) object.flag("partial", true);
-  return object.str();
+Json naming_fields(const Row& row) {
+  Json fields;
+  for_each_naming_field(row, FieldWriter{fields});
+  return fields;
 }
+
+std::string dump(const Json& value) {
+  return value.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+std::string dump_document(std::initializer_list<std::pair<std::string_view, std::string>> members) {
+  std::string text;
+  for (const auto& [key, value] : members) {
+    text.append(text.empty() ? "{\n  " : ",\n  ").append(dump(key)).append(": ").append(value);
+  }
+  return std::move(text) + "\n}\n";
+}
+
+std::string to_json(const Row& row) { return dump(FieldWriter::all_fields(row)); }
+
+std::string to_json(const Meta& meta) { return dump(FieldWriter::all_fields(meta)); }
 
 std::string to_json(const Table& table) {
-  std::vector<std::string> rows;
-  rows.reserve(table.rows.size());
-  for (const Row& row : table.rows) rows.push_back(to_json(row));
-  return fmt::format("{{\n  \"format\": {},\n  \"meta\": {},\n  \"rows\": {}\n}}\n", kFormat, to_json(table.meta),
-                     json_lines(rows));
+  return dump_document({{"format", dump(kFormat)},
+                        {"meta", to_json(table.meta)},
+                        {"rows", dump_lines(table.rows, FieldWriter::all_fields<Row>)}});
 }
 
 }  // namespace fusekit::results

@@ -1,4 +1,4 @@
-// A result table for people and spreadsheets.
+// A result table for people.
 #pragma once
 
 #include <string>
@@ -14,11 +14,7 @@ namespace fusekit::results {
 /// The same sections as a Markdown page, under the circumstances of the run.
 [[nodiscard]] std::string to_markdown(const Table& table);
 
-/// A line for each row, and a column for each axis, option and figure.
-[[nodiscard]] std::string to_csv(const Table& table);
-
-/// Whether `text` opens as the output of to_markdown() or to_csv() does.
+/// Whether `text` opens as the output of to_markdown() does.
 [[nodiscard]] bool is_table_markdown(std::string_view text);
-[[nodiscard]] bool is_table_csv(std::string_view text);
 
 }  // namespace fusekit::results

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "results/csv.h"
 #include "results/files.h"
 #include "results/json_format.h"
 #include "results/render.h"

@@ -1,7 +1,9 @@
 #include <cmath>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <random>
 
+#include "results/csv.h"
 #include "results/json_format.h"
 #include "support.h"
 
@@ -125,6 +127,20 @@ TEST(Format, ReadsFormatOne) {
 }
 
 TEST(Format, WritesFormatOneByteForByte) { EXPECT_EQ(to_json(parse_table(fixture(), "fixture")), fixture()); }
+
+TEST(Format, EveryCommittedTableOpensWhole) {
+  int tables = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(FUSEKIT_RESULTS)) {
+    if (entry.path().extension() != ".json") continue;
+    const std::string json = read_file(entry.path());
+    const Table table = parse_table(json, entry.path());
+    EXPECT_TRUE(nlohmann::ordered_json::parse(to_json(table)) == nlohmann::ordered_json::parse(json)) << entry.path();
+    EXPECT_TRUE(to_csv(table) == read_file(std::filesystem::path(entry.path()).replace_extension(".csv")))
+        << entry.path();
+    ++tables;
+  }
+  EXPECT_GT(tables, 0);
+}
 
 TEST(Format, RandomTablesSurviveWritingAndReading) {
   for (unsigned seed = 0; seed < 500; ++seed) {

@@ -1,6 +1,7 @@
 #include "results/render.h"
 
 #include "log/log.h"
+#include "results/csv.h"
 #include "results/json_format.h"
 #include "results/text.h"
 #include "support.h"
