@@ -50,9 +50,11 @@ TEST(ConfigReading, TakesEveryUnicodeEncoding) {
   for (const bool big_endian : {false, true}) {
     EXPECT_EQ(cases_of(bytes_of(utf16, big_endian)), cases_of(kClean));
     EXPECT_EQ(cases_of(bytes_of(u"\uFEFF" + utf16, big_endian)), cases_of(kClean));
+    EXPECT_EQ(cases_of(bytes_of(utf32, big_endian)), cases_of(kClean));
     EXPECT_EQ(cases_of(bytes_of(U"\uFEFF" + utf32, big_endian)), cases_of(kClean));
   }
-  EXPECT_THAT(refusal(bytes_of(utf16, false) + "x"), HasSubstr("line 7: not valid UTF-16LE"));
+  EXPECT_THAT(refusal(bytes_of(utf16, false) + "x"), HasSubstr("line 7: not valid"));
+  EXPECT_THAT(refusal(bytes_of(utf16 + u'\xD800' + u' ', false)), HasSubstr("line 7: not valid Unicode"));
 }
 
 TEST(ConfigReading, TakesEverySpelling) {
