@@ -51,9 +51,8 @@ std::string_view resolve(std::string_view text, const Aliases& aliases) {
 }
 
 std::string_view resolve_dtype(std::string_view text) {
-  static const Aliases aliases = {{"bfloat16", "bf16"}, {"float16", "fp16"}, {"f16", "fp16"},   {"half", "fp16"},
-                                  {"float32", "fp32"},  {"f32", "fp32"},     {"float", "fp32"}, {"float64", "fp64"},
-                                  {"f64", "fp64"},      {"double", "fp64"}};
+  static const Aliases aliases = {{"bfloat16", "bf16"}, {"float16", "fp16"}, {"f16", "fp16"},  {"half", "fp16"},
+                                  {"float32", "fp32"},  {"f32", "fp32"},     {"float", "fp32"}};
   constexpr std::string_view kPrefix = "torch.";
   if (fold(text).starts_with(kPrefix)) text = trim(text).substr(kPrefix.size());
   return resolve(text, aliases);

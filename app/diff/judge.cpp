@@ -19,11 +19,11 @@ constexpr double kErrorGrowth = 2;
 constexpr double kMostFromThrottling = 1.25;
 
 // An error up to this is ordinary rounding, however small it was before: half the unit roundoff of the 16-bit types,
-// and room for another order of summation in the wider ones.
+// and room for another order of summation in fp32.
 double harmless_error(const std::string& dtype) {
   if (dtype == "bf16") return 0x1p-9;
   if (dtype == "fp16") return 0x1p-12;
-  return dtype == "fp64" ? 1e-14 : 1e-6;
+  return 1e-6;
 }
 
 void add_note(Change& change, const std::string& note) { change.note.append(change.note.empty() ? "" : "; ") += note; }

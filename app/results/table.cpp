@@ -46,8 +46,6 @@ std::string case_key(const Row& row) {
   return key;
 }
 
-std::string row_key(const Row& row) { return case_key(row) + row.provider; }
-
 std::string describe_case(const Row& row) {
   std::string text = row.op;
   for (const std::string& part : {row.label, to_string(row.params), row.dtype, row.pass}) {

@@ -111,9 +111,6 @@ struct Table {
 /// Equal for rows of one case: the same op, params (in any order), dtype, pass and timing.
 [[nodiscard]] std::string case_key(const Row& row);
 
-/// Equal for rows of one case and provider.
-[[nodiscard]] std::string row_key(const Row& row);
-
 /// "matmul BERT m=2048 k=768 n=768 fp16 fwd"
 [[nodiscard]] std::string describe_case(const Row& row);
 
