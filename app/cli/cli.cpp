@@ -87,7 +87,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   const CLI::App* schema = app.add_subcommand("schema", "Print the JSON Schema of configs");
 
   try {
-    std::ranges::reverse(arguments);  // as CLI11 wants them
+    std::ranges::reverse(arguments);  // CLI11 takes the arguments last first
     app.parse(arguments);
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, std::cerr) == 0 ? kExitFine : kExitWrongCall;

@@ -5,7 +5,7 @@
 //   std::vector<Case> cases = expand(configs[0]);
 //   apply_filter(cases, "bf16");
 //
-// Everything here throws ConfigError for input that it refuses.
+// Every function in this file throws ConfigError for bad input.
 #pragma once
 
 #include <cstddef>
@@ -39,7 +39,7 @@ struct Benchmark {
   std::vector<ValueList> options;  ///< in the OpSpec's order
   std::vector<std::string> dtypes;
   std::vector<std::string> passes;
-  bool passes_were_set = false;  ///< by --set, which cannot know the cases that lack one of them
+  bool passes_were_set = false;  ///< --set gave the passes, so a case that lacks such a pass is left out
 };
 
 struct Config {
@@ -51,18 +51,18 @@ struct Config {
 
 Config load_config(const std::filesystem::path& file, std::span<const OpSpec> ops);
 
-/// As `load_config`, from the file's bytes.
+/// Does what load_config() does, given the file's bytes.
 Config parse_config(std::string_view bytes, const std::filesystem::path& file, std::span<const OpSpec> ops);
 
-/// `--set NAME=V,V`: replaces the values of an axis, an option, `dtype` or `pass` in every benchmark that has it.
+/// `--set NAME=V,V`: replaces the values of an axis, an option, `dtype` or `pass` wherever a benchmark has NAME.
 /// A name that no benchmark of any config has is refused.
 void apply_set(std::span<Config> configs, std::string_view assignment);
 
-/// How many cases a shape of `benchmark` stands for, or `kMaxCases + 1` if that is less.
+/// How many cases a shape of `benchmark` stands for. The count stops at `kMaxCases + 1`.
 std::size_t count_cases(const Benchmark& benchmark, const Shape& shape);
 
 /// The cases in the order written, each once. Passes vary fastest, then dtypes, options and axes.
-/// It refuses a case that its op objects to, so expand every config before running any. A case whose only fault is a
+/// A case that its op objects to is refused, so expand every config before running any. A case whose only fault is a
 /// pass from --set is left out.
 std::vector<Case> expand(const Config& config);
 

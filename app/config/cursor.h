@@ -11,8 +11,8 @@
 
 namespace fusekit::config {
 
-/// A node and the way to it, so that whatever is wrong with it is reported with its line and JSON path.
-/// A cursor must not outlive the one that it came from.
+/// A node of a config with the chain of its parents, so that a message can give the node's line and JSON path.
+/// A cursor must not outlive its parent cursor.
 class Cursor {
  public:
   explicit Cursor(const Node& node, const Cursor* parent = nullptr) : node_(&node), parent_(parent) {}
@@ -24,18 +24,18 @@ class Cursor {
 
   [[noreturn]] void fail(std::string_view cause) const;
 
-  /// The entries of a list, which may not be empty. Anything else stands for a list of one.
+  /// The entries of a list. An empty list is refused, and a node that is no list stands for a list of one entry.
   [[nodiscard]] std::vector<Cursor> entries() const;
 
-  /// An object's value for each of `keys`, unless that is missing or null. Refuses a repeated key, and any other
-  /// as an unknown `noun`.
+  /// An object's value for each of `keys`, or nothing where the value is missing or null. Refuses a repeated key,
+  /// and refuses a key outside `keys` as an unknown `noun`.
   [[nodiscard]] std::vector<std::optional<Cursor>> fields(std::span<const std::string> keys,
                                                           std::string_view noun) const;
 
-  /// `field`, which this object must have under `key`.
+  /// Returns `field`, or refuses this object for lacking `key`.
   [[nodiscard]] const Cursor& require(const std::optional<Cursor>& field, std::string_view key) const;
 
-  /// `parse(text, args...)` for a string, a number or a truth value.
+  /// Returns `parse(text, args...)` for this node's text. The node must be a string, a number or a truth value.
   template <typename Parse, typename... Args>
   [[nodiscard]] auto read(const Parse& parse, const Args&... args) const {
     const std::string& text = scalar();

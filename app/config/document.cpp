@@ -60,8 +60,8 @@ class TreeBuilder : public ParsedJson::json_sax_t {
   }
 
  private:
-  // The parser reports no positions, so they come from how far it has read. The last character read does not count:
-  // after a number it is a look ahead, and may be the line's end.
+  // The parser reports no positions, so the line follows from the stream's offset. The last character read does not
+  // count: after a number, that character is a look-ahead and may be the newline.
   std::uint32_t line() {
     const auto read = static_cast<std::size_t>(input_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in));
     for (; counted_ + 1 < read; ++counted_) {
@@ -72,7 +72,7 @@ class TreeBuilder : public ParsedJson::json_sax_t {
     return line_;
   }
 
-  // From shortly before where the parser stopped.
+  // The current line's text, from shortly before the place where the parser stopped.
   std::string_view rest_of_line() {
     constexpr std::size_t kContext = 24;
     line();

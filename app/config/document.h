@@ -16,8 +16,8 @@ struct Node {
 
   Kind kind = Kind::Null;
   std::uint32_t line = 0;
-  std::string key;   ///< if the parent is an object
-  std::string text;  ///< if this is neither a list nor an object
+  std::string key;   ///< the node's key, if the parent is an object
+  std::string text;  ///< the value as written, if the node is neither a list nor an object
   std::vector<Node> children;
 };
 

@@ -28,7 +28,7 @@ class Odometer {
     return params;
   }
 
-  /// False after the last combination.
+  /// Moves to the next combination. Returns false after the last.
   bool advance() {
     for (std::size_t i = wheels_.size(); i-- > 0;) {
       if (++wheels_[i].position < wheels_[i].values.size()) return true;
@@ -47,7 +47,7 @@ class Odometer {
   std::vector<Wheel> wheels_;
 };
 
-// Workloads multiply sizes freely, in any order, so a zero among them excuses nothing.
+// Workloads multiply sizes in any order, so the other sizes' product must fit even when one size is zero.
 bool sizes_overflow(const OpSpec& op, const results::Params& params) {
   std::int64_t product = 1;
   for (const std::string& axis : op.axes) {
@@ -95,7 +95,7 @@ class CaseList {
   std::unordered_set<std::string> seen_;
 };
 
-// --set may have widened the sweep since it was loaded, so it is counted again.
+// The cases are counted again here, because --set may have widened the sweep after the config was loaded.
 std::size_t checked_count(const Config& config) {
   std::size_t count = 0;
   for (const Benchmark& benchmark : config.benchmarks) {

@@ -169,7 +169,7 @@ Config read_config(const Cursor& root, const std::filesystem::path& file, std::s
   return config;
 }
 
-// Stops just past the limit, so that an endless file is refused too.
+// Reading stops just past kMaxFileBytes, so that an endless file is refused too.
 std::string read_bytes(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
   std::string bytes;

@@ -29,7 +29,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Edits per letter, so that "hidden_size" is nearer to "hidden" than a short name is by its shortness alone.
+// The edit distance per letter. The plain distance would put "hidden_size" nearer to any short name than to "hidden".
 double unlikeness(std::string_view a, std::string_view b) {
   return static_cast<double>(edit_distance(a, b)) / static_cast<double>(std::max(a.size(), b.size()));
 }

@@ -10,14 +10,14 @@ namespace fusekit::config {
 
 std::string_view trim(std::string_view text);
 
-/// Lower case, without space around it.
+/// `text` in lower case, without leading or trailing space.
 std::string fold(std::string_view text);
 
-/// In quotes for a message: cut short if long, and with nothing in it that a terminal would act on.
+/// `text` in quotes for a message: cut short if long, and with every byte outside printable ASCII escaped.
 std::string quote(std::string_view text);
 
-/// The index of `text` among `names`, in any letter case. Otherwise throws a ConfigError that calls it an unknown
-/// `noun` and gives the nearest name.
+/// The index of `text` among `names`, in any letter case. If no name matches, throws a ConfigError that calls
+/// `text` an unknown `noun` and gives the nearest name.
 std::size_t match_name(std::string_view text, std::span<const std::string> names, std::string_view noun);
 
 }  // namespace fusekit::config

@@ -14,9 +14,9 @@ namespace fusekit::config {
 struct Case {
   std::string op;
   results::Params params;  ///< every axis, then every option with its default filled in, in the OpSpec's order
-  std::string dtype;       ///< as the OpSpec spells it
-  std::string pass;        ///< as the OpSpec spells it
-  std::string label;       ///< the label of its entry in `shapes`, or empty
+  std::string dtype;       ///< in the OpSpec's spelling
+  std::string pass;        ///< in the OpSpec's spelling
+  std::string label;       ///< the label of the case's entry in `shapes`, or empty
 
   bool operator==(const Case&) const = default;
 };
@@ -26,7 +26,7 @@ enum class OptionType : std::uint8_t {
   Int,     ///< a whole number, zero or more
   Float,   ///< a finite number
   Enum,    ///< one of `allowed`
-  String,  ///< a name that only the op can judge; it is kept in lower case
+  String,  ///< a name in lower case, which only the op can judge
 };
 
 struct OptionSpec {
@@ -43,7 +43,7 @@ struct OpSpec {
   std::vector<std::string> dtypes = {"bf16", "fp16", "fp32"};   ///< the first is the default
   std::vector<std::string> passes = {"fwd", "bwd", "fwd+bwd"};  ///< the first is the default
 
-  /// For rules that span several values: says why a case makes no sense, or returns "" if it does. May be unset.
+  /// Checks rules that span several values. Returns why a case is invalid, or "" for a valid case. May be unset.
   std::function<std::string(const Case&)> objection = {};
 };
 

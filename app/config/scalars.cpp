@@ -22,7 +22,7 @@ using Aliases = std::map<std::string, std::string, std::less<>>;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-// Nothing unless all of `text` is one number that fits.
+// The number that `text` spells, or nothing if `text` is not exactly one number in the type's range.
 template <typename Number>
 std::optional<Number> to_number(std::string_view text) {
   Number value{};

@@ -1,5 +1,5 @@
-// Single values from their text, the same for a config and for --set. Each function throws a ConfigError that gives
-// the cause, and leaves the place to its caller.
+// Parses single values, for a config and for --set alike. A function's ConfigError gives the cause of a refusal, and
+// the caller adds the file and line.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace fusekit::config {
 
-/// Every case gets its own copy of a label or a string option, so their length is bounded.
+/// Every case gets its own copy of a label or a string option, so the length of such text is bounded.
 inline constexpr std::size_t kMaxTextBytes = 200;
 
 std::int64_t parse_size(std::string_view text);
@@ -22,10 +22,10 @@ std::string parse_pass(std::string_view text, const OpSpec& op);
 /// A value of the axis or option `name`, or of `dtype` or `pass`, as a case's description spells it. Never throws.
 std::string plain_spelling(std::string_view name, std::string_view text);
 
-/// One short line of text.
+/// Accepts one line of at most kMaxTextBytes.
 std::string parse_label(std::string_view text);
 
-/// A label that, as a file name, stays inside its folder.
+/// Accepts a label that is safe as a file name: not hidden, and unable to leave the output folder.
 std::string parse_file_name(std::string_view text);
 
 /// An axis is read like an option that holds a size.

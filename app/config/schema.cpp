@@ -71,7 +71,7 @@ Json benchmark(const OpSpec& op) {
                        {"op", "shapes"});
 }
 
-// One definition a line, so that a new op is a small diff.
+// Writes the schema with one definition a line, so that a new op is a small diff.
 std::string layout(const Json& schema, const Json& definitions) {
   std::string lines = "{\n";
   for (const auto& item : schema.items()) lines += "  " + Json(item.key()).dump() + ": " + item.value().dump() + ",\n";

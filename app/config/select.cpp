@@ -69,10 +69,10 @@ void set_values(Benchmark& benchmark, const std::string& name, const Words& word
   }
 }
 
-/// One word of a filter. With an `=`, it must match a whole pair, as written or in its plain spelling.
+/// One word of a filter. A word with `=` must match a whole NAME=VALUE, as written or in the canonical spelling.
 struct FilterWord {
   std::string text;
-  std::string plain_pair;  ///< empty without an `=`
+  std::string plain_pair;  ///< NAME=VALUE in the canonical spelling; empty if the word has no `=`
 };
 
 FilterWord parse_filter_word(const std::string& word) {

@@ -75,7 +75,7 @@ std::string decode(std::string_view bytes) {
 
 std::string to_strict_json(std::string text) {
   char previous = '[';                    // the last character that is neither space nor comment
-  std::size_t comma_after_value = kNone;  // its offset, if it is such a comma
+  std::size_t comma_after_value = kNone;  // the offset of `previous`, if `previous` is a comma after a value
   for (std::size_t i = 0; i < text.size(); ++i) {
     for (std::size_t end = i + filler_length(text, i), j = i; j < end; ++j) {
       if (text[j] != '\n') text[j] = ' ';

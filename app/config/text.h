@@ -1,4 +1,4 @@
-// From a file's bytes to strict JSON in UTF-8, with every line where it was.
+// Turns a config file's bytes into strict JSON in UTF-8. Line numbers do not change, so messages can quote them.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace fusekit::config {
 
-/// UTF-8 with "\n" line ends and no byte-order mark, from UTF-8, UTF-16 or UTF-32. Throws ConfigError.
+/// Converts UTF-8, UTF-16 or UTF-32 to UTF-8 with "\n" line ends and no byte-order mark. Throws ConfigError.
 std::string decode(std::string_view bytes);
 
 /// Replaces comments, trailing commas and no-break spaces with spaces. Throws ConfigError for an unclosed comment.

@@ -18,7 +18,7 @@ class ValueList {
   /// Adds `first`, `first + step` and so on up to `last`. Needs `0 <= first <= last` and `step > 0`.
   void add_range(std::int64_t first, std::int64_t last, std::int64_t step);
 
-  /// Saturates instead of overflowing.
+  /// The number of values, which saturates instead of overflowing.
   [[nodiscard]] std::size_t size() const { return size_; }
 
   [[nodiscard]] std::vector<results::Value> values() const;

@@ -26,7 +26,7 @@ struct LoneRow {
   bool is_regression = false;  ///< a fusekit row that is new and fails, or that was timed and is gone
 };
 
-/// Points into the tables that it was made from.
+/// The result of compare(). The rows' pointers refer to the compared tables, which must outlive the Comparison.
 struct Comparison {
   std::vector<Change> changes;    ///< every matched row: regressions first, then by verdict, the worst first
   std::vector<LoneRow> added;     ///< regressions first

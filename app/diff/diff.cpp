@@ -27,7 +27,7 @@ int run(const Options& options, std::ostream& out) {
     return 2;
   }
   try {
-    // Parsing is most of the work.
+    // Parsing is most of the work, so the two sides load in parallel.
     auto loading = std::async(std::launch::async, results::load_tables, options.new_side);
     const std::vector<results::ConfigTables> old_tables = results::load_tables(options.old_side);
     const std::vector<results::ConfigTables> new_tables = loading.get();

@@ -18,8 +18,8 @@ constexpr std::size_t kFewestSamples = 5;  // with fewer on both sides, no ranki
 constexpr double kErrorGrowth = 2;
 constexpr double kMostFromThrottling = 1.25;
 
-// An error up to this is ordinary rounding, however small it was before: half the unit roundoff of the 16-bit types,
-// and room for another order of summation in fp32.
+// The largest error that is ordinary rounding, however small the old error was: half the unit roundoff of the 16-bit
+// types, and room for another order of summation in fp32.
 double harmless_error(const std::string& dtype) {
   if (dtype == "bf16") return 0x1p-9;
   if (dtype == "fp16") return 0x1p-12;

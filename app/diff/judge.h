@@ -18,7 +18,7 @@ enum class Verdict : std::uint8_t {
   kFailed,   ///< fails on the new side; a baseline only if it did not fail before
   kLost,     ///< was timed, and is now skipped or out of memory
   kSlower,   ///< past the threshold and the rank test
-  kUnclear,  ///< past the threshold, but it may be noise
+  kUnclear,  ///< past the threshold, but the change may be noise
   kSame,
   kFaster,
   kFixed,    ///< failed, and is now ok
@@ -34,11 +34,11 @@ struct Change {
   std::optional<double> old_value;  ///< the median in µs, or the speed-up in a relative comparison
   std::optional<double> new_value;
   std::optional<double> slowdown;  ///< above 1 is worse, in both kinds of comparison
-  std::optional<double> p_value;   ///< only past the threshold
+  std::optional<double> p_value;   ///< of the rank test, which runs only for a change past the threshold
   bool less_accurate = false;
   std::string note;
 
-  /// A baseline's rows never count.
+  /// Whether the change fails the comparison. A change of a baseline's row never does.
   [[nodiscard]] bool is_regression() const { return after->ours() && (verdict <= Verdict::kSlower || less_accurate); }
 };
 

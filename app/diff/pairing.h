@@ -19,7 +19,7 @@ struct CasePair {
   Case after;
 };
 
-/// Points into the tables that it was made from.
+/// The result of pair_cases(). The pointers refer to the paired tables, which must outlive the Pairing.
 struct Pairing {
   std::vector<CasePair> pairs;    ///< every case of the new side, then the cases that the new side should have too
   std::size_t not_asked_for = 0;  ///< the old side's rows that the new side's runs had no reason to include

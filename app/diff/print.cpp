@@ -151,7 +151,7 @@ std::vector<Section> to_sections(const Comparison& comparison, const Options& op
   add_changes(sections, "Baselines that moved", baselines, kLongestSideList, options);
   add_uncompared(sections, comparison, skipped);
   if (!comparison.means.empty()) sections.push_back(means_section(comparison, options));
-  // A page is read from the top, and a terminal from the bottom.
+  // The conclusion goes where it is seen first: at the top of a page, and at the bottom of a terminal.
   sections.insert(markdown ? sections.begin() : sections.end(), conclusion(comparison, options));
   return sections;
 }

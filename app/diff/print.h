@@ -9,10 +9,10 @@
 
 namespace fusekit::diff {
 
-/// Long lists are cut short, and say so.
+/// The comparison for a terminal or for Markdown. A long list is cut short, with a note that says so.
 [[nodiscard]] std::vector<results::Section> to_sections(const Comparison& comparison, const Options& options);
 
-/// Every row, one a line.
+/// The comparison as JSON, with every row on a line of its own.
 [[nodiscard]] std::string to_json(const Comparison& comparison, const Options& options);
 
 }  // namespace fusekit::diff

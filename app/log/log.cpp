@@ -49,7 +49,7 @@ class Console {
       : logger_("fusekit", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_st>(
                                wants_color(stderr) ? spdlog::color_mode::always : spdlog::color_mode::never)) {
     logger_.set_pattern(is_terminal(stderr) ? "%^%l%$: %v" : "%T %l: %v");
-    // spdlog reads a name that it does not know as "off", which would hide errors.
+    // spdlog takes an unknown level for "off". A typo in SPDLOG_LEVEL must not hide errors.
     const std::string wanted(environment("SPDLOG_LEVEL"));
     const auto level = spdlog::level::from_str(wanted);
     if (level != spdlog::level::off || wanted == "off") logger_.set_level(level);

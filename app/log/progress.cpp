@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kBarWidth = 20;
 constexpr std::chrono::seconds kPlainInterval{5};
 
-// A status line that wrapped could not be redrawn, so it is cut to the terminal and kept to ASCII.
+// Cuts the status line to the terminal's width and keeps it to ASCII, because a line that wraps cannot be redrawn.
 std::string fit_terminal(std::string line) {
   winsize size{};
   const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;

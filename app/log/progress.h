@@ -8,7 +8,8 @@
 
 namespace fusekit::logging {
 
-/// A bar below the log on a terminal; elsewhere a plain log line every few seconds. One lives at a time.
+/// Shows a bar below the log on a terminal, and elsewhere a plain log line every few seconds. Only one Progress may
+/// exist at a time.
 class Progress {
  public:
   Progress(std::string title, std::size_t total);

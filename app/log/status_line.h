@@ -5,7 +5,7 @@
 
 namespace fusekit::logging {
 
-/// Replaces the line; an empty one removes it. Messages are written above it.
+/// Replaces the status line, or removes it if `line` is empty. Log messages appear above the status line.
 void set_status_line(std::string line);
 
 }  // namespace fusekit::logging

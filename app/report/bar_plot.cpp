@@ -14,12 +14,12 @@ using results::CaseRows;
 using results::Row;
 
 constexpr double kBarsLeft = Canvas::kMargin + 4;
-constexpr double kBarsRight = Canvas::kWidth - 60;  // the figures stand to the right of it
+constexpr double kBarsRight = Canvas::kWidth - 60;  // where the bars end; the figures stand further right
 constexpr double kNameHeight = 19;
 constexpr double kBarPitch = 13;
 constexpr double kGap = 5;
 
-// The label and the sizes that tell this shape from the others.
+// A row's label, with the sizes that tell the row's shape from the panel's other shapes.
 std::string name_shape(const Row& row, const results::Params& constants) {
   results::Params varying;
   for (const auto& [name, value] : row.params) {

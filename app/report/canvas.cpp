@@ -31,7 +31,7 @@ std::string tooltip_element(std::string_view tooltip) {
 }  // namespace
 
 std::string_view series_color(std::span<const std::string> providers, std::size_t index) {
-  // These four stay apart for readers with a colour deficiency.
+  // The usual providers' colours stay distinct for readers with a colour deficiency.
   static const std::map<std::string, std::string_view> usual = {
       {"fused", "#0072b2"}, {"torch", "#e69f00"}, {"aten", "#009e73"}, {"cublaslt", "#cc79a7"}};
   constexpr std::array kOthers = {"#56b4e9", "#d55e00", "#7a5195", "#8c8c2a", "#8c564b", "#7f7f7f"};
@@ -72,7 +72,7 @@ Canvas::Canvas(const std::string& title, const std::string& subtitle) : descript
 void Canvas::legend(std::span<const std::string> providers, bool with_limit) {
   constexpr double kKeyWidth = 18;
   Point at{kMargin, top_ + kLineHeight / 2};
-  // Writes the name, and returns where its key goes.
+  // Writes a provider's name, and returns the position for the colour sample in front of the name.
   const auto place = [&](const std::string& name) {
     const double width = kKeyWidth + 5 + width_of(name);
     if (at.x > kMargin && at.x + width > kWidth - kMargin) at = {kMargin, at.y + kLineHeight};

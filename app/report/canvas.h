@@ -20,7 +20,7 @@ inline constexpr std::string_view kInk = "#1f2328";
 inline constexpr std::string_view kMuted = "#59636e";
 inline constexpr std::string_view kFaint = "#e4e7eb";
 
-/// The colour of one of a plot's providers. The usual ones have the same in every plot.
+/// The colour of one of a plot's providers. Each of the usual providers has one colour in all plots.
 [[nodiscard]] std::string_view series_color(std::span<const std::string> providers, std::size_t index);
 
 class Canvas {
@@ -28,16 +28,16 @@ class Canvas {
   static constexpr double kWidth = 480;
   static constexpr double kMargin = 14;
 
-  /// Draws the title, and below it the subtitle on as many lines as it needs.
+  /// Draws the title, and below the title the subtitle, wrapped to the image's width.
   Canvas(const std::string& title, const std::string& subtitle);
 
   /// Adds a key below the header: a colour for each provider, and a dashed line for the limit.
   void legend(std::span<const std::string> providers, bool with_limit);
 
-  /// Where the header ends.
+  /// The y coordinate at which the header ends.
   [[nodiscard]] double top() const { return top_; }
 
-  /// `at.y` is the middle of the line.
+  /// Draws a line of text whose vertical middle is at `at.y`.
   void text(Point at, std::string_view words, Anchor anchor, std::string_view color = kMuted);
   void line(std::span<const Point> points, std::string_view color, double thickness);
   void line(Point from, Point to, std::string_view color) { line(std::vector{from, to}, color, 1); }
@@ -52,13 +52,13 @@ class Canvas {
   /// Whether `svg` opens as the output of finish() does.
   [[nodiscard]] static bool is_image(std::string_view svg);
 
-  /// An estimate on the wide side, since the reader's font is unknown.
+  /// The width of `words` in pixels. The estimate errs on the wide side, since the reader's font is unknown.
   [[nodiscard]] static double width_of(std::string_view words);
 
-  /// Cut with an ellipsis if it is wider than `width`.
+  /// `words`, cut with an ellipsis if wider than `width`.
   [[nodiscard]] static std::string shorten(std::string words, double width);
 
-  /// Broken between words into lines of at most `width`.
+  /// `text`, broken between words into lines of at most `width`.
   [[nodiscard]] static std::vector<std::string> wrap(const std::string& text, double width);
 
  private:

@@ -21,10 +21,11 @@ constexpr double kTallest = 640;
 constexpr double kTextHeight = 14;
 constexpr double kTextWidth = 30;
 
-// From -1 at a quarter of the baseline's speed to 1 at four times. Every map has this scale, so that maps compare.
+// A colour's strength: from -1 at a quarter of the baseline's speed to 1 at four times that speed. Every heat map has
+// the same scale, so that two maps can be compared.
 double strength(double speedup) { return std::clamp(std::log2(speedup) / 2, -1.0, 1.0); }
 
-// Orange for a loss and blue for a gain, through near white.
+// A cell's colour: orange for a loss, near white for a tie, and blue for a gain.
 std::string shade(double speedup) {
   constexpr std::array<double, 3> kLoss = {213, 94, 0};
   constexpr std::array<double, 3> kGain = {0, 114, 178};
@@ -48,7 +49,7 @@ struct Cells {
   }
   [[nodiscard]] double end() const { return start + pitch * static_cast<double>(values.size()); }
 
-  // The values to name when a name needs this much room.
+  // The values that get a tick label, when each label needs `room` pixels.
   [[nodiscard]] std::vector<std::int64_t> named(double room) const {
     std::vector<std::int64_t> some;
     const auto stride = static_cast<std::size_t>(std::ceil(room / pitch));
@@ -77,7 +78,7 @@ void draw_cell(Canvas& canvas, Point corner, Point size, const CaseRows& rows) {
 }
 
 void draw_key(Canvas& canvas, double y) {
-  constexpr int kSteps = 8;  // on each side of 1
+  constexpr int kSteps = 8;  // shades on each side of a speed-up of 1
   constexpr double kStepWidth = 7;
   constexpr double kMiddle = kMapRight - 40 - kSteps * kStepWidth;
   canvas.text({Canvas::kMargin, y}, "speed-up over the fastest baseline", Anchor::kStart, kInk);

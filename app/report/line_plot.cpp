@@ -112,7 +112,7 @@ std::string line_plot(const Panel& panel, Quantity quantity, const std::string& 
   const LinePlot plot(panel, quantity, canvas);
   plot.draw_axes();
   plot.draw_limit();
-  // Backwards, since ours comes first and belongs on top.
+  // Providers are drawn in reverse order, so that fusekit's line, which is the first, ends up on top.
   for (std::size_t i = providers.size(); i-- > 0;) plot.draw_provider(providers[i], series_color(providers, i));
   return canvas.finish(plot.bottom() + 46);
 }

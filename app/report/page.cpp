@@ -13,7 +13,7 @@ namespace {
 using results::escape_xml;
 using results::Section;
 
-constexpr std::size_t kOpenPlots = 6;  // for each op; the rest are folded away
+constexpr std::size_t kOpenPlots = 6;  // shown for each op; further plots are folded away
 
 constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <html lang="en">
@@ -51,7 +51,7 @@ tr:hover td { background: #f6f8fa; }
 <h1>fusekit results</h1>
 )";
 
-// Text of the page's own, or escaped already.
+// Wraps `html` in a tag. Nothing is escaped here, so text from a table must be escaped already.
 std::string element(const std::string& tag, const std::string& html, const std::string& attributes = "") {
   return '<' + tag + (attributes.empty() ? "" : " ") + attributes + '>' + html + "</" + tag + ">\n";
 }

@@ -1,4 +1,4 @@
-// The HTML page. It has no script and refers to nothing outside itself.
+// The report's HTML page, which has no script and needs no other file.
 #pragma once
 
 #include <span>
@@ -14,7 +14,7 @@ struct Figure {
   std::string op;
   std::string file_name;
   std::string svg;
-  bool is_slice = false;  ///< one line of a heat map, and so a detail
+  bool is_slice = false;  ///< the plot shows one slice of a heat map, so the page may fold it away
 };
 
 /// One table with its plots.

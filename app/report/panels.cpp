@@ -59,7 +59,7 @@ void add_sweep(const Panel& panel, std::vector<Panel>& panels) {  // NOLINT(misc
   for (const Panel& slice : panel.slices()) add_sweep(slice, panels);
 }
 
-// The cases of one label may be a sweep. Those that are not share the bars.
+// The cases of one label get their own panels if they form a sweep. All other cases share panels of bars.
 void add_panels(const std::vector<CaseRows>& cases, std::vector<Panel>& panels) {
   std::vector<CaseRows> listed;
   for (auto& of_label : results::group_by(cases, [](const CaseRows& rows) { return rows.front()->label; })) {

@@ -1,4 +1,4 @@
-// Splitting a table into sets of cases that fit one plot. Only the rows decide: a table does not record its config.
+// Splitting a table into sets of cases that fit one plot. The rows decide, since a table lacks the config's sweeps.
 #pragma once
 
 #include <cstdint>
@@ -13,18 +13,18 @@ namespace fusekit::report {
 /// Cases of one op that differ only in their sizes.
 struct Panel {
   std::vector<results::CaseRows> cases;
-  /// The swept axes, the one with more values first. None for a list of shapes.
+  /// The swept axes, the axis with more values first. Empty for a list of shapes.
   std::vector<std::string> axes;
 
   [[nodiscard]] const results::Row& first() const { return *cases.front().front(); }
 
-  /// "rms_norm bf16 fwd", and for a sweep its label.
+  /// "rms_norm bf16 fwd", followed by a sweep's label.
   [[nodiscard]] std::string title() const;
 
   /// The axes and options that are the same in every case.
   [[nodiscard]] results::Params constants() const;
 
-  /// Those with a time, in the order of their rows.
+  /// The providers that have a time, in the order of the rows.
   [[nodiscard]] std::vector<std::string> providers() const;
 
   /// The values of an axis, ascending.
@@ -34,7 +34,7 @@ struct Panel {
   [[nodiscard]] std::vector<Panel> slices() const;
 };
 
-/// Panels with no axis, one or two, each with something timed.
+/// Splits the rows into panels of at most two axes, and drops the panels that have no timed row.
 [[nodiscard]] std::vector<Panel> make_panels(std::span<const results::Row> rows);
 
 }  // namespace fusekit::report

@@ -12,7 +12,7 @@ namespace {
 using results::CaseRows;
 using results::Row;
 
-// Far beyond any measurement. A file can hold any number, and an axis must stay finite.
+// The largest plotted value, far beyond any measurement. A file can hold any number, and an axis must stay finite.
 constexpr double kLargest = 1e18;
 
 bool is_plottable(double value) { return value > 1 / kLargest && value < kLargest; }

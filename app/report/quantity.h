@@ -12,7 +12,7 @@ namespace fusekit::report {
 
 enum class Quantity : std::uint8_t { kTime, kBandwidth, kFlops };
 
-/// For file names: "time", "bandwidth", "flops".
+/// A quantity's word in file names: "time", "bandwidth", "flops".
 [[nodiscard]] std::string name_of(Quantity quantity);
 [[nodiscard]] std::string unit_of(Quantity quantity);
 
@@ -26,12 +26,12 @@ struct Reading {
   double high;
 };
 
-/// Nothing for a row without this figure.
+/// A row's reading of `quantity`, or nothing if the row lacks that figure.
 [[nodiscard]] std::optional<Reading> read(const results::Row& row, Quantity quantity);
 [[nodiscard]] std::optional<Reading> read(const results::CaseRows& rows, const std::string& provider,
                                           Quantity quantity);
 
-/// What the case would read at the measured limit.
+/// The value of `quantity` if the case ran at the device's measured limit.
 [[nodiscard]] std::optional<double> read_limit(const results::CaseRows& rows, Quantity quantity);
 
 [[nodiscard]] bool has_limit(const Panel& panel);

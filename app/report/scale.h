@@ -16,13 +16,14 @@ struct Tick {
 /// `from` and `to` are the pixels of the lowest and the highest value.
 class Scale {
  public:
-  /// From 0 to a little above `greatest`, which is positive.
+  /// A scale from 0 to a little above `greatest`, which is positive.
   static Scale linear(double greatest, double from, double to);
 
-  /// Between round numbers around two positive values.
+  /// A scale between the round numbers that enclose two positive values.
   static Scale logarithmic(double least, double greatest, double from, double to);
 
-  /// With ticks at ascending sizes, as many as fit. Logarithmic if the sizes grow by factors rather than by steps.
+  /// A scale with ticks at as many of the ascending `sizes` as fit. The scale is logarithmic if the sizes grow by
+  /// factors rather than by steps.
   static Scale over_sizes(std::span<const std::int64_t> sizes, double from, double to);
 
   [[nodiscard]] double operator()(double value) const;

@@ -1,4 +1,4 @@
-// An open file or pipe. Streams hide errno, and a full disk should be called a full disk.
+// An open file or pipe. C++ streams hide errno, which a message needs in order to name a cause such as a full disk.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@ class Descriptor {
  public:
   /// Opens `path` with the flags of open(2).
   Descriptor(std::filesystem::path path, int flags);
-  /// Takes over `number`. `name` is for messages.
+  /// Takes ownership of the open descriptor `number`. Messages call the file `name`.
   Descriptor(int number, std::filesystem::path name);
   ~Descriptor();
   Descriptor(const Descriptor&) = delete;
@@ -24,7 +24,7 @@ class Descriptor {
   [[nodiscard]] std::string read_all() const;
   void write_all(std::string_view bytes) const;
 
-  /// Waits until what was written is on the disk. Some file systems report a lack of space only here.
+  /// Waits until the written bytes are on the disk. Some file systems report a lack of space only in this call.
   void sync() const;
 
   [[nodiscard]] int number() const { return number_; }

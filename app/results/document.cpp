@@ -15,7 +15,7 @@ namespace {
 
 using logging::printable;
 
-// By Tone.
+// The two arrays are indexed by Tone.
 constexpr std::array<std::string_view, 4> kTerminalColors = {"", "32", "31", "33"};
 constexpr std::array<std::string_view, 4> kHtmlClasses = {"", "good", "bad", "caution"};
 constexpr std::string_view kTerminalBold = "1";

@@ -1,5 +1,5 @@
-// Headings, sentences and grids of plain text, and their forms for a terminal, Markdown and HTML. Escaping happens
-// here alone, so code that builds a document cannot forget it.
+// Headings, sentences and grids of plain text, and their forms for a terminal, Markdown and HTML. The three writers
+// escape all text, so code that builds a document never has to.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +32,7 @@ struct Grid {
   std::vector<std::vector<Text>> lines;
 };
 
-/// Any part may be empty.
+/// A heading, a grid and notes, any of which may be empty.
 struct Section {
   std::string heading;
   Grid grid;

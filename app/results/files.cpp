@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The name is fixed, so that what a killed process left behind is reused by the next and does not pile up.
+// A draft's name is fixed, so that the next run replaces the draft of a killed run and drafts do not pile up.
 fs::path draft_of(const fs::path& path) {
   return (path.parent_path() / ".").concat(path.filename().string()).concat(".fusekit-draft");
 }

@@ -10,7 +10,7 @@
 
 namespace fusekit::results {
 
-/// A file or folder that cannot be read, understood or written. The message names it. The driver exits with 2.
+/// A file or folder that cannot be read, understood or written. The message has the path. The driver exits with 2.
 class FileError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -31,7 +31,7 @@ struct FileContent {
 };
 
 /// Writes every file beside its destination, and only then renames them into place. A reader sees a whole old file or
-/// a whole new one, and a full disk leaves all the old ones.
+/// a whole new file, and a full disk leaves all the old files.
 void replace_files(std::span<const FileContent> files);
 
 }  // namespace fusekit::results

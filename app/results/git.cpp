@@ -38,7 +38,7 @@ std::optional<std::string> run_git(std::vector<std::string> arguments) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_file_error("run", "git", errno);
   const Descriptor output(ends[0], "the output of git");
-  // The writing end closes with this statement, so that reading ends when git does.
+  // This process closes the pipe's writing end at the end of the next statement, so that reading stops when git exits.
   const pid_t child = spawn_git(std::move(arguments), Descriptor(ends[1], output.path()));
   std::string text = output.read_all();
   int status = 0;
@@ -50,7 +50,7 @@ std::optional<std::string> run_git(std::vector<std::string> arguments) {
 }
 
 std::optional<std::vector<GitFile>> list_git_files(const std::string& revision, const std::string& path) {
-  if (revision.empty() || revision.starts_with('-')) return std::nullopt;  // git would take it for an option
+  if (revision.empty() || revision.starts_with('-')) return std::nullopt;  // git would read an option
   const auto tree = run_git({"rev-parse", "--verify", "--quiet", revision + "^{tree}"});
   if (!tree) return std::nullopt;
   const bool from_here = path.starts_with("./") || path.starts_with("../");

@@ -7,7 +7,7 @@
 
 namespace fusekit::results {
 
-/// Runs git in the current folder, without a shell. Returns its standard output, or nothing if it failed.
+/// Runs git in the current folder, without a shell. Returns git's standard output, or nothing if git failed.
 [[nodiscard]] std::optional<std::string> run_git(std::vector<std::string> arguments);
 
 struct GitFile {

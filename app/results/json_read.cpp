@@ -127,7 +127,7 @@ Row read_row(const FieldReader& reader) {
   return row;
 }
 
-// `keep` sees each event of the parser, and can drop the value that just ended.
+// Parses JSON. `keep` sees each event of the parser, and returns false to drop the value that just ended.
 template <typename Keep>
 Json parse(std::string_view text, const std::string& origin, Keep keep) {
   try {
@@ -164,7 +164,7 @@ Table parse_table(std::string_view json, const std::string& origin) {
   }
 
   // Each row is converted and dropped as soon as it ends, so a large table never exists as a JSON tree. A bad row is
-  // reported last, because a newer format is the better explanation.
+  // reported only after the format is checked, because a newer format would explain the row.
   Table table;
   bool in_rows = false;
   std::string bad_row;

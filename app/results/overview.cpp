@@ -15,7 +15,7 @@ namespace fusekit::results {
 namespace {
 
 constexpr double kHeavyFlopsPerByte = 16;
-constexpr double kLevelBand = 0.02;  // a speed-up this close to 1 gets no colour
+constexpr double kLevelBand = 0.02;  // a speed-up within this distance of 1 gets no colour
 
 Text speedup_text(std::optional<double> speedup) {
   const double ratio = speedup.value_or(1);
@@ -59,7 +59,7 @@ class CaseSection {
     add(std::move(column), [&](const CaseRows& rows) { return cell(main_row(rows)); });
   }
 
-  // What every case has in common goes into the heading, after `prefix`, and takes no column.
+  // Adds a column, unless all cases have the same value. That value then goes into the heading, after `prefix`.
   void add_unless_constant(Column column, const std::string& prefix, const std::function<std::string(const Row&)>& of) {
     const std::string first = of(main_row(cases_.front()));
     if (std::ranges::all_of(cases_, [&](const CaseRows& rows) { return of(main_row(rows)) == first; })) {
@@ -123,7 +123,7 @@ class CaseSection {
     add({"note"}, remarks);
   }
 
-  // Every failure gets a line. Rows that did not run share one for each reason, since they come by the hundred.
+  // Every failure gets a note. Rows that did not run can number hundreds, so those with one reason share a note.
   void add_reasons() {
     std::vector<const Row*> not_run;
     for (const CaseRows& rows : cases_) {
@@ -214,7 +214,7 @@ std::vector<Section> case_sections(std::span<const Row> rows) {
   std::vector<Section> sections;
   const auto section_of = [](const CaseRows& one) { return std::pair(one.front()->op, one.front()->timing); };
   for (const auto& cases : group_by(group_by_case(rows), section_of)) {
-    // A sweep reads best unbroken by the other passes.
+    // Cases are grouped by dtype and pass, so that the lines of one sweep follow each other.
     std::vector<CaseRows> ordered;
     const auto block_of = [](const CaseRows& one) { return std::pair(one.front()->dtype, one.front()->pass); };
     for (const auto& block : group_by(cases, block_of)) ordered.insert(ordered.end(), block.begin(), block.end());

@@ -1,4 +1,4 @@
-// How a result table is laid out for people. The terminal, the Markdown file and the report share it.
+// How a result table is laid out for people. The terminal, the Markdown file and the report share the layout.
 #pragma once
 
 #include <span>
@@ -19,10 +19,10 @@ namespace fusekit::results {
 /// A line for each op and pass: the speed-up's geometric mean and range, and the mean fraction of the limit.
 [[nodiscard]] Section summary(std::span<const Row> rows);
 
-/// A section for each op with a line for each case, and below it why a row is not ok.
+/// A section for each op with a line for each case, and notes that say why rows are not ok.
 [[nodiscard]] std::vector<Section> case_sections(std::span<const Row> rows);
 
-/// Whether these cases do so much arithmetic a byte that TFLOP/s says more about them than GB/s.
+/// Whether any of `cases` does so much arithmetic for each byte that TFLOP/s is a better measure than GB/s.
 [[nodiscard]] bool is_compute_heavy(std::span<const CaseRows> cases);
 
 }  // namespace fusekit::results

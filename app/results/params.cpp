@@ -73,7 +73,7 @@ std::string identity(const Params& params) {
   for (const Param& param : params) sorted.push_back(&param);
   std::ranges::sort(sorted, {}, &Param::name);
 
-  // Lengths keep any text unambiguous. Values count by how they print, so 2 and 2.0 are the same.
+  // A length before each name and value keeps the key unambiguous. Values are compared as text, so 2 equals 2.0.
   std::string key;
   for (const Param* param : sorted) {
     const std::string value = to_string(param->value);

@@ -28,14 +28,14 @@ class Params {
   Params() = default;
   Params(std::initializer_list<Param> params);
 
-  /// Adds a value at the end, or replaces the one of that name in place.
+  /// Adds a value at the end, or replaces the value of that name in place.
   void set(std::string_view name, Value value);
 
-  /// Null if there is no such name.
+  /// The value called `name`, or null if there is none.
   [[nodiscard]] const Value* find(std::string_view name) const;
   [[nodiscard]] bool contains(std::string_view name) const { return find(name) != nullptr; }
 
-  /// These throw std::invalid_argument for a missing name or another type. `number` accepts an integer too.
+  /// The typed getters throw std::invalid_argument for a missing name or another type. number() accepts an integer too.
   [[nodiscard]] bool flag(std::string_view name) const;
   [[nodiscard]] std::int64_t integer(std::string_view name) const;
   [[nodiscard]] double number(std::string_view name) const;

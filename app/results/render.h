@@ -11,7 +11,7 @@ namespace fusekit::results {
 /// Aligned columns for a terminal: a section for each op, a line for each case, providers side by side.
 [[nodiscard]] std::string to_text(const Table& table, bool color = false);
 
-/// The same sections as a Markdown page, under the circumstances of the run.
+/// The sections of to_text() as a Markdown page, under the circumstances of the run.
 [[nodiscard]] std::string to_markdown(const Table& table);
 
 /// Whether `text` opens as the output of to_markdown() does.

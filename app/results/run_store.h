@@ -74,7 +74,7 @@ class RunStore {
   /// The JSON file of the table that completed() or finish() gave.
   [[nodiscard]] std::filesystem::path table_path() const { return (set_aside_ ? untimed_ : usual_).path(".json"); }
 
-  /// Whether that table is in NAME.untimed.*, because it has no time of fusekit's and the usual files have some.
+  /// Whether the table went to NAME.untimed.*, because no fusekit row was timed and the usual files hold such times.
   [[nodiscard]] bool set_aside() const { return set_aside_; }
 
  private:
@@ -89,7 +89,7 @@ class RunStore {
   TableFiles usual_;
   TableFiles untimed_;
   std::unique_ptr<Journal> journal_;
-  std::size_t journalled_cases_ = 0;  // that an earlier run left, until this run takes the journal over
+  std::size_t journalled_cases_ = 0;  // an earlier run's cases in the journal; 0 once this run owns the journal
   SavedRun run_;
   std::optional<Table> completed_;
   bool set_aside_ = false;

@@ -11,7 +11,7 @@
 namespace fusekit::results {
 namespace {
 
-// Up to this many samples in all, the normal approximation is too coarse and counting is cheap.
+// The most samples, of both sets together, for the exact test. With so few, the normal approximation is too coarse.
 constexpr std::size_t kMostForExactTest = 16;
 
 // Twice the rank of each value among `sorted`. Ties share the mean of their ranks, which doubling keeps whole.
@@ -44,7 +44,7 @@ double exact_tail(std::span<const std::size_t> ranks, std::size_t count, double 
   return extreme / all;
 }
 
-// The same share by the normal approximation. Taking the variance from the ranks themselves corrects for ties.
+// Approximates exact_tail() by a normal distribution. Taking the variance from the ranks themselves corrects for ties.
 double normal_tail(std::span<const std::size_t> ranks, std::size_t count, double distance) {
   const auto total = static_cast<double>(ranks.size());
   const auto drawn = static_cast<double>(count);
@@ -52,7 +52,7 @@ double normal_tail(std::span<const std::size_t> ranks, std::size_t count, double
   for (const std::size_t rank : ranks) squares += std::pow(static_cast<double>(rank) - (total + 1), 2);
   if (squares == 0) return 1;
   const double deviation = std::sqrt(drawn * (total - drawn) / (total * (total - 1)) * squares);
-  const double continuous = std::max(distance - 1, 0.0);  // half a rank less
+  const double continuous = std::max(distance - 1, 0.0);  // the continuity correction of half a rank, in doubled ranks
   return std::erfc(continuous / deviation / std::numbers::sqrt2);
 }
 

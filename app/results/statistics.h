@@ -10,11 +10,11 @@ namespace fusekit::results {
 
 [[nodiscard]] inline double median(std::span<const double> samples) { return quantile(samples, 0.5); }
 
-/// Of positive values. Throws if there is none.
+/// The geometric mean of positive values. Throws if there is no value.
 [[nodiscard]] double geometric_mean(std::span<const double> values);
 
-/// The two-sided p-value of the Mann-Whitney rank test: how often two sets drawn from one distribution would lie this
-/// far apart. It is 1 if either set is empty.
+/// The two-sided p-value of the Mann-Whitney rank test: how often two sets drawn from one distribution would lie as
+/// far apart as `first` and `second`. Returns 1 if either set is empty.
 [[nodiscard]] double rank_test(std::span<const double> first, std::span<const double> second);
 
 }  // namespace fusekit::results

@@ -29,7 +29,7 @@ using Metric = std::pair<std::string, double>;
 
 /// One provider on one case. A figure that was not measured is empty, and null in the files.
 struct Row {
-  // These six identify the row.
+  // The first six fields identify the row.
   std::string op;
   Params params;
   std::string dtype;     ///< "bf16", "fp16", "fp32"
@@ -51,7 +51,7 @@ struct Row {
   std::optional<double> gb_per_s;
   std::optional<double> tflop_per_s;
   std::optional<double> limit_fraction;  ///< the least possible time over the median
-  std::optional<double> speedup;         ///< the fastest baseline's median over this one; our rows only
+  std::optional<double> speedup;         ///< the fastest baseline's median over this row's; fusekit's rows only
   std::optional<std::int64_t> kernels;   ///< launches per call
   std::optional<std::int64_t> peak_bytes;
   std::optional<double> error;  ///< the largest relative error over outputs and gradients
@@ -108,7 +108,7 @@ struct Table {
   bool operator==(const Table&) const = default;
 };
 
-/// Equal for rows of one case: the same op, params (in any order), dtype, pass and timing.
+/// A key that is equal for the rows of one case: the same op, params (in any order), dtype, pass and timing.
 [[nodiscard]] std::string case_key(const Row& row);
 
 /// "matmul BERT m=2048 k=768 n=768 fp16 fwd"
@@ -120,22 +120,22 @@ struct Table {
 /// The rows of one case, one for each provider.
 using CaseRows = std::vector<const Row*>;
 
-/// Cases and their rows keep the order of `rows`.
+/// Splits `rows` into cases. The cases, and the rows within each case, keep the order of `rows`.
 [[nodiscard]] std::vector<CaseRows> group_by_case(std::span<const Row> rows);
 
-/// Whether `row`, one of a case's `rows`, counts as a failure. Running out of memory does only for a fusekit provider,
-/// and only if a baseline can run the case.
+/// Whether `row`, one of a case's `rows`, counts as a failure. Running out of memory counts only for a fusekit
+/// provider, and only if a baseline can run the case.
 [[nodiscard]] bool fails(const Row& row, const CaseRows& rows);
 
 [[nodiscard]] std::size_t count_failures(std::span<const Row> rows);
 
-/// The row whose figures stand for a case: the first of ours, or else the first.
+/// The row whose figures stand for a case: fusekit's first row, or else the first row.
 [[nodiscard]] const Row& main_row(const CaseRows& rows);
 
 /// The timed baseline with the lowest median among the rows of one case, or null.
 [[nodiscard]] const Row* fastest_baseline(std::span<const Row* const> rows);
 
-/// Sets `speedup` on each of our timed rows whose case has a timed baseline.
+/// Sets `speedup` on each timed fusekit row whose case has a timed baseline.
 void fill_speedups(std::span<Row> rows);
 
 }  // namespace fusekit::results

@@ -45,7 +45,7 @@ std::string escape_markdown(std::string_view text) {
   std::string escaped;
   for (std::size_t i = 0; i < line.size(); ++i) {
     const char c = line[i];
-    // An underscore inside a word means nothing, and names are full of them.
+    // Markdown gives no meaning to an underscore inside a word, so a name such as rms_norm needs no backslash.
     const bool inside_word = i > 0 && is_alphanumeric(line[i - 1]) && is_alphanumeric(line[i + 1]);
     if (c == '<' || c == '>' || c == '&') {
       escaped += escape_xml({&c, 1});

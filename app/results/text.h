@@ -7,7 +7,7 @@
 
 namespace fusekit::results {
 
-/// Three significant digits, or all of the whole part: "0.123", "12.3", "12345". Empty for no value.
+/// A number with three significant digits, or all of the whole part: "0.123", "12.3", "12345". Empty for no value.
 [[nodiscard]] std::string format_figure(std::optional<double> value);
 
 /// "1.25x"
@@ -24,7 +24,7 @@ namespace fusekit::results {
 
 [[nodiscard]] std::string escape_markdown(std::string_view text);
 
-/// For HTML and SVG, between tags or in a quoted attribute.
+/// Escapes text for HTML and SVG, to stand between tags or in a quoted attribute.
 [[nodiscard]] std::string escape_xml(std::string_view text);
 
 /// A CSV field. Text that a spreadsheet would run as a formula gets an apostrophe in front.

@@ -10,7 +10,7 @@
 namespace fusekit::app {
 namespace {
 
-/// The libfusekit.so that the loader chose, which need not be the one beside the driver.
+/// The libfusekit.so that the loader chose, which need not be the copy beside the driver.
 std::filesystem::path loaded_library() {
   std::filesystem::path found;
   dl_iterate_phdr(

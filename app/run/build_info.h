@@ -8,10 +8,10 @@ namespace fusekit::app {
 /// The commit that was checked out at build time, or "unknown" outside a git work tree.
 extern const char* const kBuildCommit;
 
-/// Whether the source then differed from that commit. Result tables do not count.
+/// Whether the built source differed from kBuildCommit. Result tables do not count.
 extern const bool kBuildDirty;
 
-/// A hash of the driver's and the library's bytes. Unlike the commit, it tells two dirty builds apart.
+/// A hash of the driver's and the library's bytes. Unlike the commit, the hash tells two dirty builds apart.
 std::string build_fingerprint();
 
 }  // namespace fusekit::app

@@ -9,7 +9,8 @@
 
 namespace fusekit::app {
 
-/// The cost of a launch is that of `timing`. A ceiling that cannot be measured is logged and left empty.
+/// Measures the copy rate, the GEMM rates, and the cost of a launch in the mode `timing`. A ceiling that cannot be
+/// measured is logged and left empty.
 ///
 /// The CPU has no ceilings: its caches, its threads and its emulated number formats put a call's time far to either
 /// side of a limit from one copy and one product.

@@ -4,7 +4,8 @@
 
 namespace fusekit::app {
 
-/// While it lives, the first Ctrl-C only raises a flag, so that the current case can finish. A second one kills.
+/// While an InterruptWatch exists, the first Ctrl-C only raises a flag, so that the current case can finish. A second
+/// Ctrl-C kills the process.
 class InterruptWatch {
  public:
   InterruptWatch() {

@@ -16,7 +16,7 @@ namespace {
 /// A row is throttled when its median clock is below this share of the highest.
 constexpr double kThrottledBelow = 0.9;
 
-/// In-place calls feed on their own output, so a set takes only this many before it is restored.
+/// The most in-place calls on one set of inputs before the set is restored. Each such call reads the last one's output.
 constexpr int kInPlaceReuse = 4;
 
 std::string join_distinct(const std::vector<std::string>& names) {
@@ -39,7 +39,7 @@ class Measurement {
         row_(*entrant.row),
         calls_(provider_, pass, sets) {}
 
-  /// Watches a single call.
+  /// Records the kernel path, the peak memory and the launches of a single call.
   void inspect(bool must_capture) {
     step([&] {
       calls_.prepare(1);
@@ -53,7 +53,7 @@ class Measurement {
     });
   }
 
-  /// Sets up the sampler, and returns the length of a first sample, which warms it up and does not count.
+  /// Sets up the sampler, and returns the length of a warm-up sample, which does not count.
   double start(Timing timing) {
     double sample_us = 0;
     step([&] {
@@ -127,7 +127,7 @@ class Measurement {
 
 void measure(Device& device, const Problem& problem, const InputSets& sets, Pass pass, std::optional<Timing> timing,
              std::span<const Entrant> entrants) {
-  std::list<Measurement> measurements;  // samplers point into them
+  std::list<Measurement> measurements;  // a list, because each sampler keeps a pointer to its Measurement
   std::vector<Measurement*> order;
   for (const Entrant& entrant : entrants) {
     order.push_back(&measurements.emplace_back(device, problem, sets, pass, entrant));
@@ -138,7 +138,7 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
   double round_us = 0;
   for (Measurement* measurement : order) round_us += measurement->start(*timing);
 
-  // Providers take turns in shuffled order, so that a drifting clock reaches all alike.
+  // Providers take turns in shuffled order, so that a drifting clock reaches all providers alike.
   std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
   for (int left = rounds(round_us / static_cast<double>(order.size())); left > 0; --left) {
     std::ranges::shuffle(order, random);

@@ -17,7 +17,7 @@ struct Entrant {
   results::Row* row = nullptr;
 };
 
-/// Fills in each row's path, launches and peak memory and, if there is a timing mode, its samples and its labels.
+/// Fills in each row's path, launches and peak memory and, if there is a timing mode, the row's samples and flags.
 /// A provider that fails gets a status instead of samples.
 void measure(Device& device, const Problem& problem, const InputSets& sets, Pass pass, std::optional<Timing> timing,
              std::span<const Entrant> entrants);

@@ -11,10 +11,10 @@
 
 namespace fusekit::app {
 
-enum ExitStatus : int {  // NOLINT(performance-enum-size): main returns it
+enum ExitStatus : int {  // NOLINT(performance-enum-size): main returns an int
   kExitFine = 0,
   kExitFailed = 1,     ///< a failed check, a failed case or a regression
-  kExitWrongCall = 2,  ///< or a bad file
+  kExitWrongCall = 2,  ///< a wrong call, a bad file, or results that cannot be compared
   kExitInterrupted = 130,
 };
 

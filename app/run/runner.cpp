@@ -26,14 +26,15 @@ bool has_backward(CaseGroup cases) {
   return std::ranges::any_of(cases, [](const config::Case& item) { return pass_of(item) != Pass::kForward; });
 }
 
-/// Handing each backward to autograd's own thread slows down capture, and takes its kernels out of a profiler's range.
+/// Switches autograd's worker threads on or off until the returned guard ends. A backward on a worker thread slows down
+/// graph capture, and launches its kernels outside a profiler's range.
 [[nodiscard]] auto use_autograd_threads(bool use) {
   const bool before = c10::AutogradState::get_tls_state().get_multithreading_enabled();
   c10::AutogradState::get_tls_state().set_multithreading_enabled(use);
   return c10::make_scope_exit([before] { c10::AutogradState::get_tls_state().set_multithreading_enabled(before); });
 }
 
-/// Also keeps sizes whose product overflows away from LibTorch.
+/// Throws OutOfMemoryError for a case that is larger than the device. LibTorch thus never sees sizes that overflow.
 void require_room(const Device& device, const Problem& problem) {
   TORCH_CHECK_WITH(OutOfMemoryError,
                    problem.footprint(Pass::kForward) <= static_cast<double>(device.info().memory_bytes),
@@ -97,7 +98,7 @@ class GroupRun {
     const Pass pass = pass_of(item);
     const bool nothing_to_time = !settings_.check_only && total_bytes(problem_.outputs) == 0;
     std::vector<Row> rows;
-    rows.reserve(problem_.providers.size());  // entrants point into it
+    rows.reserve(problem_.providers.size());  // entrants point into `rows`, so `rows` must not reallocate
     std::vector<Entrant> entrants;
     for (std::size_t i = 0; i < problem_.providers.size(); ++i) {
       const Provider& provider = problem_.providers[i];
@@ -177,7 +178,7 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
   device.trim_memory(device.info().memory_bytes / 2);
   std::vector<Row> rows = run_once(device, workload, cases, settings);
 
-  // What earlier cases left in the graphs' pool is of no use outside a graph, so a second try may fit.
+  // Memory that earlier cases left in the CUDA graphs' pool serves only graphs, so the case may fit once that is freed.
   const bool short_of_memory = std::ranges::count(rows, Status::kOutOfMemory, &Row::status) > 0;
   if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
   device.trim_memory(0);

@@ -11,7 +11,7 @@
 
 namespace fusekit::app {
 
-/// Cases that differ in their pass alone. They share their inputs and their check.
+/// Cases that differ only in the pass, and so share one set of inputs and one check.
 using CaseGroup = std::span<const config::Case>;
 
 std::vector<CaseGroup> group_passes(std::span<const config::Case> cases);
