@@ -20,19 +20,21 @@ const Row* find_provider(const CaseRows& rows, const Row& like) {
   return found == rows.end() ? nullptr : *found;
 }
 
-// The old side's fastest baseline among those that both sides timed. A new, stronger baseline is then no regression.
-std::pair<const Row*, const Row*> common_baseline(const CaseRows& old_rows, const CaseRows& new_rows) {
-  CaseRows common;
+// The baselines that both sides timed, the old side's fastest first. A new, stronger baseline is thus no regression.
+std::pair<CaseRows, CaseRows> common_baselines(const CaseRows& old_rows, const CaseRows& new_rows) {
+  CaseRows before;
   for (const Row* row : old_rows) {
     const Row* counterpart = find_provider(new_rows, *row);
-    if (counterpart != nullptr && counterpart->timed()) common.push_back(row);
+    if (!row->ours() && row->timed() && counterpart != nullptr && counterpart->timed()) before.push_back(row);
   }
-  const Row* fastest = fastest_baseline(common);
-  return {fastest, fastest == nullptr ? nullptr : find_provider(new_rows, *fastest)};
+  std::ranges::stable_sort(before, {}, &Row::time_us);
+  CaseRows after;
+  for (const Row* row : before) after.push_back(find_provider(new_rows, *row));
+  return {before, after};
 }
 
 void compare_case(const CaseRows& old_rows, const CaseRows& new_rows, const Options& options, Comparison& comparison) {
-  const auto [old_baseline, new_baseline] = common_baseline(old_rows, new_rows);
+  const auto [old_baselines, new_baselines] = common_baselines(old_rows, new_rows);
   for (const Row* after : new_rows) {
     const bool fails_now = fails(*after, new_rows);
     const Row* before = find_provider(old_rows, *after);
@@ -40,7 +42,7 @@ void compare_case(const CaseRows& old_rows, const CaseRows& new_rows, const Opti
       comparison.added.push_back({after, after->ours() && fails_now});
     } else if (after->ours() || !options.relative) {
       comparison.changes.push_back(
-          judge({*before, fails(*before, old_rows), old_baseline}, {*after, fails_now, new_baseline}, options));
+          judge({*before, fails(*before, old_rows), old_baselines}, {*after, fails_now, new_baselines}, options));
     }
   }
   for (const Row* before : old_rows) {

@@ -1,10 +1,12 @@
 #include "diff/judge.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <span>
 #include <vector>
 
+#include "diff/drift.h"
 #include "results/statistics.h"
 #include "results/text.h"
 
@@ -16,7 +18,7 @@ using results::Status;
 constexpr double kSignificance = 0.01;
 constexpr std::size_t kFewestSamples = 5;  // with fewer on both sides, no ranking reaches kSignificance
 constexpr double kErrorGrowth = 2;
-constexpr double kMostFromThrottling = 1.25;
+constexpr double kLeastOwnChange = 1.01;  // that a row's own times must show before a change over its baselines counts
 
 // The largest error that is ordinary rounding, however small the old error was: half the unit roundoff of the 16-bit
 // types, and room for another order of summation in fp32.
@@ -56,61 +58,99 @@ Change judge_outcome(const Side& old_side, const Side& new_side) {
   return change;
 }
 
-void judge_speed(Change& change, double slowdown, std::span<const double> old_costs, std::span<const double> new_costs,
-                 double threshold_percent) {
-  const Row& before = *change.before;
-  const Row& after = *change.after;
+// What a verdict on speed rests on.
+struct Evidence {
+  double slowdown;
+  std::vector<double> old_costs;  // the samples, each perhaps over the baselines' samples of its round
+  std::vector<double> new_costs;
+  std::string doubt;  // why a change that passes the rank test is still unclear; usually empty
+};
+
+void judge_speed(Change& change, const Evidence& evidence, double threshold_percent) {
+  const auto& [slowdown, old_costs, new_costs, doubt] = evidence;
   change.slowdown = slowdown;
   change.verdict = Verdict::kSame;
-  const double ratio = std::max(slowdown, 1 / slowdown);
-  if (ratio <= 1 + threshold_percent / 100) return;
+  if (std::max(slowdown, 1 / slowdown) <= 1 + threshold_percent / 100) return;
 
-  const bool slower = slowdown > 1;
   change.p_value = results::rank_test(old_costs, new_costs);
   change.verdict = Verdict::kUnclear;
   if (change.p_value >= kSignificance) {
     const bool few = std::min(old_costs.size(), new_costs.size()) < kFewestSamples;
     add_note(change, few ? "too few samples" : "samples overlap");
-  } else if (before.throttled != after.throttled && after.throttled == slower && ratio <= kMostFromThrottling) {
-    add_note(change, slower ? "only the new run was throttled" : "only the old run was throttled");
+  } else if (!doubt.empty()) {
+    add_note(change, doubt);
   } else {
-    change.verdict = slower ? Verdict::kSlower : Verdict::kFaster;
+    change.verdict = slowdown > 1 ? Verdict::kSlower : Verdict::kFaster;
   }
+  const Row& before = *change.before;
+  const Row& after = *change.after;
   if (before.warm != after.warm) add_note(change, after.warm ? "now warm" : "no longer warm");
   if (before.path != after.path) add_note(change, "path " + before.path + " to " + after.path);
 }
 
-// Providers take turns, so samples of one index saw the same clock. Dividing them brings in the baseline's noise too.
-std::vector<double> relative_costs(const Row& row, const Row& baseline) {
-  std::vector<double> costs = row.samples_us;
-  const bool paired = costs.size() == baseline.samples_us.size();
-  for (std::size_t i = 0; i < costs.size(); ++i) {
-    costs[i] /= paired && baseline.samples_us[i] > 0 ? baseline.samples_us[i] : baseline.time_us();
-  }
-  return costs;
+std::string doubt_from_throttling(const Row& before, const Row& after, double slowdown) {
+  const bool slower = slowdown > 1;
+  const bool only_the_slower_side = before.throttled != after.throttled && after.throttled == slower;
+  if (!only_the_slower_side || std::max(slowdown, 1 / slowdown) > kMostFromDrift) return "";
+  return slower ? "only the new run was throttled" : "only the old run was throttled";
+}
+
+Evidence from_times(const Row& before, const Row& after) {
+  const double slowdown = after.time_us() / before.time_us();
+  return {slowdown, before.samples_us, after.samples_us, doubt_from_throttling(before, after, slowdown)};
+}
+
+// The best sample is usually taken before the clock drops, so it shows a change that drift hides from the median.
+bool is_slower_by_itself(const Row& row, const Row& other) {
+  return row.time_us() > kLeastOwnChange * other.time_us() ||
+         std::ranges::min(row.samples_us) > kLeastOwnChange * std::ranges::min(other.samples_us);
+}
+
+Evidence from_times_without_drift(const Side& before, const Side& after) {
+  Evidence evidence{1, relative_costs(before.row, before.baselines), relative_costs(after.row, after.baselines), ""};
+  evidence.slowdown = results::median(evidence.new_costs) / results::median(evidence.old_costs);
+  const bool moved =
+      evidence.slowdown > 1 ? is_slower_by_itself(after.row, before.row) : is_slower_by_itself(before.row, after.row);
+  if (!moved) evidence.doubt = "only the baselines moved";
+  return evidence;
 }
 
 void judge_times(Change& change, const Side& before, const Side& after, double threshold_percent) {
   if (before.row.timed()) change.old_value = before.row.time_us();
   if (after.row.timed()) change.new_value = after.row.time_us();
   if (!before.row.timed() || !after.row.timed()) return;
-  judge_speed(change, after.row.time_us() / before.row.time_us(), before.row.samples_us, after.row.samples_us,
+
+  const auto has_samples = [](const Row& row) {
+    return !row.samples_us.empty() && std::ranges::min(row.samples_us) > 0;
+  };
+  if (after.row.ours() && has_samples(before.row) && has_samples(after.row)) {
+    change.drift = clock_drift(before.baselines, after.baselines);
+  }
+  judge_speed(change, change.drift ? from_times_without_drift(before, after) : from_times(before.row, after.row),
               threshold_percent);
+  if (change.drift && change.verdict != Verdict::kSame) {
+    add_note(change, fmt::format("net of the baselines' {:+.1f}%", (*change.drift - 1) * 100));
+  }
 }
 
 void judge_speedups(Change& change, const Side& before, const Side& after, double threshold_percent) {
   if (!before.row.timed() || !after.row.timed()) return;
-  if (before.baseline == nullptr) {
+  if (before.baselines.empty()) {
     add_note(change, "no baseline was timed on both sides");
     return;
   }
-  const double old_speedup = before.baseline->time_us() / before.row.time_us();
-  const double new_speedup = after.baseline->time_us() / after.row.time_us();
+  const Row* old_baseline = before.baselines.front();
+  const Row* new_baseline = after.baselines.front();
+  const double old_speedup = old_baseline->time_us() / before.row.time_us();
+  const double new_speedup = new_baseline->time_us() / after.row.time_us();
+  const double slowdown = old_speedup / new_speedup;
   change.old_value = old_speedup;
   change.new_value = new_speedup;
-  judge_speed(change, old_speedup / new_speedup, relative_costs(before.row, *before.baseline),
-              relative_costs(after.row, *after.baseline), threshold_percent);
-  if (change.verdict != Verdict::kSame) add_note(change, "over " + before.baseline->provider);
+  judge_speed(change,
+              {slowdown, relative_costs(before.row, {old_baseline}), relative_costs(after.row, {new_baseline}),
+               doubt_from_throttling(before.row, after.row, slowdown)},
+              threshold_percent);
+  if (change.verdict != Verdict::kSame) add_note(change, "over " + old_baseline->provider);
 }
 
 }  // namespace

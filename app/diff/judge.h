@@ -35,6 +35,7 @@ struct Change {
   std::optional<double> new_value;
   std::optional<double> slowdown;  ///< above 1 is worse, in both kinds of comparison
   std::optional<double> p_value;   ///< of the rank test, which runs only for a change past the threshold
+  std::optional<double> drift;     ///< see clock_drift(); if set, `slowdown` is net of the drift
   bool less_accurate = false;
   std::string note;
 
@@ -45,8 +46,8 @@ struct Change {
 /// A row with what the other rows of its case say about it.
 struct Side {
   const Row& row;
-  bool fails;           ///< see results::fails()
-  const Row* baseline;  ///< the same provider on both sides, or null on both
+  bool fails;                          ///< see results::fails()
+  const results::CaseRows& baselines;  ///< those that both sides timed, in one order: the old side's fastest first
 };
 
 /// Compares the rows' status and accuracy, and their times or, with --relative, their speed-ups over the baseline.

@@ -21,6 +21,7 @@ Json change_json(const Change& change) {
               {"old", rounded(change.old_value, kTimeDigits)},
               {"new", rounded(change.new_value, kTimeDigits)},
               {"slowdown", rounded(change.slowdown, kTimeDigits)},
+              {"drift", rounded(change.drift, kTimeDigits)},
               {"p_value", rounded(change.p_value, kErrorDigits)},
               {"old_error", rounded(change.before->error, kErrorDigits)},
               {"new_error", rounded(change.after->error, kErrorDigits)},

@@ -314,6 +314,51 @@ TEST_F(Diff, NoiseIsNoRegressionAndTenPercentIs) {
   EXPECT_GE(json()["regressions"], 48);
 }
 
+// A case whose 15 rounds all start at one clock, and lose `drop` of their speed from round `step` on.
+struct Drifting {
+  double flops = 5e11;
+  int step = 15;
+  double drop = 0.14;
+  double ours = 1;  // a real change of the time
+  double baselines = 1;
+
+  [[nodiscard]] std::vector<Row> rows() const {
+    std::vector<Row> all = {make_row(1, "fused", 700 * ours, 0.004), make_row(1, "torch", 720 * baselines, 0.002)};
+    for (Row& row : all) {
+      std::vector<double> samples = row.samples_us;
+      for (int round = step; round < 15; ++round) samples[round] *= 1 + drop;
+      row.set_samples(samples);
+      row.tflop_per_s = 1e-6 * flops / row.time_us();
+      row.throttled = step < 8;
+    }
+    return all;
+  }
+};
+
+TEST_F(Diff, TheClocksDriftIsNoRegressionOfALargeProductAndHidesNone) {
+  for (const int old_step : {2, 6, 10, 15}) {
+    for (const int new_step : {2, 6, 10, 15}) {
+      const std::vector<Row> before = Drifting{.step = old_step}.rows();
+      EXPECT_EQ(run(before, Drifting{.step = new_step}.rows()), 0) << output_;
+      EXPECT_EQ(run(before, Drifting{.step = new_step, .ours = 1.1}.rows()), 1) << output_;
+      EXPECT_NEAR(json()["rows"][0]["slowdown"], 1.1, 0.001);
+    }
+  }
+}
+
+TEST_F(Diff, ABaselineHidesNoSlowdownOfASmallKernelAndNoGrossOne) {
+  for (const double flops : {0.0, 4e9}) {
+    EXPECT_EQ(run(Drifting{.flops = flops}.rows(), Drifting{.flops = flops, .ours = 1.1, .baselines = 1.1}.rows()), 1);
+  }
+  EXPECT_EQ(run(Drifting().rows(), Drifting{.ours = 1.3, .baselines = 1.3}.rows()), 1);
+  EXPECT_EQ(run(Drifting().rows(), Drifting{.ours = 1.1, .baselines = 2}.rows()), 1);
+}
+
+TEST_F(Diff, AFasterBaselineIsNoRegressionOfALargeProduct) {
+  for (const double baselines : {0.9, 0.5})
+    EXPECT_EQ(run(Drifting().rows(), Drifting{.baselines = baselines}.rows()), 0);
+}
+
 TEST_F(Diff, TimeGrowsLinearlyUpToAHundredThousandRows) {
   options_.format = diff::Format::kText;
   const auto processor_time = [&](int rows) {
