@@ -35,12 +35,6 @@ bool any_needs_gradient(const Arguments&... arguments) {
   return (needs_gradient(arguments) || ...);
 }
 
-/// When false, autograd and autocast pass the tensors on as they are, for the op's own checks to refuse by name.
-template <typename... Tensors>
-bool all_floating(const Tensors&... tensors) {
-  return ((tensors.defined() && tensors.is_floating_point()) && ...);
-}
-
 /// In this guard's scope, dispatcher calls go to the device's kernel.
 using BelowAutograd = at::AutoDispatchBelowADInplaceOrView;
 

@@ -32,7 +32,7 @@ void register_host_kernel(torch::Library& library, const std::string& name) {
 template <auto kEntry, typename Signature = std::remove_pointer_t<decltype(kEntry)>>
 class OpRegistration;
 
-/// `kEntry` has the schema's signature. It calls the op through the dispatcher, or is the op's composite kernel.
+/// `kEntry` has the schema's signature, and either calls the op through the dispatcher or is the op's composite kernel.
 template <auto kEntry, typename Result, typename... Arguments>
 class OpRegistration<kEntry, Result(Arguments...)> {
  public:
@@ -51,7 +51,7 @@ class OpRegistration<kEntry, Result(Arguments...)> {
   /// `kEntry` is made of other dispatcher ops, and gets its devices and gradients from those ops.
   OpRegistration& composite() { return on<kEntry>(c10::DispatchKey::CompositeImplicitAutograd); }
 
-  /// `Function` is a torch::autograd::Function with the schema's arguments. Only a call that needs a gradient runs it.
+  /// `Function` is a torch::autograd::Function with the schema's arguments, and runs only when a gradient is needed.
   template <typename Function>
   OpRegistration& autograd() {
     return on<&with_autograd<Function>>(c10::DispatchKey::Autograd);
@@ -60,8 +60,14 @@ class OpRegistration<kEntry, Result(Arguments...)> {
   /// `Policy` is from common/autocast.h. An op without a policy takes its tensors as they come.
   template <typename Policy>
   OpRegistration& autocast() {
-    on<&with_autocast<Policy>>(c10::DispatchKey::AutocastCPU);
-    return on<&with_autocast<Policy>>(c10::DispatchKey::AutocastCUDA);
+    return autocast_kernel<&with_autocast<Policy>>();
+  }
+
+  /// For an op whose casts fit no policy.
+  template <auto kKernel>
+  OpRegistration& autocast_kernel() {
+    on<kKernel>(c10::DispatchKey::AutocastCPU);
+    return on<kKernel>(c10::DispatchKey::AutocastCUDA);
   }
 
   /// A kernel for any other dispatch key.

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "common/checks.h"
-#include "common/dispatch.h"
 #include "common/record_path.h"
+#include "common/register_op.h"
 #include "cumsum/arguments.h"
 
 namespace fusekit {
@@ -60,10 +60,6 @@ Arguments::Arguments(const at::Tensor& input, int64_t axis, bool reversed, bool 
 
 namespace {
 
-at::Tensor forward_meta(const Arguments& arguments) {
-  return at::empty_symint(arguments.x.sym_sizes(), arguments.x.options().dtype(arguments.out_dtype));
-}
-
 /// Sums along the last dimension, without restarts.
 at::Tensor running_sum(const at::Tensor& x, const Arguments& arguments) {
   at::Tensor terms = arguments.reverse ? x.flip(-1) : x;
@@ -99,13 +95,15 @@ std::vector<int64_t> read_offsets(const at::Tensor& cu_seqlens, int64_t length) 
   return offsets;
 }
 
-at::Tensor forward_cpu(const Arguments& arguments) {
+at::Tensor forward_host(const Arguments& arguments) {
+  at::Tensor result = at::empty_symint(arguments.x.sym_sizes(), arguments.x.options().dtype(arguments.out_dtype));
+  if (result.is_meta()) return result;
+
   record_path("cpu");
   const auto dim_last = [&](const at::Tensor& tensor) { return tensor.unsqueeze(-1).transpose(arguments.dim, -1); };
-  at::Tensor result = forward_meta(arguments).zero_();
   const at::Tensor x =
       dim_last(arguments.out_dtype == at::kDouble ? arguments.x.to(at::kDouble) : widened(arguments.x));
-  const at::Tensor y = dim_last(result);
+  const at::Tensor y = dim_last(result.zero_());
   const std::vector<int64_t> offsets = read_offsets(arguments.cu_seqlens, x.size(-1));
   for (size_t i = 1; i < offsets.size(); ++i) {
     sum_sequence(y.slice(-1, offsets[i - 1], offsets[i]), x.slice(-1, offsets[i - 1], offsets[i]), arguments);
@@ -141,6 +139,7 @@ struct Cumsum : torch::autograd::Function<Cumsum> {
   }
 };
 
+/// The Function takes the options as one struct, so the op has an autograd kernel of its own.
 at::Tensor forward_autograd(const at::Tensor& x, int64_t dim, bool reverse, bool exclusive,
                             std::optional<int64_t> chunk_size, const OptionalTensor& cu_seqlens,
                             std::optional<double> scale, std::optional<at::ScalarType> out_dtype,
@@ -154,14 +153,12 @@ at::Tensor forward_autograd(const at::Tensor& x, int64_t dim, bool reverse, bool
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  using c10::DispatchKey;
-  library.def(
+  register_op<forward_autograd>(
+      library,
       "cumsum(Tensor x, int dim, *, bool reverse=False, bool exclusive=False, int? chunk_size=None, "
-      "Tensor? cu_seqlens=None, float? scale=None, ScalarType? out_dtype=None, str algorithm=\"auto\") -> Tensor",
-      {at::Tag::pt2_compliant_tag});
-  library.impl("cumsum", DispatchKey::Meta, TORCH_FN(with_checked_arguments<forward_meta>));
-  library.impl("cumsum", DispatchKey::CPU, TORCH_FN(with_checked_arguments<forward_cpu>));
-  library.impl("cumsum", DispatchKey::Autograd, TORCH_FN(forward_autograd));
+      "Tensor? cu_seqlens=None, float? scale=None, ScalarType? out_dtype=None, str algorithm=\"auto\") -> Tensor")
+      .host<with_checked_arguments<forward_host>>()
+      .on<forward_autograd>(c10::DispatchKey::Autograd);
 }
 
 }  // namespace scan

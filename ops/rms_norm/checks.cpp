@@ -2,11 +2,10 @@
 
 #include "common/checks.h"
 #include "common/overlap.h"
+#include "common/tensors.h"
 
 namespace fusekit {
 namespace {
-
-using OptionalTensor = std::optional<at::Tensor>;
 
 void check_inputs(const Checks& checks, const at::Tensor& x, const OptionalTensor& weight, double eps) {
   checks.floating({"x", x});

@@ -27,8 +27,8 @@ void add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual, cons
   add_rms_norm_(x, residual, weight, eps, offset);
 }
 
-// A new version number lets autograd notice when a tensor that it saved has been overwritten. A refused call gives
-// none.
+// A new version number lets autograd notice that a saved tensor has been overwritten. A refused call leaves the
+// version alone.
 
 void rms_norm_out_versioned(const at::Tensor& out, const at::Tensor& x, const OptionalTensor& weight, double eps,
                             double offset) {

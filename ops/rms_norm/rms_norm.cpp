@@ -1,18 +1,15 @@
 // The norms: schemas, C++ entry points, autograd and autocast.
-#include "common/dispatch.h"
+#include "common/register_op.h"
 #include "fusekit/ops.h"
+#include "rms_norm/rms_norm_cpu.h"
 
 namespace fusekit {
 namespace {
 
-using TensorPair = std::tuple<at::Tensor, at::Tensor>;
-
 /// The norm and, with a residual, the sum. Saves what the backward needs.
 TensorPair norm_forward(AutogradContext* context, const at::Tensor& x, const OptionalTensor& residual,
                         const OptionalTensor& weight, double eps, double offset) {
-  static const auto op = find_op<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
-      const at::Tensor&, const OptionalTensor&, const OptionalTensor&, double, double)>(
-      "fusekit::_rms_norm_and_scales");
+  static const auto op = find_op<decltype(norm_host::forward_and_scales)>("fusekit::_rms_norm_and_scales");
   const BelowAutograd guard;
   auto [y, sum, scales] = op.call(x, residual, weight, eps, offset);
   context->save_for_backward({residual.has_value() ? sum : x, weight.value_or(at::Tensor()), scales});
@@ -23,9 +20,7 @@ TensorPair norm_forward(AutogradContext* context, const at::Tensor& x, const Opt
 /// The gradients of x, of the residual and of the weight, which is the Function's tensor number `weight_index`.
 variable_list norm_backward(AutogradContext* context, const at::Tensor& dy, const at::Tensor& dsum, bool wants_x,
                             bool wants_residual, size_t weight_index) {
-  static const auto op = find_op<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
-      const at::Tensor&, const OptionalTensor&, const at::Tensor&, const at::Tensor&, const OptionalTensor&, double,
-      std::array<bool, 3>)>("fusekit::_rms_norm_backward");
+  static const auto op = find_op<decltype(norm_host::backward)>("fusekit::_rms_norm_backward");
   const variable_list saved = context->get_saved_variables();
   const bool wants_weight = saved[1].defined() && context->needs_input_grad(weight_index);
   // A residual of x's dtype has the very same gradient.
@@ -68,43 +63,14 @@ struct AddRmsNorm : torch::autograd::Function<AddRmsNorm> {
   }
 };
 
-at::Tensor rms_norm_autograd(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
-  if (all_floating(x) && any_needs_gradient(x, weight)) return RmsNorm::apply(x, weight, eps, offset);
-  const BelowAutograd guard;
-  return rms_norm(x, weight, eps, offset);
-}
-
-TensorPair add_rms_norm_autograd(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
-                                 double eps, double offset) {
-  if (all_floating(x, residual) && any_needs_gradient(x, residual, weight)) {
-    const variable_list outputs = AddRmsNorm::apply(x, residual, weight, eps, offset);
-    return {outputs[0], outputs[1]};
-  }
-  const BelowAutograd guard;
-  return add_rms_norm(x, residual, weight, eps, offset);
-}
-
-// Under autocast the norms keep their input's dtype, since they compute in fp32 anyway. An fp32 residual stays
-// beside a 16-bit x. Other mixed inputs meet at the widest, as in a sum, and a weight that does not suit them is
-// widened.
-
-OptionalTensor suited_weight(const OptionalTensor& weight, at::ScalarType dtype) {
-  return given(weight) && weight->is_floating_point() && weight->scalar_type() != dtype ? weight->to(at::kFloat)
-                                                                                        : weight;
-}
-
-at::Tensor rms_norm_autocast(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
-  const BelowAutocast guard;
-  return rms_norm(x, suited_weight(weight, x.scalar_type()), eps, offset);
-}
-
+/// An fp32 residual stays beside a 16-bit x. Any other pair meets at the wider dtype, as in a sum.
 TensorPair add_rms_norm_autocast(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
                                  double eps, double offset) {
   const BelowAutocast guard;
-  if (!all_floating(x, residual)) return add_rms_norm(x, residual, weight, eps, offset);
-  const at::ScalarType dtype = c10::promoteTypes(x.scalar_type(), residual.scalar_type());
-  const at::ScalarType x_dtype = residual.scalar_type() == at::kFloat ? x.scalar_type() : dtype;
-  return add_rms_norm(x.to(x_dtype), residual.to(dtype), suited_weight(weight, x_dtype), eps, offset);
+  const autocast::Promote promote(x, residual);
+  const at::Tensor cast_x = residual.scalar_type() == at::kFloat ? x : promote.cast(x);
+  return add_rms_norm(cast_x, promote.cast(residual), autocast::apply(autocast::KeepFirst(cast_x), weight), eps,
+                      offset);
 }
 
 }  // namespace
@@ -133,30 +99,29 @@ void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const Option
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  using c10::DispatchKey;
-  const auto define = [&](const std::string& start, const std::string& result) {
-    library.def((start + ", Tensor? weight, float eps=1e-6, *, float weight_offset=0.0) -> " + result).c_str(),
-                {at::Tag::pt2_compliant_tag});
-  };
-  define("rms_norm(Tensor x", "Tensor");
-  define("rms_norm_out(Tensor(a!) out, Tensor x", "()");
-  define("add_rms_norm(Tensor x, Tensor residual", "(Tensor, Tensor)");
-  define("add_rms_norm_(Tensor(a!) x, Tensor(b!) residual", "()");
-  library.def(
+  const std::string shared = ", Tensor? weight, float eps=1e-6, *, float weight_offset=0.0) -> ";
+  register_op<rms_norm>(library, "rms_norm(Tensor x" + shared + "Tensor")
+      .host<norm_host::forward>()
+      .autograd<RmsNorm>()
+      .autocast<autocast::KeepFirst>();
+  register_op<add_rms_norm>(library, "add_rms_norm(Tensor x, Tensor residual" + shared + "(Tensor, Tensor)")
+      .host<norm_host::add_forward>()
+      .autograd<AddRmsNorm>()
+      .autocast_kernel<add_rms_norm_autocast>();
+  // in_place.cpp has the other kernels of the two ops that write in place.
+  register_op<rms_norm_out>(library, "rms_norm_out(Tensor(a!) out, Tensor x" + shared + "()")
+      .host<norm_host::forward_out>();
+  register_op<add_rms_norm_>(library, "add_rms_norm_(Tensor(a!) x, Tensor(b!) residual" + shared + "()")
+      .host<norm_host::add_forward_in_place>();
+
+  register_internal_op<norm_host::forward_and_scales>(
+      library,
       "_rms_norm_and_scales(Tensor x, Tensor? residual, Tensor? weight, float eps, float weight_offset) "
       "-> (Tensor, Tensor, Tensor)");
-  library.def(
+  register_internal_op<norm_host::backward>(
+      library,
       "_rms_norm_backward(Tensor dy, Tensor? dsum, Tensor x, Tensor scales, Tensor? weight, float weight_offset, "
       "bool[3] wanted) -> (Tensor, Tensor, Tensor)");
-
-  library.impl("rms_norm", DispatchKey::Autograd, TORCH_FN(rms_norm_autograd));
-  library.impl("add_rms_norm", DispatchKey::Autograd, TORCH_FN(add_rms_norm_autograd));
-  library.impl("_rms_norm_and_scales", DispatchKey::Autograd, no_second_derivative());
-  library.impl("_rms_norm_backward", DispatchKey::Autograd, no_second_derivative());
-  for (const DispatchKey key : {DispatchKey::AutocastCPU, DispatchKey::AutocastCUDA}) {
-    library.impl("rms_norm", key, TORCH_FN(rms_norm_autocast));
-    library.impl("add_rms_norm", key, TORCH_FN(add_rms_norm_autocast));
-  }
 }
 
 }  // namespace fusekit

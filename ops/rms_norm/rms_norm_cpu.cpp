@@ -1,12 +1,10 @@
-// The norms through ATen on the CPU, and their Meta kernels. The formulas are those of the CUDA kernels.
-#include "common/dispatch.h"
+#include "rms_norm/rms_norm_cpu.h"
+
 #include "common/record_path.h"
 #include "rms_norm/checks.h"
 
-namespace fusekit {
+namespace fusekit::norm_host {
 namespace {
-
-using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
 /// A running sum is serial, where ATen's mean splits a row between threads or not, depending on the batch.
 at::Tensor row_mean(const at::Tensor& tensor) {
@@ -18,8 +16,8 @@ at::Tensor weighted(const at::Tensor& tensor, const OptionalTensor& weight, doub
   return given(weight) ? tensor.mul(weight->to(tensor.scalar_type()).add(offset)) : tensor;
 }
 
-/// A backward reads the rounded sum. If one follows, a sum that overflows there is infinite here too, so that the loss
-/// shows what spoils the gradients.
+/// A backward reads the rounded sum. So with `for_backward`, a sum that overflows when rounded is infinite for the norm
+/// too, and the loss shows what spoils the gradients.
 at::Tensor add_residual(const at::Tensor& x, const at::Tensor& residual, bool for_backward) {
   at::Tensor sum = widened(x).add(widened(residual));
   if (!for_backward) return sum;
@@ -41,6 +39,8 @@ at::Tensor normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tenso
   if (sum.defined()) sum.copy_(input);
   return scale.squeeze(-1).clone(at::MemoryFormat::Contiguous);
 }
+
+}  // namespace
 
 at::Tensor forward(const at::Tensor& x, const OptionalTensor& weight, double eps, double offset) {
   check_rms_norm(x, weight, eps);
@@ -69,19 +69,16 @@ void add_forward_in_place(const at::Tensor& x, const at::Tensor& residual, const
   normalize(x, residual, x, residual, weight, eps, offset);
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> forward_and_scales(const at::Tensor& x, const OptionalTensor& residual,
-                                                                  const OptionalTensor& weight, double eps,
-                                                                  double offset) {
+TensorTriple forward_and_scales(const at::Tensor& x, const OptionalTensor& residual, const OptionalTensor& weight,
+                                double eps, double offset) {
   residual.has_value() ? check_add_rms_norm(x, *residual, weight, eps) : check_rms_norm(x, weight, eps);
   const at::Tensor y = contiguous_empty_like(x);
   const at::Tensor sum = residual.has_value() ? contiguous_empty_like(*residual) : at::Tensor();
   return {y, sum, normalize(y, sum, x, residual.value_or(at::Tensor()), weight, eps, offset, /*for_backward=*/true)};
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& dy, const OptionalTensor& dsum,
-                                                        const at::Tensor& x, const at::Tensor& scales,
-                                                        const OptionalTensor& weight, double offset,
-                                                        std::array<bool, 3> wanted) {
+TensorTriple backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const at::Tensor& scales,
+                      const OptionalTensor& weight, double offset, std::array<bool, 3> wanted) {
   check_rms_norm_backward(dy, dsum, x, scales, weight, wanted);
   const at::Tensor dx = wanted[0] ? contiguous_empty_like(dy) : at::Tensor();
   const at::Tensor dresidual = wanted[1] ? contiguous_empty_like(x) : at::Tensor();
@@ -102,17 +99,4 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& dy, co
   return {dx, dresidual, dweight};
 }
 
-}  // namespace
-
-TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  for (const c10::DispatchKey key : {c10::DispatchKey::CPU, c10::DispatchKey::Meta}) {
-    library.impl("rms_norm", key, TORCH_FN(forward));
-    library.impl("rms_norm_out", key, TORCH_FN(forward_out));
-    library.impl("add_rms_norm", key, TORCH_FN(add_forward));
-    library.impl("add_rms_norm_", key, TORCH_FN(add_forward_in_place));
-    library.impl("_rms_norm_and_scales", key, TORCH_FN(forward_and_scales));
-    library.impl("_rms_norm_backward", key, TORCH_FN(backward));
-  }
-}
-
-}  // namespace fusekit
+}  // namespace fusekit::norm_host
