@@ -63,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def use_cache(folder: Path) -> None:
-    """Must precede the imports: SGLang's would move the other caches, and the processes have to agree on them."""
+    """Call this before importing the peers. Importing SGLang would move the caches, which all processes must share."""
     for variable in CACHE_VARIABLES:
         os.environ[variable] = str(folder.resolve() / variable.partition("_")[0].lower())
 

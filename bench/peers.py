@@ -67,7 +67,7 @@ def fla_scan(scan: Call, x: torch.Tensor, reverse: bool) -> torch.Tensor:
 
 
 class FlaCumsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
-    """FLA's scan has no backward of its own. Its layers take the gradient with the reverse scan, as this does."""
+    """FLA's scan has no backward, so this Function takes the gradient with FLA's reverse scan."""
 
     @staticmethod
     def forward(context: Any, scan: Call, x: torch.Tensor) -> torch.Tensor:
@@ -115,7 +115,7 @@ def add_rms_norm_providers(case: Case) -> Iterator[Provider]:
     )
     yield imported("quack", "quack.rmsnorm.rmsnorm", lambda f, x, r, w: f(x, w, residual=r, eps=EPS, prenorm=True))
     yield ours("add_rms_norm", lambda f, x, r, w: f(x, r, w, EPS))
-    # These three work in place.
+    # The last three providers work in place.
     yield imported(
         "flashinfer",
         "flashinfer.norm.fused_add_rmsnorm",
@@ -177,6 +177,6 @@ def describe(peer: str) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """A compiler's log is long, and its cause comes last."""
+    """The error on one line. Of a compiler's long log, the end is kept, as the cause comes last."""
     text = " ".join(f"{type(error).__name__}: {error}".split())
     return text if len(text) <= 600 else f"{text[:200]} ... {text[-400:]}"

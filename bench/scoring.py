@@ -1,4 +1,4 @@
-"""Turns a table of times into ratios, and those into Markdown."""
+"""Turns a table of times into ratios, and the ratios into Markdown."""
 
 import statistics
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Fills the peers' compile caches from several processes, before one process times them.
+"""Fills the peers' compile caches from several processes, before one process times the peers.
 
 A peer that tunes itself on a shared GPU could keep a slower kernel, which would flatter fusekit. So Triton's
 autotuner only compiles here and tunes later, in the process that times. Inductor stores its choice with the code,
@@ -22,8 +22,8 @@ import torch
 from . import peers, timing
 from .cases import Call, Case, cases_of
 
-# Cases with the same value share compiled code, so one process takes them all and no other waits for it. The slowest
-# tasks come first. A provider that is not listed compiles when it is timed.
+# Cases with the same value share compiled code, so one process takes all such cases and none waits for another's
+# compiler. The slowest tasks come first. A provider that is not listed compiles in the process that times.
 SHARED_CODE: dict[str, Callable[[Case], Hashable]] = {
     "flashinfer": lambda case: None,
     "fla": lambda case: case.op,
@@ -41,7 +41,7 @@ class Task:
 
 
 def plan(ops: Iterable[str], left_out: set[str]) -> list[Task]:
-    # Of the cases that torch.compile builds, matmul's take longest: it tries many templates for each.
+    # Of the cases that torch.compile builds, matmul's take longest, as Inductor tries many templates for each.
     cases = [(i, case) for op in sorted(ops, key=lambda op: op != "matmul") for i, case in enumerate(cases_of(op))]
     tasks: dict[Hashable, Task] = {}
     for name, code_of in SHARED_CODE.items():
@@ -53,7 +53,7 @@ def plan(ops: Iterable[str], left_out: set[str]) -> list[Task]:
 
 @contextlib.contextmanager
 def gpu_alone(lock_path: str) -> Iterator[None]:
-    # A file lock, because it is released even if its holder dies.
+    # A file lock is released even if its holder dies.
     with open(lock_path) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -99,7 +99,7 @@ def warm_case(case: Case, name: str, lock_path: str) -> None:
 
 
 def perform(lock_path: str, task: Task) -> str:
-    """Returns a line for the log. A failure is no more than that: it recurs, and is noted, when the case is timed."""
+    """Returns a line for the log. A failure is only logged here; timing the case meets it again and notes it."""
     start, outcome = time.monotonic(), "ready"
     try:
         set_up_worker(lock_path)
@@ -113,7 +113,7 @@ def perform(lock_path: str, task: Task) -> str:
 
 @contextlib.contextmanager
 def in_background(tasks: list[Task], jobs: int, limit_s: float) -> Iterator[None]:
-    """Works on the tasks while the body runs. On leaving, waits until they are done and no worker is left."""
+    """Works on the tasks while the body runs. On leaving, waits until the tasks are done and no worker is left."""
     start = time.monotonic()
     with (
         tempfile.NamedTemporaryFile() as lock,

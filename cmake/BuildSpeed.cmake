@@ -12,12 +12,12 @@ if(FUSEKIT_CCACHE AND PROJECT_IS_TOP_LEVEL)
   endforeach()
 endif()
 
-# fusekit_unity_build(TARGET): compiles the target's sources as one file, so that the templates of header-only
-# libraries are instantiated once. Two of its sources must not define one name, even in an unnamed namespace.
+# fusekit_unity_build(TARGET): compiles the target's sources as one file, so that library templates are
+# instantiated once. Two sources of the target must not define the same name, even in an unnamed namespace.
 function(fusekit_unity_build target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
-  # This twin is never built. It gives clang-tidy and editors a compile command for each source.
+  # This twin is never built, and only gives clang-tidy and editors a compile command for each source.
   get_target_property(sources ${target} SOURCES)
   add_library(${target}_sources OBJECT EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${target}_sources PRIVATE $<TARGET_PROPERTY:${target},LINK_LIBRARIES>)

@@ -3,7 +3,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# LibTorch is not copied. What is installed looks for it where it was at build time, after LD_LIBRARY_PATH.
+# LibTorch is not copied. Installed binaries search LD_LIBRARY_PATH, and then LibTorch's folder at build time.
 set_target_properties(fusekit PROPERTIES INSTALL_RPATH ${FUSEKIT_TORCH_LIBRARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS fusekit EXPORT fusekit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ops/fusekit.h TYPE INCLUDE)

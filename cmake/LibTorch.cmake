@@ -1,7 +1,7 @@
 # Defines fusekit::torch, and sets FUSEKIT_TORCH_HAS_CUDA.
 #
-# find_package(Torch) is not used: it stops when a CUDA build of LibTorch meets a machine without
-# a toolkit, and it replaces the project's GPU architectures with its own.
+# find_package(Torch) is not used. That package stops when a CUDA build of LibTorch meets a machine without
+# a toolkit, and overrides the project's GPU architectures.
 
 include(${CMAKE_CURRENT_LIST_DIR}/Locate.cmake)
 fusekit_locate_torch(${FUSEKIT_DEPS_DIR}/python/torch)
@@ -24,6 +24,6 @@ list(TRANSFORM _libraries REPLACE ".+" "${FUSEKIT_TORCH_LIBRARY_DIR}/lib\\0.so")
 add_library(fusekit::torch INTERFACE IMPORTED GLOBAL)
 target_include_directories(fusekit::torch INTERFACE
   ${FUSEKIT_TORCH_ROOT}/include ${FUSEKIT_TORCH_ROOT}/include/torch/csrc/api/include)
-# LibTorch's backends register themselves when loaded, so the linker must keep them unreferenced.
+# LibTorch's backends register themselves when loaded, so the linker must keep even unreferenced libraries.
 # libstdc++ goes first because libtorch.so exports a broken copy of std::filesystem, whose remove_all crashes.
 target_link_libraries(fusekit::torch INTERFACE -Wl,--push-state,--no-as-needed,-lstdc++ ${_libraries} -Wl,--pop-state)

@@ -4,7 +4,7 @@ endif()
 
 add_executable(config_tests expansion_test.cpp reading_test.cpp)
 target_link_libraries(config_tests PRIVATE fusekit_config GTest::gmock GTest::gtest_main)
-target_compile_options(config_tests PRIVATE -O0) # Optimising these costs far longer than running them.
+target_compile_options(config_tests PRIVATE -O0) # The tests compile for far longer than they run.
 fusekit_enable_warnings(config_tests)
 gtest_discover_tests(config_tests DISCOVERY_MODE PRE_TEST)
 

@@ -12,6 +12,6 @@ foreach(way IN ITEMS subfolder git)
     "-DFUSEKIT_CUDA_ARCHITECTURES=${FUSEKIT_CUDA_ARCHITECTURES}")
 endforeach()
 
-# Never built here, but clang-tidy needs its compile command.
+# This target is never built, and only gives clang-tidy a compile command for main.cpp.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/main.cpp)
 target_link_libraries(consumer_sources PRIVATE fusekit::fusekit)

@@ -1,4 +1,4 @@
-# These need the PyTorch that the library was built against. A bare LibTorch has none, and they show as not run.
+# The tests need the PyTorch that the library was built against. With a bare LibTorch they show as not run.
 cmake_path(GET FUSEKIT_TORCH_ROOT PARENT_PATH site_packages)
 
 foreach(device IN ITEMS cpu cuda)
