@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <unordered_set>
 #include <utility>
 
@@ -18,13 +19,17 @@ class Odometer {
     const OpSpec& op = *benchmark.op;
     for (std::size_t i = 0; i < op.axes.size(); ++i) wheels_.push_back({op.axes[i], shape.axes[i].values()});
     for (std::size_t i = 0; i < op.options.size(); ++i) {
-      wheels_.push_back({op.options[i].name, benchmark.options[i].values()});
+      const OptionSpec& option = op.options[i];
+      wheels_.push_back({option.name, benchmark.options[i].values()});
+      if (option.omitted_at_default) wheels_.back().omitted = option.default_value;
     }
   }
 
   [[nodiscard]] results::Params params() const {
     results::Params params;
-    for (const Wheel& wheel : wheels_) params.set(wheel.name, wheel.values[wheel.position]);
+    for (const Wheel& wheel : wheels_) {
+      if (wheel.values[wheel.position] != wheel.omitted) params.set(wheel.name, wheel.values[wheel.position]);
+    }
     return params;
   }
 
@@ -42,6 +47,7 @@ class Odometer {
     std::string_view name;
     std::vector<results::Value> values;
     std::size_t position = 0;
+    std::optional<results::Value> omitted = std::nullopt;
   };
 
   std::vector<Wheel> wheels_;

@@ -34,6 +34,10 @@ struct OptionSpec {
   OptionType type = OptionType::Bool;
   results::Value default_value = false;  ///< bool, int64_t, double or string, as `type` says
   std::vector<std::string> allowed = {};
+
+  /// A case lacks this option unless the value differs from the default. Adding such an option to an op leaves the
+  /// op's stored rows comparable.
+  bool omitted_at_default = false;
 };
 
 struct OpSpec {

@@ -3,7 +3,7 @@ add_custom_target(fusekit_stamp_commit BYPRODUCTS ${stamp} COMMENT "Reading the 
   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DOUTPUT=${stamp}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/stamp_commit.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp checker/*.cpp)
 add_library(fusekit_run STATIC ${sources} ${stamp})
 add_dependencies(fusekit_run fusekit_stamp_commit)
 target_link_libraries(fusekit_run PUBLIC fusekit::fusekit fusekit_config fusekit_results fusekit_log)
@@ -17,7 +17,7 @@ if(FUSEKIT_WITH_CUDA)
   target_link_libraries(fusekit_run PUBLIC CUDA::cudart ${CMAKE_DL_LIBS})
 endif()
 
-# Nearly all of the compile time is LibTorch's headers, and nearly all of the run time is in its libraries.
+# Nearly all of the compile time is LibTorch's headers.
 target_precompile_headers(fusekit_run PRIVATE <ATen/Context.h> <ATen/core/Tensor.h> <torch/csrc/autograd/autograd.h>)
-target_compile_options(fusekit_run PUBLIC $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
-set_source_files_properties(${stamp} build_info.cpp schedule.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${stamp} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+fusekit_unity_build(fusekit_run)

@@ -7,9 +7,6 @@
 
 namespace fusekit::app {
 
-/// A byte that reads as NaN in every floating-point type.
-inline constexpr int kPoisonByte = 0xFF;
-
 std::unique_ptr<Device> open_cpu();
 
 #ifdef FUSEKIT_WITH_CUDA

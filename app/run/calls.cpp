@@ -5,6 +5,22 @@
 #include <algorithm>
 
 namespace fusekit::app {
+namespace {
+
+Tensors gradients_from(const Tensors& outputs, const InputSet& set, bool retain_graph) {
+  if (set.roots.size() == outputs.size()) {
+    return torch::autograd::grad(outputs, set.differentiated, set.data.upstream, retain_graph);
+  }
+  Tensors roots;
+  Tensors seeds;
+  for (const std::size_t i : set.roots) {
+    roots.push_back(outputs[i]);
+    seeds.push_back(set.data.upstream[i]);
+  }
+  return torch::autograd::grad(roots, set.differentiated, seeds, retain_graph);
+}
+
+}  // namespace
 
 void Calls::prepare(int count) {
   if (pass_ != Pass::kBackward) return;
@@ -26,13 +42,10 @@ void Calls::run(int count) const {
 
 Tensors Calls::call(int number) const {
   const InputSet& set = sets_->for_call(number);
-  if (pass_ == Pass::kForward) return provider_->call(set.inputs);
-  if (pass_ == Pass::kBackward) {
-    const Tensors& outputs = forwards_.at(number % sets_->size());
-    return torch::autograd::grad(outputs, set.leaves, set.output_grads, /*retain_graph=*/true);
-  }
+  if (pass_ == Pass::kForward) return provider_->call(set.data.inputs);
+  if (pass_ == Pass::kBackward) return gradients_from(forwards_.at(number % sets_->size()), set, /*retain_graph=*/true);
   Tensors results = provider_->call(set.leaves);
-  const Tensors gradients = torch::autograd::grad(results, set.leaves, set.output_grads);
+  const Tensors gradients = gradients_from(results, set, /*retain_graph=*/false);
   results.insert(results.end(), gradients.begin(), gradients.end());
   return results;
 }

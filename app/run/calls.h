@@ -12,10 +12,10 @@ class Calls {
  public:
   Calls(const Provider& provider, Pass pass, const InputSets& sets) : provider_(&provider), pass_(pass), sets_(&sets) {}
 
-  /// Does what `run(count)` needs but must not be timed: the forwards of a `bwd` pass.
+  /// Runs the forwards that `run(count)` needs in a `bwd` pass, which must not be timed.
   void prepare(int count);
 
-  /// Each call's results live until its set comes round again, so outputs rotate as inputs do.
+  /// A call's results live until the same set of inputs comes round again, so outputs rotate as inputs do.
   void run(int count) const;
 
  private:

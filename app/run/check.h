@@ -1,4 +1,4 @@
-// Compares every provider of a problem with the reference in fp64.
+// Runs every provider of a problem, and turns the checker's judgements into verdicts for the rows.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct Verdict {
   std::optional<double> max_abs_diff;  ///< of the outputs from the `torch` provider's; see Problem
 };
 
-/// An op takes other paths when it must save tensors for a backward, so each provider is tried both ways.
+/// Saving tensors for a backward takes an op down other paths, so each provider is tried both ways.
 struct Verdicts {
   Verdict inference;  ///< the outputs, with no gradient asked for
   Verdict training;   ///< the outputs and all gradients; fails too if `inference` does
@@ -25,8 +25,8 @@ struct Verdicts {
   [[nodiscard]] const Verdict& of(Pass pass) const { return pass == Pass::kForward ? inference : training; }
 };
 
-/// One entry for each provider. The reference is computed once for them all, in slices of about `slice_elements`.
-/// What a provider throws goes into its verdict.
+/// One entry for each provider. The reference is computed once for all providers, in slices of about `slice_elements`.
+/// A provider's exception goes into that provider's verdict.
 std::vector<Verdicts> check(Device& device, const Problem& problem, bool backward, std::int64_t slice_elements);
 
 }  // namespace fusekit::app

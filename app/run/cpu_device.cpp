@@ -1,7 +1,6 @@
-// The CPU as a Device: wall-clock timing, and an allocator that can count and poison.
+// The CPU as a Device: wall-clock timing, and an allocator that counts bytes.
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
-#include <c10/util/ScopeExit.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,7 +22,6 @@ std::int64_t physical_memory_bytes() {
 /// Keeps each block's size in a header, because a raw deleter gets nothing but the address.
 class WatchedAllocator final : public c10::Allocator {
  public:
-  static inline std::atomic<bool> poison = false;
   static inline std::atomic<std::int64_t> live = 0;
   static inline std::atomic<std::int64_t> peak = 0;
 
@@ -38,7 +36,6 @@ class WatchedAllocator final : public c10::Allocator {
     std::memcpy(header, &size, sizeof size);
     peak = std::max(peak.load(), live += size);
     void* data = header + c10::gAlignment;
-    if (poison) std::memset(data, kPoisonByte, bytes);
     return {data, data, &release, c10::Device(c10::kCPU)};
   }
 
@@ -83,12 +80,6 @@ class CpuDevice final : public Device {
     WatchedAllocator::peak = before;
     work();
     return WatchedAllocator::peak - before;
-  }
-
-  void run_poisoned(const Work& work) override {
-    WatchedAllocator::poison = true;
-    const auto stop = c10::make_scope_exit([] { WatchedAllocator::poison = false; });
-    work();
   }
 
   void trim_memory(std::int64_t /*keep_bytes*/) override {}

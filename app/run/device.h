@@ -54,9 +54,6 @@ class Device {
   /// The most memory that `work` holds at one time.
   virtual std::int64_t peak_bytes(const Work& work) = 0;
 
-  /// Runs `work` to its end with all memory that it allocates full of NaN, so that what it leaves unwritten shows.
-  virtual void run_poisoned(const Work& work) = 0;
-
   /// Gives cached memory back if it exceeds `keep_bytes`. No sampler may be alive.
   virtual void trim_memory(std::int64_t keep_bytes) = 0;
 

@@ -5,46 +5,54 @@
 #include <c10/util/accumulate.h>
 
 namespace fusekit::app {
-namespace {
-
-/// One row for each set. Rows are padded, so that every set is as well aligned as a tensor of its own would be.
-at::Tensor random_slab(const Operand& operand, c10::Device device, int count) {
-  constexpr std::int64_t kAlignment = 256;
-  const std::int64_t padded = (c10::multiply_integers(operand.shape) + kAlignment - 1) / kAlignment * kAlignment;
-  return at::empty({count, padded}, at::device(device).dtype(operand.dtype)).normal_(operand.mean, operand.deviation);
-}
-
-at::Tensor row_of(const at::Tensor& slab, int set, const Operand& operand) {
-  return slab[set].narrow(0, 0, c10::multiply_integers(operand.shape)).view(operand.shape).detach();
-}
-
-}  // namespace
 
 InputSets::InputSets(const Problem& problem, c10::Device device, int count, bool backward) : sets_(count) {
-  at::Generator generator = at::globalContext().defaultGenerator(device);
-  generator.set_current_seed(kSeed);
+  at::Generator engine = at::globalContext().defaultGenerator(device);
+  engine.set_current_seed(kSeed);
 
   for (const Operand& input : problem.inputs) {
-    const at::Tensor& slab = slabs_.emplace_back(random_slab(input, device, count));
-    if (problem.in_place) originals_.push_back(slab.clone());
-    for (int i = 0; i < count; ++i) sets_[i].inputs.push_back(row_of(slab, i, input));
+    const Tensors drawn = draw(input, engine);
+    for (int i = 0; i < count; ++i) sets_[i].data.inputs.push_back(drawn[i]);
+  }
+  if (problem.in_place) {
+    for (const at::Tensor& memory : memory_) originals_.push_back(memory.clone());
   }
   if (!backward) return;
-  for (InputSet& set : sets_) set.leaves = as_leaves(set.inputs);
   for (const Operand& output : problem.outputs) {
-    const at::Tensor slab = random_slab(output, device, count);
-    for (int i = 0; i < count; ++i) sets_[i].output_grads.push_back(row_of(slab, i, output));
+    const Tensors drawn = draw(output, engine);
+    for (int i = 0; i < count; ++i) sets_[i].data.upstream.push_back(drawn[i]);
+  }
+  for (InputSet& set : sets_) {
+    set.leaves = leaves(problem, set.data.inputs);
+    for (const at::Tensor& leaf : set.leaves) {
+      if (leaf.requires_grad()) set.differentiated.push_back(leaf);
+    }
+    for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+      if (problem.outputs[i].differentiable()) set.roots.push_back(i);
+    }
   }
 }
 
 void InputSets::restore() const {
-  for (std::size_t i = 0; i < originals_.size(); ++i) slabs_[i].copy_(originals_[i]);
+  for (std::size_t i = 0; i < originals_.size(); ++i) memory_[i].copy_(originals_[i]);
 }
 
-Tensors as_leaves(const Tensors& tensors) {
-  Tensors leaves;
-  for (const at::Tensor& tensor : tensors) leaves.push_back(tensor.detach().requires_grad_());
-  return leaves;
+Tensors InputSets::draw(const Operand& operand, const at::Generator& engine) {
+  Tensors drawn(sets_.size());
+  if (operand.generator || operand.layout != Layout::Contiguous) {
+    for (at::Tensor& tensor : drawn) memory_.push_back(storage_of(tensor = draw_values(operand, engine)));
+    return drawn;
+  }
+
+  // One slab with a row for each set takes one launch to fill or restore. The rows are padded, so that every set is as
+  // well aligned as a tensor of its own would be.
+  constexpr std::int64_t kAlignment = 256;
+  const std::int64_t elements = c10::multiply_integers(operand.shape);
+  const std::int64_t padded = (elements + kAlignment - 1) / kAlignment * kAlignment;
+  const at::Tensor slab = at::empty({size(), padded}, at::device(engine.device()).dtype(operand.dtype));
+  memory_.push_back(slab.normal_(operand.mean, operand.deviation, engine));
+  for (int i = 0; i < size(); ++i) drawn[i] = slab[i].narrow(0, 0, elements).view(operand.shape).detach();
+  return drawn;
 }
 
 }  // namespace fusekit::app

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "run/problem.h"
+#include "run/checker/evaluate.h"
 
 namespace fusekit::app {
 
@@ -13,9 +13,12 @@ inline constexpr const char* kDistribution = "normal(0, 1); a product's second f
 
 /// What one call reads.
 struct InputSet {
-  Tensors inputs;
-  Tensors leaves;        ///< the same memory, as tensors that need a gradient; empty without a backward
-  Tensors output_grads;  ///< empty without a backward
+  CallData data;
+
+  // The rest is for a backward, and is worked out here so that no timed call has to.
+  Tensors leaves;                  ///< aliases of all the inputs, for the forward
+  Tensors differentiated;          ///< the leaves that need a gradient
+  std::vector<std::size_t> roots;  ///< the indices of the outputs into which a gradient comes
 };
 
 /// Several sets of inputs, each in memory of its own. The values depend on the arguments alone.
@@ -28,16 +31,16 @@ class InputSets {
   /// The set for the call with this number: the calls rotate over the sets.
   [[nodiscard]] const InputSet& for_call(int call) const { return sets_.at(call % size()); }
 
-  /// Undoes what in-place calls did to the inputs.
+  /// Gives the inputs the values that they had before any in-place call.
   void restore() const;
 
  private:
-  std::vector<InputSet> sets_;
-  Tensors slabs_;      // one for each input, holding it for all sets
-  Tensors originals_;  // copies of the slabs, for an in-place problem
-};
+  /// The operand's values for each set.
+  Tensors draw(const Operand& operand, const at::Generator& engine);
 
-/// Aliases of `tensors` that need a gradient.
-Tensors as_leaves(const Tensors& tensors);
+  std::vector<InputSet> sets_;
+  Tensors memory_;     // what all the drawn tensors lie in
+  Tensors originals_;  // for an in-place problem, a copy of the inputs' share of `memory_`
+};
 
 }  // namespace fusekit::app

@@ -1,6 +1,6 @@
 #include "run/problem.h"
 
-#include <numeric>
+#include <algorithm>
 
 namespace fusekit::app {
 namespace {
@@ -11,20 +11,7 @@ double of_pass(Pass pass, double forward, double backward) {
 
 }  // namespace
 
-Operand Operand::as(std::string new_name, double new_usual_size) const {
-  Operand copy = *this;
-  copy.name = std::move(new_name);
-  copy.usual_size = new_usual_size;
-  return copy;
-}
-
-double Operand::elements() const { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies()); }
-
-double Operand::bytes() const { return elements() * static_cast<double>(c10::elementSize(dtype)); }
-
-double total_bytes(std::span<const Operand> operands) {
-  return std::transform_reduce(operands.begin(), operands.end(), 0.0, std::plus(), std::mem_fn(&Operand::bytes));
-}
+bool Problem::has_backward() const { return std::ranges::any_of(inputs, &Operand::differentiable); }
 
 double Problem::bytes(Pass pass) const {
   return of_pass(pass, total_bytes(inputs) + total_bytes(outputs), backward_bytes);
@@ -34,15 +21,8 @@ double Problem::flops(Pass pass) const { return of_pass(pass, forward_flops, bac
 
 double Problem::footprint(Pass pass) const {
   if (pass == Pass::kForward) return in_place ? total_bytes(inputs) : bytes(pass);
-  // The forward's inputs are left out, because the backward's bytes may count them already.
+  // The forward's inputs are left out, because the backward's bytes may count those inputs already.
   return of_pass(pass, total_bytes(outputs), backward_bytes);
-}
-
-at::ScalarType parse_dtype(std::string_view name) {
-  if (name == "bf16") return at::kBFloat16;
-  if (name == "fp16") return at::kHalf;
-  TORCH_CHECK(name == "fp32", "unknown dtype '", name, "'");
-  return at::kFloat;
 }
 
 }  // namespace fusekit::app

@@ -1,4 +1,4 @@
-// The registry of ops that the driver can run. Each file in app/workloads/ adds itself.
+// The registry of ops that the driver can run. Each file in app/workloads/ registers its own ops.
 #pragma once
 
 #include <functional>

@@ -3,7 +3,7 @@ if(NOT FUSEKIT_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "_cuda\\.cpp$")
 endif()
 
-# Nothing refers to a workload, which registers itself, so a static library would lose it.
+# Nothing refers to a workload's self-registering object file, so the linker would drop that file from a static library.
 add_library(fusekit_workloads OBJECT ${sources})
 target_link_libraries(fusekit_workloads PUBLIC fusekit_run $<TARGET_NAME_IF_EXISTS:CUDA::cublasLt>)
 target_precompile_headers(fusekit_workloads REUSE_FROM fusekit_run)

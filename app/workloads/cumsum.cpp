@@ -1,35 +1,28 @@
-#include "fusekit/cumsum.h"
+// The formula here is not the CPU path's. Restarts, chunks and reversal are where a scan goes wrong, and without a GPU
+// only a second formula can show such a fault.
+#include "workloads/cumsum.h"
 
-#include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <random>
 
+#include "common/tensors.h"
+#include "run/checker/magnitude.h"
 #include "run/inputs.h"
 #include "run/workload.h"
-#include "workloads/common/precision.h"
 
 namespace fusekit::app {
 namespace {
 
-using Sizes = std::vector<std::int64_t>;
-
-/// Offsets of `count` sequences of random lengths that cover `length` positions.
-Sizes random_offsets(std::int64_t count, std::int64_t length) {
-  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
-  Sizes offsets = {0, length};
-  for (std::int64_t i = 1; i < count; ++i) offsets.push_back(static_cast<std::int64_t>(random() % (length + 1)));
-  std::ranges::sort(offsets);
-  return offsets;
-}
-
 at::Tensor running_sum(const at::Tensor& x, std::int64_t dim, const CumsumOptions& options) {
-  const at::Tensor sums = options.reverse ? x.flip(dim).cumsum(dim).flip(dim) : x.cumsum(dim);
-  return options.exclusive ? sums - x : sums;
+  at::Tensor sums = (options.reverse ? x.flip(dim) : x).cumsum(dim);
+  if (options.exclusive) sums = at::cat({at::zeros_like(sums.slice(dim, 0, 1)), sums.slice(dim, 0, -1)}, dim);
+  return options.reverse ? sums.flip(dim) : sums;
 }
 
 at::Tensor sum_of_sequence(const at::Tensor& x, std::int64_t dim, const CumsumOptions& options) {
@@ -37,7 +30,7 @@ at::Tensor sum_of_sequence(const at::Tensor& x, std::int64_t dim, const CumsumOp
   const std::int64_t chunk = options.chunk_size.value_or(length);
   if (chunk >= length) return running_sum(x, dim, options);
 
-  Sizes padding(2 * (x.dim() - dim));  // pairs, from the last dimension back
+  Shape padding(2 * (x.dim() - dim));  // pairs, from the last dimension back
   padding.back() = (chunk - length % chunk) % chunk;
   const at::Tensor padded = padding.back() == 0 ? x : at::constant_pad_nd(x, padding);
   const at::Tensor chunks = padded.unflatten(dim, {padded.size(dim) / chunk, chunk});
@@ -45,12 +38,46 @@ at::Tensor sum_of_sequence(const at::Tensor& x, std::int64_t dim, const CumsumOp
   return padding.back() == 0 ? sums : sums.narrow(dim, 0, length);
 }
 
+/// Positions that no sequence covers are 0.
+at::Tensor sum_of_packed_sequences(const Scan& scan, const at::Tensor& x) {
+  Shape lengths = {scan.offsets.front()};
+  for (std::size_t i = 1; i < scan.offsets.size(); ++i) lengths.push_back(scan.offsets[i] - scan.offsets[i - 1]);
+  lengths.push_back(x.size(scan.dim) - scan.offsets.back());
+
+  Tensors parts = x.split_with_sizes(lengths, scan.dim);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const bool covered = i > 0 && i + 1 < parts.size();
+    parts[i] = covered ? sum_of_sequence(parts[i], scan.dim, scan.options) : at::zeros_like(parts[i]);
+  }
+  return at::cat(parts, scan.dim);
+}
+
 /// Without options this is `x.float().cumsum(dim)`: ATen would accumulate half precision in half precision.
-at::Tensor plain(const at::Tensor& x, std::int64_t dim, const CumsumOptions& options, const Sizes& lengths) {
-  Tensors sequences = lengths.empty() ? Tensors{widened(x)} : widened(x).split_with_sizes(lengths, dim);
-  for (at::Tensor& sequence : sequences) sequence = sum_of_sequence(sequence, dim, options);
-  const at::Tensor sums = sequences.size() == 1 ? sequences.front() : at::cat(sequences, dim);
-  return options.scale ? sums * *options.scale : sums;
+at::Tensor formula(const Scan& scan, const at::Tensor& x) {
+  const at::Tensor sums = scan.offsets.empty() ? sum_of_sequence(widened(x), scan.dim, scan.options)
+                                               : sum_of_packed_sequences(scan, widened(x));
+  return scan.options.scale ? sums.mul(*scan.options.scale) : sums;
+}
+
+Tensors fused(const Scan& scan, const Tensors& in) {
+  if (in.size() == 1) return {fusekit::cumsum(in[0], scan.dim, scan.options)};
+  CumsumOptions options = scan.options;
+  options.cu_seqlens = in[1];
+  return {fusekit::cumsum(in[0], scan.dim, options)};
+}
+
+Tensors magnitude(Scan scan, const Tensors& in) {
+  if (scan.options.scale) scan.options.scale = std::abs(*scan.options.scale);
+  return {formula(scan, rising_abs(in[0]))};
+}
+
+/// Offsets of `count` sequences of random lengths that cover `length` positions.
+Shape random_offsets(std::int64_t count, std::int64_t length) {
+  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
+  Shape offsets = {0, length};
+  for (std::int64_t i = 1; i < count; ++i) offsets.push_back(static_cast<std::int64_t>(random() % (length + 1)));
+  std::ranges::sort(offsets);
+  return offsets;
 }
 
 CumsumOptions read_options(const results::Params& params) {
@@ -62,50 +89,22 @@ CumsumOptions read_options(const results::Params& params) {
   return options;
 }
 
-/// `layout` gives the order of the axes by their letters, with `t` for seq_len.
-Operand input_of(const config::Case& item, std::int64_t dim) {
-  Operand x{.shape = {}, .dtype = parse_dtype(item.dtype)};
-  for (const char letter : item.params.text("layout")) {
+Problem describe(const config::Case& item, c10::Device /*device*/) {
+  // `layout` gives the order of the axes by their letters, with `t` for seq_len.
+  const std::string& layout = item.params.text("layout");
+  Scan scan{.shape = {}, .dim = static_cast<std::int64_t>(layout.find('t')), .options = read_options(item.params)};
+  for (const char letter : layout) {
     constexpr std::array kAxes = {"batch", "heads", "seq_len", "dim"};
-    x.shape.push_back(item.params.integer(kAxes.at(std::string_view("bhtd").find(letter))));
+    scan.shape.push_back(item.params.integer(kAxes.at(std::string_view("bhtd").find(letter))));
   }
-  Sizes others = x.shape;
-  others[dim] = -1;
-  x.slice_dim = std::ranges::max_element(others) - others.begin();
-  return x;
-}
-
-Problem describe(const config::Case& item, c10::Device device) {
-  const auto dim = static_cast<std::int64_t>(item.params.text("layout").find('t'));
-  const std::int64_t seq_len = item.params.integer("seq_len");
-  CumsumOptions options = read_options(item.params);
-  Sizes lengths;
   if (const std::int64_t count = item.params.integer("cu_seqlens"); count > 0) {
-    const Sizes offsets = random_offsets(count, seq_len);
-    options.cu_seqlens = at::tensor(offsets, at::kLong).to(device);
-    std::adjacent_difference(offsets.begin() + 1, offsets.end(), std::back_inserter(lengths));
+    scan.offsets = random_offsets(count, item.params.integer("seq_len"));
   }
-
-  const Operand x = input_of(item, dim).as("x");
-  Operand sums = x.as("the sums");
-  sums.dtype = options.out_dtype.value_or(x.dtype);
-
-  const auto fused = [=](const Tensors& in) -> Tensors { return {fusekit::cumsum(in[0], dim, options)}; };
-  const auto exact = [=](const Tensors& in) -> Tensors { return {plain(in[0], dim, options, lengths)}; };
-  const auto rounded = [=](const Tensors& in) -> Tensors { return {exact(in)[0].to(sums.dtype)}; };
-  return {
-      .inputs = {x},
-      .outputs = {sums},
-      .providers = {{"fused", fused}, {"torch", rounded, "cumsum in fp32"}},
-      .reference = exact,
-      .longest_sum = static_cast<double>(std::min(seq_len, options.chunk_size.value_or(seq_len))),
-      .wants_max_abs_diff = true,
-      .backward_bytes = x.bytes() + sums.bytes(),
-  };
+  return cumsum_problem(scan, parse_dtype(item.dtype));
 }
 
 std::string objection(const config::Case& item) {
-  constexpr std::int64_t kMostSequences = 65536;  // the reference takes them one by one
+  constexpr std::int64_t kMostSequences = 65536;  // the reference takes the sequences one by one
   return item.params.integer("cu_seqlens") > kMostSequences ? "cu_seqlens counts sequences, 65536 at most" : "";
 }
 
@@ -124,4 +123,33 @@ const RegisterWorkload kRegistered({{.name = "cumsum",
                                     describe});
 
 }  // namespace
+
+Problem cumsum_problem(const Scan& scan, at::ScalarType dtype) {
+  const Operand x{.shape = scan.shape, .dtype = dtype, .slice_dim = longest_dim_besides(scan.shape, scan.dim)};
+  Operand sums = x.as("the sums");
+  sums.dtype = scan.options.out_dtype.value_or(dtype);
+  const std::int64_t length = scan.shape.at(scan.dim);
+  const double error = arithmetic_error(dtype, static_cast<double>(length));
+
+  const auto rounded = [scan, to = sums.dtype](const Tensors& in) -> Tensors { return {formula(scan, in[0]).to(to)}; };
+  Problem problem{
+      .inputs = {x.as("x")},
+      .outputs = {sums},
+      .providers = {{"fused", std::bind_front(fused, scan)}, {"torch", rounded, "cumsum in fp32"}},
+      .reference = [scan](const Tensors& in) -> Tensors { return {formula(scan, in[0])}; },
+      .magnitude = std::bind_front(magnitude, scan),
+      .tolerance = {.forward = error, .backward = error},
+      .longest_sum = static_cast<double>(std::min(length, scan.options.chunk_size.value_or(length))),
+      .wants_max_abs_diff = true,
+      .backward_bytes = x.bytes() + sums.bytes(),
+  };
+  if (!scan.offsets.empty()) {
+    problem.inputs.push_back({.shape = {std::ssize(scan.offsets)},
+                              .dtype = at::kLong,
+                              .name = "cu_seqlens",
+                              .generator = fixed_values(at::tensor(scan.offsets, at::kLong))});
+  }
+  return problem;
+}
+
 }  // namespace fusekit::app

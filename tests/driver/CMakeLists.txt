@@ -6,6 +6,7 @@ endif()
 add_executable(fusekit_driver_tests ${sources})
 target_link_libraries(fusekit_driver_tests PRIVATE fusekit_cli fusekit_workloads fusekit_test_support GTest::gtest_main)
 target_compile_definitions(fusekit_driver_tests PRIVATE FUSEKIT_CONFIGS="${PROJECT_SOURCE_DIR}/configs")
+target_compile_options(fusekit_driver_tests PRIVATE $<$<CONFIG:Release>:-O1>) # The precompiled header's level.
 target_precompile_headers(fusekit_driver_tests REUSE_FROM fusekit_run)
 add_dependencies(fusekit_driver_tests fusekit_driver)
 fusekit_enable_warnings(fusekit_driver_tests)

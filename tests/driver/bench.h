@@ -18,14 +18,14 @@ using results::Status;
 /// The cases of one entry of `benchmarks`.
 std::vector<config::Case> cases_of(const std::string& benchmark_json);
 
-/// The one row of this provider and pass. Throws if there is none.
+/// The row of this provider and pass. Throws if there is no such row.
 const Row& row_of(const std::vector<Row>& rows, const std::string& provider, const std::string& pass = "fwd");
 
 class Bench : public testing::Test {
  protected:
   void open(const std::string& device_name);
 
-  /// The rows of all cases, after `edit` has had its way with each problem.
+  /// The rows of all cases, after `edit` has changed each problem.
   std::vector<Row> run(
       const std::string& benchmark_json, const std::function<void(Problem&)>& edit = [](Problem&) {});
 

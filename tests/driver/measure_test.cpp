@@ -29,7 +29,6 @@ class WithClock final : public Device {
   [[nodiscard]] const DeviceInfo& info() const override { return real_->info(); }
   std::optional<int> count_launches(const Work& work) override { return real_->count_launches(work); }
   std::int64_t peak_bytes(const Work& work) override { return real_->peak_bytes(work); }
-  void run_poisoned(const Work& work) override { real_->run_poisoned(work); }
   void trim_memory(std::int64_t keep_bytes) override { real_->trim_memory(keep_bytes); }
   bool usable() override { return real_->usable(); }
   void run_in_profiler_range(const std::string& /*name*/, const Work& work) override { work(); }

@@ -1,16 +1,17 @@
-// Every provider of every workload agrees with its reference, in all the options.
+// Every provider of every workload agrees with the reference, in all the options.
 #include <filesystem>
 #include <set>
 
 #include "bench.h"
 #include "config/config.h"
+#include "run/check.h"
 
 namespace fusekit::app {
 namespace {
 
 class Workloads : public OnEachDevice {
  protected:
-  /// Checks a benchmark in all dtypes. `rest` is its JSON after the op.
+  /// Checks a benchmark in all dtypes. `rest` is the benchmark's JSON after the op.
   void expect_all_pass(const std::string& op, const std::string& rest) {
     settings.check_only = true;
     const auto rows = run(R"({"op": ")" + op + R"(", "dtypes": ["bf16", "fp16", "fp32"], )" + rest + "}");
@@ -32,6 +33,18 @@ TEST_P(Workloads, Norms) {
                            "options": {"eps": [1e-6, 0.5], "weight_offset": [0, 1]})");
     expect_all_pass(op, R"("shapes": {"rows": 37, "hidden": 520}, "options": {"in_place": true})");
   }
+}
+
+TEST_P(Workloads, AnFp32Residual) {
+  expect_all_pass("add_rms_norm", R"("passes": ["fwd", "bwd"], "shapes": {"rows": [1, 37], "hidden": 520},
+                                     "options": {"fp32_residual": true})");
+  const auto cases = cases_of(R"({"op": "add_rms_norm", "shapes": {"rows": 1, "hidden": 8},
+                                  "options": {"fp32_residual": [false, true]}})");
+  EXPECT_EQ(to_string(cases.at(0).params), "rows=1 hidden=8 in_place=false eps=1e-06 weight_offset=0");
+  const Problem problem = find_workload("add_rms_norm").problem(cases.at(1), at::kCPU);
+  EXPECT_EQ(problem.outputs[0].dtype, at::kBFloat16);
+  EXPECT_EQ(problem.outputs[1].dtype, at::kFloat);
+  EXPECT_EQ(problem.bytes(Pass::kBackward), 8 * (2 * 2 + 3 * 4 + 2 * 2));
 }
 
 TEST_P(Workloads, KUpdate) {
@@ -59,6 +72,21 @@ TEST_P(Workloads, Matmul) {
                   R"("passes": ["fwd", "bwd"], "shapes": [{"m": 70, "k": 72, "n": 136}, {"m": 1, "k": 5, "n": 1}],
       "options": {"addend": [false, true], )" +
                       kActivations + "}");
+}
+
+TEST_P(Workloads, EveryOpPassesInSlices) {
+  for (
+      const char* benchmark :
+      {R"({"op": "add_rms_norm", "shapes": {"rows": 37, "hidden": 72}})",
+       R"({"op": "k_update", "shapes": {"batch": 2, "seq_len": 37, "dim": 72}})",
+       R"({"op": "cumsum", "shapes": {"batch": 7, "heads": 3, "seq_len": 70, "dim": 4}, "options": {"cu_seqlens": 4}})",
+       R"({"op": "matmul", "shapes": {"m": 37, "k": 72, "n": 72}, "options": {"addend": true, "activation": "relu"}})",
+       R"({"op": "linear", "shapes": {"batch": 2, "seq_len": 37, "in_features": 72, "out_features": 72},
+            "options": {"bias": true, "activation": "gelu"}})"}) {
+    const config::Case item = cases_of(benchmark).at(0);
+    const Problem problem = find_workload(item.op).problem(item, device->info().torch);
+    EXPECT_EQ(check(*device, problem, /*backward=*/true, /*slice_elements=*/700).front().training.outcome.reason, "");
+  }
 }
 
 TEST_P(Workloads, EitherSideOfAKinkPassesButNotFarFromIt) {

@@ -6,7 +6,7 @@ endif()
 
 add_executable(fusekit_op_tests ${sources})
 target_include_directories(fusekit_op_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(fusekit_op_tests PRIVATE fusekit::fusekit fusekit_test_support GTest::gtest_main)
+target_link_libraries(fusekit_op_tests PRIVATE fusekit_run fusekit_workloads fusekit_test_support GTest::gtest_main)
 if(FUSEKIT_WITH_CUDA)
   target_link_libraries(fusekit_op_tests PRIVATE CUDA::cudart)
   target_compile_definitions(fusekit_op_tests PRIVATE

@@ -15,7 +15,7 @@
 namespace fusekit::test {
 namespace {
 
-bool differentiable(const OpSpec& op) { return op.rows(4, 8, at::kFloat).has_backward(); }
+bool differentiable(const OpSpec& op) { return op.example(4, 8, at::kFloat).has_backward(); }
 
 /// The sum of the inner products of each pair.
 at::Tensor inner(const Tensors& left, const Tensors& right) {
@@ -58,8 +58,9 @@ TEST_P(Gradients, EverySubsetOfInputsAndOutputs) {
 }
 
 TEST_P(Gradients, OnlyThoseAskedForAreComputed) {
-  const Case full = op().rows(16, 64, at::kBFloat16);
+  const Case full = op().example(16, 64, at::kBFloat16);
   for (std::size_t asked = 0; asked < full.inputs.size(); ++asked) {
+    if (!full.inputs[asked].has_gradient) continue;
     Case c = full.forward_only();
     c.inputs[asked].has_gradient = true;
     const Sample sample = draw(c, device());
@@ -74,7 +75,7 @@ TEST_P(Gradients, OnlyThoseAskedForAreComputed) {
 }
 
 TEST_P(Gradients, NothingIsSavedWhenNoneIsAskedFor) {
-  const Case c = op().rows(16, 64, at::kBFloat16);
+  const Case c = op().example(16, 64, at::kBFloat16);
   for (const bool grad_mode : {true, false}) {
     const Tensors inputs = leaves(grad_mode ? c.forward_only() : c, draw(c, device()).inputs);
     const at::AutoGradMode mode(grad_mode);
@@ -109,10 +110,10 @@ TEST_P(Gradients, FromASumWhoseGradientHasStrideZero) {
 }
 
 TEST_P(Gradients, IncomingGradientStaysIntactForOtherUsers) {
-  const Case c = op().rows(16, 64, at::kHalf);
+  const Case c = op().example(16, 64, at::kHalf);
   const Sample sample = draw(c, device());
   const at::Tensor gradient = sample.upstream[0].clone();
-  // Made first, so that autograd reaches it after the op.
+  // `twice_b` is made first, so that autograd reaches its node after the op's.
   const at::Tensor b = at::zeros_like(gradient).requires_grad_();
   const at::Tensor twice_b = 2 * b;
   (c.run(leaves(c, sample.inputs))[0] + twice_b).backward(gradient);
@@ -156,7 +157,7 @@ TEST_P(Gradients, SecondDerivativeIsRightOrAClearError) {
 }
 
 TEST_P(Gradients, KeepTheInputsDtypeUnderAutocast) {
-  const Case c = op().rows(16, 64, at::kFloat);
+  const Case c = op().example(16, 64, at::kFloat);
   const Sample sample = draw(c, device());
   const Tensors inputs = leaves(c, sample.inputs);
   Tensors outputs;
@@ -176,6 +177,7 @@ TEST_P(Gradients, KeepTheInputsDtypeUnderAutocast) {
   const Tensors got = differentiate(c, outputs, inputs, sample.upstream);
   const Tensors want = evaluate(c, sample).gradients;
   for (std::size_t i = 0; i < got.size(); ++i) {
+    if (!c.inputs[i].has_gradient) continue;
     EXPECT_EQ(got[i].scalar_type(), at::kFloat);
     // The inputs, the pre-activation, its gradient and the result are each rounded to bf16.
     const double tolerance = op().autocasts ? 4 * unit_roundoff(at::kBFloat16) : 0.0;
@@ -183,11 +185,11 @@ TEST_P(Gradients, KeepTheInputsDtypeUnderAutocast) {
   }
 }
 
-FUSEKIT_TEST_OPS(Gradients, {at::kCPU, at::kCUDA}, differentiable);
+FUSEKIT_TEST_OPS(Gradients, {at::kCPU, at::kCUDA}, [](const OpSpec& op) { return is_real(op) && differentiable(op); });
 
 using FiniteDifferences = OpTest;
 
-// This check needs no reference: it holds the backward to the op's own forward.
+// Finite differences need no reference, and hold the backward to the op's own forward.
 TEST_P(FiniteDifferences, AgreeWithTheBackwardAlongRandomDirections) {
   Cases cases = op().typical(at::kDouble);
   for (const Case& c : op().awkward(at::kDouble)) {

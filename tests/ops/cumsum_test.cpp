@@ -5,7 +5,6 @@
 
 #include "harness/compare.h"
 #include "harness/op.h"
-#include "harness/poison.h"
 
 namespace fusekit::test {
 namespace {

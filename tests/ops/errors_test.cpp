@@ -1,6 +1,7 @@
 // A wrong argument throws c10::Error, and the message names the op, the argument and what came.
 #include <ATen/ATen.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/grad_mode.h>
 #include <c10/util/ScopeExit.h>
 
@@ -15,7 +16,14 @@ namespace {
 
 class Errors : public OpTest {
  protected:
-  static Case small(at::ScalarType dtype = at::kHalf) { return op().rows(4, 8, dtype); }
+  static Case small(at::ScalarType dtype = at::kHalf) { return op().example(4, 8, dtype); }
+
+  static bool is_optional(const Operand& input) {
+    const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow(("fusekit::" + op().name).c_str(), "");
+    const c10::FunctionSchema& schema = handle.schema();
+    const c10::Argument& argument = schema.arguments().at(schema.argumentIndexWithName(input.name).value());
+    return argument.type()->kind() == c10::TypeKind::OptionalType;
+  }
 
   /// Whether the op refuses good inputs with `inputs[index]` replaced.
   static testing::AssertionResult refuses_with(std::size_t index, const std::function<at::Tensor(at::Tensor)>& spoil,
@@ -60,9 +68,9 @@ TEST_P(Errors, UndefinedOrIntegerInputWithGradientsOrAutocast) {
   for (const bool autocast : {false, true}) {
     at::autocast::set_autocast_enabled(device().type(), autocast);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const bool optional = i > 0 && i + 1 == inputs.size() && op().name != "k_update";
-      EXPECT_TRUE(refuses_at(i, false)) << inputs[i].name << ", autocast " << autocast;
-      EXPECT_TRUE(optional || refuses_at(i, true)) << inputs[i].name << ", autocast " << autocast;
+      EXPECT_TRUE(!c10::isFloatingType(inputs[i].dtype) || refuses_at(i, false))
+          << inputs[i].name << ", autocast " << autocast;
+      EXPECT_TRUE(is_optional(inputs[i]) || refuses_at(i, true)) << inputs[i].name << ", autocast " << autocast;
     }
   }
 }
@@ -84,7 +92,7 @@ TEST_P(Errors, MixedDtypes) {
   }
 }
 
-FUSEKIT_TEST_OPS(Errors, {at::kCPU, at::kCUDA});
+FUSEKIT_TEST_OPS(Errors, {at::kCPU, at::kCUDA}, is_real);
 
 using DeviceErrors = Errors;
 
@@ -177,7 +185,7 @@ TEST_P(InPlace, LeavesTheVersionAloneWhenItRefuses) {
 }
 
 FUSEKIT_TEST_OPS(InPlace, {at::kCPU, at::kCUDA}, [](const OpSpec& op) {
-  return std::ranges::any_of(op.rows(4, 8, at::kHalf).inputs, &Operand::written);
+  return std::ranges::any_of(op.example(4, 8, at::kHalf).inputs, &Operand::written);
 });
 
 }  // namespace

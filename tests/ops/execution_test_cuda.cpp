@@ -15,9 +15,7 @@
 namespace fusekit::test {
 namespace {
 
-std::int64_t bytes_of(const Operand& operand) {
-  return c10::multiply_integers(operand.sizes) * static_cast<std::int64_t>(c10::elementSize(operand.dtype));
-}
+std::int64_t bytes_of(const Operand& operand) { return static_cast<std::int64_t>(operand.bytes()); }
 
 using Execution = OpTest;
 
@@ -54,6 +52,7 @@ TEST_P(Execution, RunsOnTheInputsDevice) {
 }
 
 TEST_P(Execution, OrdinaryLayoutsAreReadWithoutACopy) {
+  if (!has_rows(op())) GTEST_SKIP() << "needs a case of independent rows";
   Cases cases;
   for (const Layout layout : {Layout::Contiguous, Layout::PaddedRows, Layout::Transposed}) {
     Case c = op().rows(2048, 1024, at::kBFloat16).forward_only();
@@ -87,6 +86,7 @@ TEST_P(Execution, LazyClonesAreReadInPlaceAndCopiedOnlyToBeWritten) {
 }
 
 TEST_P(Execution, MoreThan2To31Elements) {
+  if (!has_rows(op())) GTEST_SKIP() << "needs a case of independent rows";
   constexpr std::int64_t kRows = (1 << 22) + 1;
   constexpr std::int64_t kLiveRows = 3;
   const Case huge = op().rows(kRows, 512, at::kHalf);
@@ -135,7 +135,7 @@ using Launches = OpTest;
 TEST_P(Launches, ForwardIsExactlyOne) {
   Cases cases = typical();
   for (const Case& c : op().awkward(at::kHalf)) {
-    if (std::ranges::all_of(c.inputs, [](const Operand& x) { return x.sizes.size() <= 3; })) cases.push_back(c);
+    if (std::ranges::all_of(c.inputs, [](const Operand& x) { return x.shape.size() <= 3; })) cases.push_back(c);
   }
   int on_own_kernels = 0;
   expect_all(cases, [&](const Case& c) {

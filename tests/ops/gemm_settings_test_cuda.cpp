@@ -45,7 +45,7 @@ TEST_P(GemmSettings, NoTf32GuardGivesFp32) {
   EXPECT_LT(error_of_linear(), kFp32Error);
 }
 
-// The variable is read once, so this needs a process of its own.
+// The variable is read once, so this test needs a fresh process.
 TEST_P(GemmSettings, Tf32OverrideGivesFp32) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto overridden = [] {

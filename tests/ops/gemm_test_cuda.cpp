@@ -29,7 +29,7 @@ TEST_P(Gemm, EveryChoiceInEveryLayoutOnRaggedShapes) {
   Cases cases = every_engine_choice({{141, 1096, 136}});
   if (cases.empty()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   // Several clusters each way; more tiles than multiprocessors; an output that TMA cannot address. Each choice comes
-  // in about eight dtypes and layouts, so a quarter of these still meets nearly all.
+  // in about eight dtypes and layouts, so a quarter of these cases still meets nearly every choice.
   const Cases more = every_engine_choice({{589, 520, 584}, {1801, 72, 2504}, {77, 101, 45}});
   Random random(0);
   std::ranges::copy_if(more, std::back_inserter(cases), [&](const Case&) { return random.one_in(4); });
@@ -53,7 +53,7 @@ TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
   const auto operand = at::zeros({1096, 136}, at::device(device()).dtype(at::kHalf));
   Cases cases;
   for (const std::string& kernel : gemm_kernels(operand.t(), operand)) {
-    // From one tile across the weight's gradient to more than can share its rows.
+    // From one tile across the weight's gradient to more tiles than can share that gradient's rows.
     for (const std::int64_t in_features : {24, 264, 1160}) {
       const std::int64_t out_features = in_features == 264 ? 136 : 72;
       const Product product{1093,  in_features, out_features, Shape{out_features}, nth_activation(cases.size() % 4),
@@ -166,7 +166,7 @@ TEST_P(Gemm, PeakMemoryIsNoMoreThanEagers) {
   });
 }
 
-// Autograd's thread has no CUDA context until something makes one current, so this needs a process of its own.
+// Autograd's thread has no CUDA context until a call makes one current, so this test needs a fresh process.
 TEST_P(Gemm, FirstBackwardOfAProcessIsAMatmul) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto first_backward = [] {

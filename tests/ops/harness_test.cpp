@@ -13,7 +13,7 @@ using Fault = std::function<at::Tensor(const Tensors& inputs, const at::Tensor& 
 class Harness : public OpTest {
  protected:
   static bool passes(at::ScalarType dtype, const Fault& fault) {
-    Case c = op().rows(64, 128, dtype);
+    Case c = op().example(64, 128, dtype);
     Case::set_layout(c.inputs[0], Layout::PaddedRows);
     c.run = [fault, run = c.run](const Tensors& inputs) {
       Tensors outputs = run(inputs);
@@ -43,7 +43,7 @@ TEST_P(Harness, NewMemoryIsNan) {
 }
 
 FUSEKIT_TEST_OPS(Harness, {at::kCPU, at::kCUDA},
-                 [](const OpSpec& op) { return op.rows(4, 8, at::kHalf).has_backward(); });
+                 [](const OpSpec& op) { return is_real(op) && op.example(4, 8, at::kHalf).has_backward(); });
 
 }  // namespace
 }  // namespace fusekit::test

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "activation/formula.h"
 #include "fusekit/kernel_paths.h"
 #include "fusekit/ops.h"
 #include "harness/check.h"
@@ -60,6 +61,25 @@ TEST_P(Products, TheTwoGelusAreToldApart) {
   });
 }
 
+// The CPU path and the reference share one formula, so only known values can show a fault in that formula.
+TEST_P(Products, EveryActivationHasItsKnownValues) {
+  // At -1 and 3, in the order of the enum.
+  constexpr std::array<std::array<double, 2>, kActivationNames.size()> kKnown = {{{-1, 3},
+                                                                                  {0, 3},
+                                                                                  {-0.01, 3},
+                                                                                  {-0.1586553, 2.9959503},
+                                                                                  {-0.1588080, 2.9963626},
+                                                                                  {0, 9},
+                                                                                  {-0.4472, 7.6024},
+                                                                                  {0.125, 3},
+                                                                                  {-0.2689414, 2.8577224}}};
+  const at::Tensor z = at::tensor({-1.0, 3.0}).repeat(8).to(on_device(at::kFloat));
+  for (std::size_t turn = 0; turn < kKnown.size(); ++turn) {
+    const at::Tensor want = at::tensor({kKnown[turn][0], kKnown[turn][1]}).repeat(8);
+    EXPECT_TRUE(near(through_linear(z, nth_activation(turn)), want, 1e-5)) << to_string(nth_activation(turn));
+  }
+}
+
 TEST_P(Products, KinksAndFarTailsHavePyTorchsValuesAndGradients) {
   on_every_path([](std::int64_t width) {
     const at::Tensor points = at::tensor({0.0, -0.0, 2.0, -2.0, 0x1p-7, -0x1p-7, 12.0, -12.0, 100.0, -100.0}).repeat(2);
@@ -67,13 +87,13 @@ TEST_P(Products, KinksAndFarTailsHavePyTorchsValuesAndGradients) {
       const Activation activation = nth_activation(turn);
       const at::Tensor exact = points.slice(0, 0, width).clone().requires_grad_();
       const at::Tensor z = exact.detach().to(on_device(at::kHalf)).requires_grad_();
-      const at::Tensor want = activate(exact, activation);
+      const at::Tensor want = formula::activate(exact, activation);
       const at::Tensor got = through_linear(z, activation);
       want.sum().backward();
       got.sum().backward();
       const at::Tensor slack = (exact.detach().abs() + 1) * arithmetic_error(at::kHalf, 1);
-      EXPECT_TRUE(within(got, want.detach(), {.absolute = slack})) << to_string(activation);
-      EXPECT_TRUE(within(z.grad(), exact.grad(), {.absolute = slack + exact.grad().abs() * unit_roundoff(at::kHalf)}))
+      EXPECT_TRUE(within(got, want.detach(), slack)) << to_string(activation);
+      EXPECT_TRUE(within(z.grad(), exact.grad(), slack + exact.grad().abs() * unit_roundoff(at::kHalf)))
           << "the gradient of " << to_string(activation);
     }
   });
@@ -118,15 +138,16 @@ TEST_P(Products, LinearTakesInputsOfAnyRank) {
   for (const Shape& leading : {Shape{}, Shape{2, 3, 5}, Shape{2, 1, 3, 1, 2}}) {
     Case c = linear_case({c10::multiply_integers(leading), 40, 24, Shape{24}, Activation::Silu}, at::kHalf);
     for (Operand* operand : {&c.inputs.front(), &c.outputs.front()}) {
-      operand->sizes.erase(operand->sizes.begin());
-      operand->sizes.insert(operand->sizes.begin(), leading.begin(), leading.end());
+      operand->shape.erase(operand->shape.begin());
+      operand->shape.insert(operand->shape.begin(), leading.begin(), leading.end());
     }
     cases.push_back(c);
   }
   check_all(cases, device());
 }
 
-// Eager mode has freed both by then, so keeping either would raise the peak above its.
+// Eager mode frees the incoming gradient and the saved activation before the operands' gradients exist. Keeping either
+// tensor would raise our peak memory above eager mode's.
 TEST_P(Products, ActivationsTensorsAreFreedBeforeTheOperandsGradients) {
   static std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> watched;
   static std::optional<bool> freed;

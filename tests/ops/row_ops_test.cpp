@@ -8,7 +8,6 @@
 #include "fusekit/ops.h"
 #include "harness/compare.h"
 #include "harness/op.h"
-#include "harness/poison.h"
 
 namespace fusekit::test {
 namespace {

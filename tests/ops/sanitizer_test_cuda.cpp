@@ -1,5 +1,5 @@
 // The two steps of scripts/sanitize. Under a sanitizer the whole suite would take hours, so a plain run first finds
-// a small case for each kernel, and only those are then run under each tool.
+// a small case for each kernel, and only those cases are then run under each tool.
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -13,14 +13,14 @@
 namespace fusekit::test {
 namespace {
 
-/// The file that holds the chosen cases, one description a line. Without it, these tests do not exist.
+/// The file that holds the chosen cases, one description a line. Without that file, the Sanitizer tests do not exist.
 const char* case_list() { return std::getenv("FUSEKIT_CASE_LIST"); }
 
 class Sanitizer : public OpTest {
  protected:
   /// Branches inside one kernel: unaligned and strided access, and blocks that loop over many rows or tiles.
   static Cases always() {
-    Cases cases = {op().rows(18001, 64, at::kBFloat16)};
+    Cases cases = {op().example(18001, 64, at::kBFloat16)};
     for (const Layout layout : {Layout::Contiguous, Layout::Misaligned, Layout::Transposed}) {
       std::ranges::move(in_layout(op().typical(at::kHalf), layout), std::back_inserter(cases));
     }

@@ -39,20 +39,22 @@ TEST_P(Stress, MemoryDoesNotGrow) {
 
 FUSEKIT_TEST_OPS(Stress, {at::kCUDA});
 
-/// Ops in a seeded order on square tensors. Each reads what the one before wrote, as its data and as its weights.
+/// Ops in a seeded order on square tensors. Each op takes the previous op's result as its data and weights.
 class Chain {
  public:
   Chain(std::int64_t size, int length) {
     Random random(size);
+    std::vector<OpSpec> ops = all_ops();
+    std::erase_if(ops, std::not_fn(has_rows));
     for (int i = 0; i < length; ++i) {
-      const OpSpec& op = all_ops().at(random.between(0, std::ssize(all_ops()) - 1));
+      const OpSpec& op = ops.at(random.between(0, std::ssize(ops) - 1));
       Case c = op.rows(size, size, at::kBFloat16);
       if (random.one_in(2)) c = c.forward_only();
       links_.push_back({c, draw(c, at::kCUDA, i)});
     }
   }
 
-  /// Returns the state after every second link. All else is freed at once, so that later kernels reuse its memory.
+  /// Returns the state after every second link. Other tensors are freed at once, for later kernels to reuse.
   Tensors run(const std::function<void()>& after_each) const {
     Tensors checkpoints;
     at::Tensor state = links_.front().sample.inputs[0];
@@ -114,7 +116,7 @@ TEST_P(StressOfAllOps, FourThreadsOnFourStreams) {
   constexpr int kRounds = 10;
   Cases cases;
   for (const OpSpec& op : all_ops()) {
-    for (const std::int64_t rows : {40, 4096}) cases.push_back(op.rows(rows, 2048, at::kHalf));
+    for (const std::int64_t rows : {40, 4096}) cases.push_back(op.example(rows, 2048, at::kHalf));
   }
   std::latch start(kThreads);
   const auto work = [&](int thread) {

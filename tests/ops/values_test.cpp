@@ -32,7 +32,7 @@ TEST_P(Values, RandomCases) {
 
 TEST_P(Values, EmptyInputs) {
   check_all(in_all_dtypes(op().empty), device());
-  check_all({op().rows(4, 8, at::kFloat)}, device());  // An empty launch would leave an error for this one.
+  check_all({op().example(4, 8, at::kFloat)}, device());  // This case would meet an empty launch's error.
 }
 
 TEST_P(Values, Layouts) {
@@ -74,7 +74,7 @@ TEST_P(Values, NonFiniteValuesSpreadAsInATen) {
 
 TEST_P(Values, RerunGivesTheSameBits) {
   Cases cases = typical();
-  if (device().is_cuda()) cases.push_back(op().rows(4099, 1024, at::kFloat));  // Many blocks share each reduction.
+  if (device().is_cuda()) cases.push_back(op().example(4099, 1024, at::kFloat));  // Many blocks share each reduction.
   expect_all(cases, [](const Case& c) {
     const Sample sample = draw(c, device());
     const Result first = evaluate(c, sample.to(device()));
@@ -110,7 +110,7 @@ TEST_P(BatchInvariance, RowHasTheSameBitsInAnyBatch) {
       };
       const Result part = evaluate(c, {last_rows(sample.inputs), last_rows(sample.upstream)});
       Case per_row = c;  // The weight's gradient is a sum over the batch.
-      for (Operand& input : per_row.inputs) input.has_gradient &= input.sizes.size() == 2;
+      for (Operand& input : per_row.inputs) input.has_gradient &= input.shape.size() == 2;
       auto verdict = same_bits(per_row, part, {last_rows(whole.outputs), last_rows(whole.gradients)});
       if (!verdict) return verdict << "\n    in a batch of " << rows;
     }

@@ -7,9 +7,7 @@
 #include <c10/util/ScopeExit.h>
 #include <nvtx3/nvToolsExt.h>
 
-#include <atomic>
 #include <fstream>
-#include <mutex>
 
 #include "run/backends.h"
 #include "run/cuda/graph.h"
@@ -49,20 +47,6 @@ DeviceInfo describe(c10::DeviceIndex index) {
           .cache_bytes = properties.l2CacheSize};
 }
 
-/// The allocator cannot forget an observer, so there is one for the whole process, and this is its switch.
-std::atomic<bool>& poison_switch() {
-  static std::atomic<bool> on = false;
-  static std::once_flag attached;
-  std::call_once(attached, [] {
-    allocator::attachAllocatorTraceTracker([](const allocator::TraceEntry& entry) {
-      if (!on || entry.action_ != allocator::TraceEntry::ALLOC) return;
-      auto* block = reinterpret_cast<void*>(entry.addr_);  // NOLINT(performance-no-int-to-ptr)
-      C10_CUDA_CHECK(cudaMemsetAsync(block, kPoisonByte, entry.size_, static_cast<cudaStream_t>(entry.stream_)));
-    });
-  });
-  return on;
-}
-
 class GpuDevice final : public Device {
  public:
   explicit GpuDevice(c10::DeviceIndex index)
@@ -87,13 +71,6 @@ class GpuDevice final : public Device {
     const std::int64_t before = allocator::getDeviceStats(index()).requested_bytes[kAllPools].current;
     work();
     return allocator::getDeviceStats(index()).requested_bytes[kAllPools].peak - before;
-  }
-
-  void run_poisoned(const Work& work) override {
-    poison_switch() = true;
-    const auto stop = c10::make_scope_exit([] { poison_switch() = false; });
-    work();
-    c10::cuda::device_synchronize();
   }
 
   void trim_memory(std::int64_t keep_bytes) override {

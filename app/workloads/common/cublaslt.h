@@ -1,4 +1,4 @@
-// The `cublaslt` baseline: cuBLASLt called directly, forward only. It exists in CUDA builds alone.
+// The `cublaslt` baseline: cuBLASLt called directly, forward only. Only a CUDA build has this baseline.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,8 @@
 
 namespace fusekit::app {
 
-/// One provider for each of the heuristic's first choices. They share a name, so the fastest gets the row.
-/// cuBLASLt adds the addend, and applies the activation if it has an epilogue for it; else ATen does that afterwards.
+/// One provider for each of the heuristic's first choices. The providers share a name, so the fastest gets the row.
+/// cuBLASLt adds the addend. An activation that cuBLASLt has no epilogue for is left to ATen.
 std::vector<Provider> cublaslt_providers(const Product& product, Activation activation, bool tf32);
 
 }  // namespace fusekit::app

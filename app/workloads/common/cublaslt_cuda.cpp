@@ -8,6 +8,7 @@
 #include <climits>
 #include <memory>
 
+#include "activation/formula.h"
 #include "workloads/common/cublaslt.h"
 
 namespace fusekit::app {
@@ -95,7 +96,7 @@ class Matmul {
     check(cublasLtMatmul(library(), operation_.get(), &alpha, in[1].data_ptr(), b_.get(), in[0].data_ptr(), a_.get(),
                          &beta, (matrix_addend ? in[2] : d).data_ptr(), d_.get(), d.data_ptr(), d_.get(), &algorithm,
                          workspace.data_ptr(), workspace.nbytes(), c10::cuda::getCurrentCUDAStream()));
-    return has_epilogue(activation_) ? d : activate(d, activation_);
+    return has_epilogue(activation_) ? d : formula::activate(d, activation_);
   }
 
  private:

@@ -1,7 +1,6 @@
-// What the workloads of linear and matmul share: `activation(a @ b + addend)`, its costs and its providers.
+// What the workloads of linear and matmul share: `activation(a @ b + addend)`, its costs, bounds and providers.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,10 +10,7 @@
 
 namespace fusekit::app {
 
-/// The options are a flag for the addend, `activation`, `tf32` and `kernel`.
-config::OpSpec product_spec(std::string name, std::vector<std::string> axes, const std::string& addend_option);
-
-/// The inputs are `a`, `b` and, if there is one, the addend: a bias or a whole matrix.
+/// The inputs are `a`, `b` and, if there is one, the addend: a bias, or anything that broadcasts to the output.
 struct Product {
   Operand a;  ///< [..., K]
   Operand b;  ///< [K, N], or [N, K] if `b_transposed`
@@ -22,14 +18,35 @@ struct Product {
   bool b_transposed = false;
 
   /// The op before its activation, in plain ATen calls.
-  std::function<at::Tensor(const Tensors&)> preactivation;
+  at::Tensor (*preactivation)(const Tensors&) = nullptr;
 
-  std::function<at::Tensor(const Tensors&, Activation)> fused;
+  /// If set, a form of `preactivation` that eager PyTorch runs faster, for the `torch` baseline.
+  at::Tensor (*faster_preactivation)(const Tensors&) = nullptr;
+
+  at::Tensor (*fused)(const Tensors&, Activation) = nullptr;
 };
 
-Problem product_problem(const config::Case& item, c10::Device device, Product product);
+struct ProductOptions {
+  Activation activation = Activation::None;
+  bool tf32 = false;
 
-/// In plain ATen calls.
-at::Tensor activate(const at::Tensor& z, Activation activation);
+  /// A name for ForceGemmKernel, or empty to force nothing.
+  std::string kernel = {};
+};
+
+/// `x` is `[..., K]`.
+Product linear_product(const Shape& x, std::int64_t out_features, bool has_bias, at::ScalarType dtype);
+
+Product matmul_product(std::int64_t m, std::int64_t k, std::int64_t n, const std::optional<Shape>& addend,
+                       at::ScalarType dtype);
+
+/// The providers are `fused` and `torch`.
+Problem product_problem(Product product, const ProductOptions& options);
+
+/// The options are a flag for the addend, `activation`, `tf32` and `kernel`.
+config::OpSpec product_spec(std::string name, std::vector<std::string> axes, const std::string& addend_option);
+
+/// The problem for a case of `product_spec`, with every provider that the device has.
+Problem product_problem(const Product& product, const config::Case& item, c10::Device device);
 
 }  // namespace fusekit::app

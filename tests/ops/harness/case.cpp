@@ -1,26 +1,43 @@
 #include "harness/case.h"
 
-#include <ATen/ATen.h>
-
 #include <algorithm>
-#include <cmath>
 #include <sstream>
+#include <utility>
+
+#include "run/tf32_switch.h"
 
 namespace fusekit::test {
+namespace {
 
-bool Case::has_backward() const { return std::ranges::any_of(inputs, &Operand::has_gradient); }
+struct Settings {
+  Settings(bool tf32, const app::Provider& provider) : tf32_switch(tf32), scope(provider.enter()) {}
+
+  app::Tf32Switch tf32_switch;
+  std::shared_ptr<void> scope;
+};
+
+}  // namespace
+
+Case::Case(std::string case_label, app::Problem problem)
+    : app::Problem(std::move(problem)), label(std::move(case_label)), run(providers.at(0).call) {
+  if (tf32 || providers[0].scope) {
+    settings = [on = tf32, provider = providers[0]] { return std::make_shared<Settings>(on, provider); };
+  }
+  providers.clear();
+  for (Operand& input : inputs) input.has_gradient = input.differentiable();
+}
 
 std::int64_t Case::elements() const {
-  std::int64_t total = 0;
-  for (const Operand& input : inputs) total += c10::multiply_integers(input.sizes);
-  for (const Operand& output : outputs) total += c10::multiply_integers(output.sizes);
-  return total;
+  double total = 0;
+  for (const Operand& input : inputs) total += input.elements();
+  for (const Operand& output : outputs) total += output.elements();
+  return static_cast<std::int64_t>(total);
 }
 
 std::string Case::describe() const {
   std::ostringstream text;
   const auto print = [&](const Operand& operand) {
-    text << ' ' << operand.name << '=' << operand.dtype << at::IntArrayRef(operand.sizes);
+    text << ' ' << operand.name << '=' << operand.dtype << at::IntArrayRef(operand.shape);
     if (operand.layout != Layout::Contiguous) text << ':' << to_string(operand.layout);
     if (has_backward() && !operand.has_gradient) text << ":no-grad";
   };
@@ -42,30 +59,5 @@ Case Case::forward_only() const {
 void Case::set_layout(Operand& operand, Layout layout) {
   if (!operand.written || layout != Layout::Expanded) operand.layout = layout;
 }
-
-double unit_roundoff(at::ScalarType dtype) {
-  switch (dtype) {
-    case at::kBFloat16:
-      return 0x1p-8;
-    case at::kHalf:
-      return 0x1p-11;
-    case at::kFloat:
-      return 0x1p-24;
-    default:
-      return 0x1p-53;
-  }
-}
-
-// The roundings of a long sum add up like a random walk. The worst case, linear in `terms`, would hide real faults.
-double arithmetic_error(at::ScalarType dtype, std::int64_t terms) {
-  constexpr double kOperations = 16;
-  return unit_roundoff(dtype == at::kDouble ? at::kDouble : at::kFloat) * (kOperations + std::sqrt(terms));
-}
-
-at::Tensor with_slope_of(const at::Tensor& value, const at::Tensor& carrier) {
-  return value.detach() + (carrier - carrier.detach());
-}
-
-at::Tensor rising_abs(const at::Tensor& x) { return with_slope_of(x.abs(), x); }
 
 }  // namespace fusekit::test

@@ -1,4 +1,4 @@
-// Draws a case's data, runs it, and judges the result against the fp64 reference.
+// Draws a case's data, runs the case, and turns the checker's judgement into a GoogleTest result.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -6,32 +6,20 @@
 #include <functional>
 
 #include "harness/case.h"
+#include "run/checker/evaluate.h"
 
 namespace fusekit::test {
 
-struct Sample {
-  Tensors inputs;
-  /// The gradient that comes in for each output.
-  Tensors upstream;
+using app::differentiate;
+using app::leaves;
+using app::Result;
 
+struct Sample : app::CallData {
   /// A copy on `device`, in the same layouts.
   [[nodiscard]] Sample to(at::Device device) const;
 };
 
-struct Result {
-  Tensors outputs;
-  /// One for each input, undefined where none was asked for.
-  Tensors gradients;
-};
-
 Sample draw(const Case& c, at::Device device, std::uint64_t seed = 0);
-
-/// The inputs, detached, and needing a gradient where the case asks for one.
-Tensors leaves(const Case& c, const Tensors& inputs);
-
-/// The gradient of each of `inputs` that needs one, from those outputs that the case gives a gradient.
-Tensors differentiate(const Case& c, const Tensors& outputs, const Tensors& inputs, const Tensors& upstream,
-                      bool create_graph = false);
 
 /// Runs the op forward, and backward if the case asks for a gradient. An in-place op changes the sample.
 Result evaluate(const Case& c, const Sample& sample);
@@ -45,7 +33,7 @@ testing::AssertionResult same_bits(const Case& c, const Result& got, const Resul
 /// the inputs or incoming gradients may change but the elements that the op is meant to write.
 testing::AssertionResult check(const Case& c, const Sample& sample, at::Device device);
 
-/// Fails the test once for all cases that `test` fails or throws on, naming each with the kernel paths it took.
+/// Fails the test once for all cases that `test` fails or throws on, naming each such case with its kernel paths.
 void expect_all(const Cases& cases, const std::function<testing::AssertionResult(const Case&)>& test);
 
 /// Draws and checks each case.

@@ -1,5 +1,5 @@
-// Whether the GEMM engine must be there. The tests decide that by themselves, so that a library which has lost the
-// engine fails them and does not skip them.
+// Whether the GEMM engine must be there. The tests decide this without asking the library, so that a library which
+// has lost the engine fails the tests rather than skip them.
 #pragma once
 
 #include <ATen/cuda/CUDAContextLight.h>

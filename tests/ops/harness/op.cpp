@@ -5,13 +5,36 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/from_axes.h"
 #include "support/gpu.h"
+#include "support/toy_ops.h"
 
 namespace fusekit::test {
 namespace {
 
 std::vector<OpSpec>& registry() {
   static std::vector<OpSpec> specs;
+  return specs;
+}
+
+std::vector<OpSpec> shipped_ops() {
+  std::vector<OpSpec> specs = registry();
+  for (const config::OpSpec& op : app::op_specs()) {
+    const auto found = std::ranges::find(specs, op.name, &OpSpec::name);
+    OpSpec& spec = found != specs.end() ? *found : specs.emplace_back(OpSpec{.name = op.name});
+    spec = with_cases_from_axes(spec, app::find_workload(op.name));
+  }
+  std::ranges::sort(specs, {}, &OpSpec::name);  // so that seeded choices do not depend on the order of linking
+  return specs;
+}
+
+std::vector<OpSpec> rehearsals() {
+  std::vector<OpSpec> specs = {{.name = "k_update", .rehearsal = Rehearsal::FromAxes},
+                               {.name = "matmul", .autocasts = true, .rehearsal = Rehearsal::FromAxes}};
+  for (OpSpec& spec : specs) spec = with_cases_from_axes(spec, app::find_workload(spec.name));
+  for (const app::Workload& toy : app::toy::all()) {
+    specs.push_back(with_cases_from_axes({.name = toy.spec.name, .rehearsal = Rehearsal::Toy}, toy));
+  }
   return specs;
 }
 
@@ -32,12 +55,16 @@ std::int64_t Random::size(std::int64_t limit) {
   return one_in(2) ? value : (value + 7) / 8 * 8;
 }
 
-Registration::Registration(OpSpec spec) {
-  // Sorted, so that seeded choices do not depend on the order of linking.
-  registry().insert(std::ranges::lower_bound(registry(), spec.name, {}, &OpSpec::name), std::move(spec));
+Case OpSpec::example(std::int64_t count, std::int64_t width, at::ScalarType dtype) const {
+  return rows ? rows(count, width, dtype) : typical(dtype).at(0);
 }
 
-const std::vector<OpSpec>& all_ops() { return registry(); }
+Registration::Registration(OpSpec spec) { registry().push_back(std::move(spec)); }
+
+const std::vector<OpSpec>& all_ops() {
+  static const std::vector<OpSpec> ops = shipped_ops();
+  return ops;
+}
 
 std::vector<at::ScalarType> dtypes_on(at::Device device) {
   if (device.is_cpu()) return {at::kBFloat16, at::kHalf, at::kFloat, at::kDouble};
@@ -59,15 +86,23 @@ Case random_case(const OpSpec& op, at::Device device, std::uint64_t seed) {
   return drawn;
 }
 
-void PrintTo(const Subject& subject, std::ostream* out) { *out << subject.device << '_' << subject.op->name; }
+void PrintTo(const Subject& subject, std::ostream* out) {
+  *out << subject.device << '_' << subject.op->name
+       << (subject.op->rehearsal == Rehearsal::FromAxes ? "_from_axes" : "");
+}
 
 std::vector<Subject> subjects(const std::vector<at::DeviceType>& devices,
                               const std::function<bool(const OpSpec&)>& keep) {
   std::vector<Subject> all;
-  for (const at::DeviceType device : devices) {
-    for (const OpSpec& op : all_ops()) {
+  const auto add = [&](const std::vector<OpSpec>& ops, at::DeviceType device) {
+    for (const OpSpec& op : ops) {
       if (!keep || keep(op)) all.push_back({&op, device});
     }
+  };
+  static const std::vector<OpSpec> rehearsed = rehearsals();
+  for (const at::DeviceType device : devices) {
+    add(all_ops(), device);
+    if (device == at::kCPU) add(rehearsed, device);
   }
   return all;
 }

@@ -1,4 +1,5 @@
-// How an op joins the suite: a file under specs/ fills in an OpSpec and registers it.
+// Every workload's op is in the suite. A file under specs/ can give an op better cases, and declare what the op
+// promises.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -12,7 +13,7 @@
 
 namespace fusekit::test {
 
-/// Seeded choices. Unlike the standard distributions, they are the same with every standard library.
+/// Seeded choices. Unlike the standard distributions, these draws are the same with every standard library.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : engine_(seed) {}
@@ -31,40 +32,56 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-/// An input of `OpSpec::rows(4, 8, dtype)`, and a shape that it must not have.
+/// An input of `OpSpec::example(4, 8, dtype)`, and a shape that this input must not have.
 struct WrongShape {
   std::string input;
   Shape sizes;
 };
 
+/// What the suite runs besides the shipped ops, on the CPU alone, to show that a new op can join.
+enum class Rehearsal : std::uint8_t {
+  None,
+  FromAxes,  ///< a shipped op, with no cases but those that follow from its workload
+  Toy,       ///< plain ATen calls from support/toy_ops.h, with no argument checks and no autograd Function
+};
+
+/// A list of cases that is left unset is made from the axes of the op's workload.
 struct OpSpec {
   std::string name;
   /// A few cases of a moderate size. Every property is tested on each.
-  std::function<Cases(at::ScalarType)> typical;
+  std::function<Cases(at::ScalarType)> typical = nullptr;
   /// Shapes and options chosen to reach every kernel path and its edges.
-  std::function<Cases(at::ScalarType)> awkward;
-  std::function<Cases(at::ScalarType)> empty;
+  std::function<Cases(at::ScalarType)> awkward = nullptr;
+  std::function<Cases(at::ScalarType)> empty = nullptr;
   /// A random shape with random options. The suite picks the layouts.
-  std::function<Case(Random&, at::ScalarType)> random;
-  /// A case whose first input and outputs are `[rows, width]`, in which rows do not mix. It has no `settings`.
-  std::function<Case(std::int64_t rows, std::int64_t width, at::ScalarType)> rows;
-  std::vector<WrongShape> wrong_shapes;
+  std::function<Case(Random&, at::ScalarType)> random = nullptr;
+  /// If set, a case without `settings` whose first input and outputs are `[rows, width]`, and whose rows do not mix.
+  std::function<Case(std::int64_t rows, std::int64_t width, at::ScalarType)> rows = nullptr;
+  std::vector<WrongShape> wrong_shapes = {};
   /// If set, small cases that force each kernel which the op would otherwise choose only at a large size.
   std::function<Cases()> forced = nullptr;
   /// Whether a row's bits are promised not to depend on the rest of its batch.
   bool batch_invariant = false;
   /// Whether a forward on the op's own kernels is promised to be one launch.
-  bool single_launch = true;
-  /// Whether autocast lowers the op to its dtype, as it does a matrix product.
+  bool single_launch = false;
+  /// Whether the op runs in autocast's lower precision, as a matrix product does.
   bool autocasts = false;
+  Rehearsal rehearsal = Rehearsal::None;
+
+  /// `rows(count, width, dtype)`, or a typical case for an op that has no such form.
+  [[nodiscard]] Case example(std::int64_t count, std::int64_t width, at::ScalarType dtype) const;
 };
 
-/// Define one at namespace scope to run every shared test on an op.
+/// A constant of this type at namespace scope adds an op's spec to the suite.
 struct Registration {
   explicit Registration(OpSpec spec);
 };
 
+/// The shipped ops, in order of name.
 const std::vector<OpSpec>& all_ops();
+
+inline bool has_rows(const OpSpec& op) { return op.rows != nullptr; }
+inline bool is_real(const OpSpec& op) { return op.rehearsal != Rehearsal::Toy; }
 
 /// The dtypes that the ops take on `device`.
 std::vector<at::ScalarType> dtypes_on(at::Device device);
@@ -79,7 +96,7 @@ struct Subject {
 
 void PrintTo(const Subject& subject, std::ostream* out);
 
-/// Every op on each of `devices`, or those that `keep` accepts.
+/// Every op on each of `devices`, or the ops that `keep` accepts.
 std::vector<Subject> subjects(const std::vector<at::DeviceType>& devices,
                               const std::function<bool(const OpSpec&)>& keep = nullptr);
 

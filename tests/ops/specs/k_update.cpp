@@ -1,26 +1,12 @@
-#include <ATen/ATen.h>
+#include "workloads/k_update.h"
 
-#include "fusekit/ops.h"
 #include "harness/op.h"
 
 namespace fusekit::test {
 namespace {
 
 Case k_update_case(const Shape& sizes, at::ScalarType dtype, bool broadcast_ka = false) {
-  Shape ka(broadcast_ka ? sizes.size() : 1, 1);
-  ka.back() = sizes.back();
-  const std::int64_t rows = c10::multiply_integers(sizes.begin(), sizes.end() - 1);
-  return {
-      .label = "k_update",
-      .inputs = {{"k", sizes, dtype}, {"a", sizes, dtype}, {"ka", ka, dtype}},
-      .outputs = {{"out", sizes, dtype}},
-      .run = [](const Tensors& in) -> Tensors { return {k_update(in[0], in[1], in[2])}; },
-      .reference = [](const Tensors& in) -> Tensors { return {in[0] * (1 + (in[1] - 1) * in[2])}; },
-      .magnitude = [](const Tensors& in) -> Tensors {
-        return {rising_abs(in[0]) * (1 + (rising_abs(in[1]) + 1) * rising_abs(in[2]))};
-      },
-      .tolerance = {.forward = arithmetic_error(dtype, 1), .backward = arithmetic_error(dtype, rows)},
-  };
+  return {"k_update", app::k_update_problem(sizes, dtype, broadcast_ka)};
 }
 
 Cases with_shapes(const std::vector<Shape>& shapes, at::ScalarType dtype) {
@@ -60,6 +46,7 @@ const Registration kRegistration({
           return k_update_case({rows, width}, dtype);
         },
     .wrong_shapes = {{"a", {4, 9}}, {"a", {5, 8}}, {"ka", {9}}, {"ka", {4, 8}}},
+    .single_launch = true,
 });
 
 }  // namespace

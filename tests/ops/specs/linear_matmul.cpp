@@ -7,7 +7,7 @@ namespace {
 
 using MakeCase = Case (*)(const Product&, at::ScalarType);
 
-/// No addend, or each way for one to broadcast, in turn. linear makes a bias of any of them.
+/// In turn: no addend, or each shape that broadcasts. For linear, any addend stands for a bias.
 std::optional<Shape> nth_addend(std::size_t turn, std::int64_t m, std::int64_t n) {
   const std::vector<std::optional<Shape>> shapes = {Shape{m, n}, std::nullopt, Shape{n},   Shape{m, 1},
                                                     Shape{1, n}, Shape{},      Shape{1, 1}};
@@ -77,11 +77,12 @@ OpSpec spec(const std::string& name, MakeCase make, const std::vector<WrongShape
             if (name != "matmul") return Cases{};
             return every_engine_choice({{72, 1096, 136}, {73, 1093, 131}});
           },
+      .single_launch = true,
       .autocasts = true,
   };
 }
 
-/// Splits the rows over a batch dimension where they divide.
+/// Splits the rows over a batch dimension where the row count divides by 4.
 Case batched_linear_case(const Product& product, at::ScalarType dtype) {
   if (product.m % 4 != 0) return linear_case(product, dtype);
   Product quarter = product;

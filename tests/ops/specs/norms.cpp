@@ -1,101 +1,34 @@
-// rms_norm, add_rms_norm and their in-place forms, which share a formula and their kernels.
+// Cases of rms_norm, add_rms_norm and their in-place forms.
+#include "workloads/norms.h"
+
 #include <ATen/ATen.h>
 
-#include "fusekit/ops.h"
 #include "harness/op.h"
 
 namespace fusekit::test {
 namespace {
 
-enum class Form { Plain, Out, Add, AddInPlace };
-/// `Other` is fp32 beside a 16-bit x, and bf16 beside an fp32 one.
-enum class Weight { Same, Fp32, Other, None };
-
-struct Norm {
-  Form form;
-  Weight weight = Weight::Same;
-  double eps = kDefaultEps;
-  double offset = 0.0;
-  /// For `Form::Out`: whether `out` is `x` itself.
-  bool onto_x = false;
-  bool fp32_residual = false;
-
-  [[nodiscard]] bool adds() const { return form == Form::Add || form == Form::AddInPlace; }
-  [[nodiscard]] std::optional<at::Tensor> weight_in(const Tensors& in) const {
-    return weight == Weight::None ? std::nullopt : std::optional(in.back());
-  }
-};
+using app::Norm;
+using Form = Norm::Form;
+using Weight = Norm::Weight;
 
 std::string name_of(Form form) {
   return std::array{"rms_norm", "rms_norm_out", "add_rms_norm", "add_rms_norm_"}.at(static_cast<std::size_t>(form));
 }
 
-Tensors run(const Norm& norm, const Tensors& in) {
-  if (norm.form == Form::Plain) return {rms_norm(in[0], norm.weight_in(in), norm.eps, norm.offset)};
-  if (norm.form == Form::Out) {
-    const at::Tensor& out = in[norm.onto_x ? 0 : 1];
-    rms_norm_out(out, in[0], norm.weight_in(in), norm.eps, norm.offset);
-    return {out};
-  }
-  if (norm.form == Form::Add) {
-    const auto [y, sum] = add_rms_norm(in[0], in[1], norm.weight_in(in), norm.eps, norm.offset);
-    return {y, sum};
-  }
-  add_rms_norm_(in[0], in[1], norm.weight_in(in), norm.eps, norm.offset);
-  return {in[0], in[1]};
-}
-
-at::Tensor inverse_rms(const at::Tensor& x, double eps) {
-  return (x.square().mean(-1, /*keepdim=*/true) + eps).rsqrt();
-}
-
-Tensors reference(const Norm& norm, const Tensors& in) {
-  const at::Tensor sum = norm.adds() ? in[0] + in[1] : in[0];
-  at::Tensor y = sum * inverse_rms(sum, norm.eps);
-  if (norm.weight != Weight::None) y = y * (in.back() + norm.offset);
-  return norm.adds() ? Tensors{y, sum} : Tensors{y};
-}
-
-Tensors magnitude(const Norm& norm, const Tensors& in) {
-  const at::Tensor sum = rising_abs(norm.adds() ? in[0] + in[1] : in[0]);
-  const at::Tensor factor = inverse_rms(sum, norm.eps);
-  at::Tensor y = sum * with_slope_of(factor, -factor);  // The factor falls as the row grows.
-  if (norm.weight != Weight::None) y = y * (rising_abs(in.back()) + std::abs(norm.offset));
-  return norm.adds() ? Tensors{y, sum} : Tensors{y};
-}
-
-at::ScalarType weight_dtype(Weight weight, at::ScalarType dtype) {
-  if (weight == Weight::Same || dtype == at::kDouble) return dtype;
-  return weight == Weight::Other && dtype == at::kFloat ? at::kBFloat16 : at::kFloat;
+/// Gives each row a scale of its own, so that a statistic taken from the wrong row shows.
+at::Tensor uneven_rows(const Operand& operand, const at::Generator& engine) {
+  const at::Tensor values = app::normal_values(operand, engine);
+  Shape rows = operand.shape;
+  rows.back() = 1;
+  return values * values.new_empty(rows).uniform_(0.25, 3.0, engine);
 }
 
 Case norm_case(const Norm& norm, const Shape& sizes, at::ScalarType dtype) {
-  const std::int64_t width = sizes.back();
-  const std::int64_t rows = c10::multiply_integers(sizes.begin(), sizes.end() - 1);
-  const bool in_place = norm.form == Form::AddInPlace || (norm.form == Form::Out && norm.onto_x);
-  const at::ScalarType stream = norm.fp32_residual && dtype != at::kDouble ? at::kFloat : dtype;
-  // The backward of add_rms_norm reads the rounded sum, which enters a term twice, and three more times through the
-  // row's statistic, where the roundings average out.
-  const double saved_sum = norm.adds() ? (2 + 3 / std::sqrt(width + 1)) * unit_roundoff(stream) : 0.0;
-  Case c{
-      .label = c10::str(name_of(norm.form), " eps=", norm.eps, " offset=", norm.offset),
-      .inputs = {{.name = "x", .sizes = sizes, .dtype = dtype, .uneven_rows = true, .written = in_place}},
-      .outputs = {{"y", sizes, dtype}},
-      .run = std::bind_front(run, norm),
-      .reference = std::bind_front(reference, norm),
-      .magnitude = std::bind_front(magnitude, norm),
-      .tolerance = {.forward = arithmetic_error(dtype, width),
-                    .backward = arithmetic_error(dtype, rows + width) + saved_sum,
-                    .norm_is_meaningful = width >= 8},  // In a short row, the two terms of dx all but cancel.
-  };
-  if (norm.form == Form::Out && !in_place)
-    c.inputs.push_back({.name = "out", .sizes = sizes, .dtype = dtype, .written = true});
-  if (norm.adds()) {
-    c.inputs.push_back({.name = "residual", .sizes = sizes, .dtype = stream, .written = in_place});
-    c.outputs.push_back({"sum", sizes, stream});
-  }
-  if (norm.weight != Weight::None) c.inputs.push_back({"weight", {width}, weight_dtype(norm.weight, dtype)});
-  return norm.form == Form::Out || norm.form == Form::AddInPlace ? c.forward_only() : c;
+  Case c(c10::str(name_of(norm.form), " eps=", norm.eps, " offset=", norm.offset),
+         app::norm_problem(norm, sizes, dtype));
+  c.inputs[0].generator = uneven_rows;
+  return c;
 }
 
 /// Seven sets of options in turn. The lists below step by other numbers, so each size meets several sets.
@@ -169,6 +102,7 @@ OpSpec spec(Form form) {
           },
       .wrong_shapes = wrong,
       .batch_invariant = true,
+      .single_launch = true,
   };
 }
 

@@ -22,8 +22,8 @@ struct Product {
   /// The shape of the addend or bias, if there is one.
   std::optional<Shape> addend = std::nullopt;
   Activation activation = Activation::None;
-  /// LibTorch's TF32 switch, or nothing to leave it alone, which is off.
-  std::optional<bool> tf32 = std::nullopt;
+  /// LibTorch's TF32 switch.
+  bool tf32 = false;
   /// An engine choice to force, unless empty.
   std::string kernel = {};
 };
@@ -39,8 +39,5 @@ Cases every_engine_choice(const std::vector<Product>& shapes);
 
 /// The activations in turn, without end.
 Activation nth_activation(std::size_t turn);
-
-/// The activation in plain ATen.
-at::Tensor activate(const at::Tensor& z, Activation activation);
 
 }  // namespace fusekit::test

@@ -2,16 +2,19 @@
 
 #include <c10/core/Device.h>
 
-namespace fusekit::test {
+namespace fusekit::app {
 
-/// While one lives, every allocation on the device starts as NaN, so that an unwritten output or a read of
-/// unwritten scratch memory cannot pass by luck.
+/// In this guard's scope, every allocation on the device starts as NaN. An output that is left unwritten, or a read of
+/// unwritten scratch memory, then cannot pass by luck.
 class PoisonedAllocations {
  public:
   explicit PoisonedAllocations(c10::Device device);
   ~PoisonedAllocations();
   PoisonedAllocations(const PoisonedAllocations&) = delete;
   PoisonedAllocations& operator=(const PoisonedAllocations&) = delete;
+
+ private:
+  c10::Device device_;
 };
 
-}  // namespace fusekit::test
+}  // namespace fusekit::app

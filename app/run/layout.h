@@ -1,15 +1,16 @@
-// The ways in which a test lays a tensor out in memory.
+// The ways in which an operand lies in memory.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
-namespace fusekit::test {
+namespace fusekit::app {
 
 /// A layout that needs more dimensions than a tensor has leaves that tensor contiguous.
-enum class Layout {
+enum class Layout : std::uint8_t {
   Contiguous,
   PaddedRows,        ///< each row starts on a 16-byte boundary, after a gap
   Transposed,        ///< the last two dimensions are swapped in memory
@@ -28,7 +29,7 @@ inline constexpr std::array kLayouts = {
 
 std::string_view to_string(Layout layout);
 
-/// A copy of `values` in `layout`, with NaN in every gap. `Expanded` repeats the first slice.
+/// A copy of `values` in `layout`, with NaN in every gap (-1 among integers). `Expanded` repeats the first slice.
 at::Tensor lay_out(const at::Tensor& values, Layout layout);
 
 /// All the memory that `view` lies in, gaps included, as one dimension.
@@ -37,4 +38,4 @@ at::Tensor storage_of(const at::Tensor& view);
 /// A copy of `view` on `device` with the same strides, alignment and gaps.
 at::Tensor replicate(const at::Tensor& view, at::Device device);
 
-}  // namespace fusekit::test
+}  // namespace fusekit::app

@@ -1,19 +1,21 @@
-#include "harness/layout.h"
+#include "run/layout.h"
 
-#include <ATen/ATen.h>
+#include <ATen/ops/full.h>
 
 #include <cmath>
 
-namespace fusekit::test {
+namespace fusekit::app {
 namespace {
 
-at::Tensor nans(at::IntArrayRef sizes, const at::Tensor& like) { return at::full(sizes, NAN, like.options()); }
+at::Tensor all_gaps(at::IntArrayRef sizes, const at::Tensor& like) {
+  return at::full(sizes, like.is_floating_point() ? at::Scalar(NAN) : at::Scalar(-1), like.options());
+}
 
 /// A view with the sizes of `like` that starts at `start` of a dimension which is `length` long in memory.
 at::Tensor window(const at::Tensor& like, std::int64_t dim, std::int64_t length, std::int64_t start = 0) {
   auto sizes = like.sizes().vec();
   sizes.at(like.dim() + dim) = length;
-  return nans(sizes, like).narrow(dim, start, like.size(dim));
+  return all_gaps(sizes, like).narrow(dim, start, like.size(dim));
 }
 
 at::Tensor unfilled(const at::Tensor& like, Layout layout) {
@@ -43,7 +45,7 @@ at::Tensor unfilled(const at::Tensor& like, Layout layout) {
     case Layout::Expanded:
       break;
   }
-  return nans(like.sizes(), like);
+  return all_gaps(like.sizes(), like);
 }
 
 }  // namespace
@@ -73,4 +75,4 @@ at::Tensor replicate(const at::Tensor& view, at::Device device) {
   return storage.as_strided(view.sizes(), view.strides(), view.storage_offset());
 }
 
-}  // namespace fusekit::test
+}  // namespace fusekit::app
