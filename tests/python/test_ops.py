@@ -87,7 +87,8 @@ class Autocast(DeviceTest):
 
     def test_a_low_precision_activation_meets_fp32_parameters(self):
         wide, low = torch.float32, torch.bfloat16
-        for name, dtypes in {"k_update": [wide] * 3, "add_rms_norm": [wide] * 3, "rms_norm": [low, wide]}.items():
+        casts = {"k_update": [wide] * 3, "add_rms_norm": [low, wide, wide], "rms_norm": [low, wide]}
+        for name, dtypes in casts.items():
             with self.subTest(name):
                 first, *rest = CASES[name].tensors(self.device)
                 self.check(CASES[name], [first.detach().to(low).requires_grad_(), *rest], dtypes)
