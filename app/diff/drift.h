@@ -18,6 +18,12 @@ inline constexpr double kMostFromDrift = 1.25;
 /// Each sample of `row` over the geometric mean of the baselines' samples of the same round.
 [[nodiscard]] std::vector<double> relative_costs(const results::Row& row, const results::CaseRows& baselines);
 
+/// The ratio of the new costs to the old, over the pairs of an old and a new round whose clocks were most alike. Two
+/// kernels do not lose the same share of their speed to a lower clock, so their ratio is steadiest at one clock. Both
+/// rows must have samples, all positive.
+[[nodiscard]] double slowdown_at_like_clocks(const results::Row& before, const results::CaseRows& old_baselines,
+                                             const results::Row& after, const results::CaseRows& new_baselines);
+
 /// The ratio of the baselines' new times to their old times, if that ratio can be put down to the clock. It cannot if
 /// the case is no large product, has no baseline, or has baselines that moved by more than kMostFromDrift.
 [[nodiscard]] std::optional<double> clock_drift(const results::CaseRows& old_baselines,

@@ -107,12 +107,11 @@ bool is_slower_by_itself(const Row& row, const Row& other) {
 }
 
 Evidence from_times_without_drift(const Side& before, const Side& after) {
-  Evidence evidence{1, relative_costs(before.row, before.baselines), relative_costs(after.row, after.baselines), ""};
-  evidence.slowdown = results::median(evidence.new_costs) / results::median(evidence.old_costs);
+  const double slowdown = slowdown_at_like_clocks(before.row, before.baselines, after.row, after.baselines);
   const bool moved =
-      evidence.slowdown > 1 ? is_slower_by_itself(after.row, before.row) : is_slower_by_itself(before.row, after.row);
-  if (!moved) evidence.doubt = "only the baselines moved";
-  return evidence;
+      slowdown > 1 ? is_slower_by_itself(after.row, before.row) : is_slower_by_itself(before.row, after.row);
+  return {slowdown, relative_costs(before.row, before.baselines), relative_costs(after.row, after.baselines),
+          moved ? "" : "only the baselines moved"};
 }
 
 void judge_times(Change& change, const Side& before, const Side& after, double threshold_percent) {

@@ -321,12 +321,13 @@ struct Drifting {
   double drop = 0.14;
   double ours = 1;  // a real change of the time
   double baselines = 1;
+  double our_share = 1;  // of `drop`, for a kernel that depends less on the clock
 
   [[nodiscard]] std::vector<Row> rows() const {
     std::vector<Row> all = {make_row(1, "fused", 700 * ours, 0.004), make_row(1, "torch", 720 * baselines, 0.002)};
     for (Row& row : all) {
       std::vector<double> samples = row.samples_us;
-      for (int round = step; round < 15; ++round) samples[round] *= 1 + drop;
+      for (int round = step; round < 15; ++round) samples[round] *= 1 + drop * (row.ours() ? our_share : 1);
       row.set_samples(samples);
       row.tflop_per_s = 1e-6 * flops / row.time_us();
       row.throttled = step < 8;
@@ -341,9 +342,16 @@ TEST_F(Diff, TheClocksDriftIsNoRegressionOfALargeProductAndHidesNone) {
       const std::vector<Row> before = Drifting{.step = old_step}.rows();
       EXPECT_EQ(run(before, Drifting{.step = new_step}.rows()), 0) << output_;
       EXPECT_EQ(run(before, Drifting{.step = new_step, .ours = 1.1}.rows()), 1) << output_;
-      EXPECT_NEAR(json()["rows"][0]["slowdown"], 1.1, 0.001);
+      EXPECT_NEAR(json()["rows"][0]["slowdown"], 1.1, 0.005);
     }
   }
+}
+
+TEST_F(Diff, ALargeProductIsComparedAtLikeClocks) {
+  const std::vector<Row> mostly_low = Drifting{.step = 6, .drop = 0.2, .our_share = 0.5}.rows();
+  EXPECT_EQ(run(mostly_low, Drifting().rows()), 0);
+  EXPECT_THAT(verdicts(), testing::Contains("same"));
+  EXPECT_EQ(run(Drifting().rows(), Drifting{.step = 6, .drop = 0.2, .ours = 1.1, .our_share = 0.5}.rows()), 1);
 }
 
 TEST_F(Diff, ABaselineHidesNoSlowdownOfASmallKernelAndNoGrossOne) {
