@@ -18,12 +18,12 @@ Activation check_activation(const Checks& checks, std::string_view name);
 /// The activation through ATen, for the CPU path.
 at::Tensor activate_with_aten(Activation activation, const at::Tensor& z);
 
-/// From the gradient of an activation's `[M, N]` output: that of its input, and that input gradient's column sums,
+/// Takes the gradient of an activation's `[M, N]` output. Returns the input's gradient and that gradient's column sums,
 /// each if wanted. `saved` is the output or the pre-activation, as `needs_preactivation` says.
 std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,
                                                        std::string_view activation, std::array<bool, 2> wanted);
 
-/// The same pass without an activation: the gradient of a bias.
+/// A bias's gradient: `activation_backward` without an activation.
 at::Tensor column_sums(const at::Tensor& grad);
 
 Activation check_activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,

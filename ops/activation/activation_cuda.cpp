@@ -19,11 +19,11 @@ ActivationPass::ActivationPass(GpuCall& call, const at::Tensor& grad, const at::
     if (wants_sums) sums_.zero_();
     return;
   }
-  plan_ = plan_strips(grad.size(0), grad.size(1), dtype_of(grad), wants_sums, call.device());
+  plan_ = plan_column_tiles(grad.size(0), grad.size(1), dtype_of(grad), wants_sums, call.device());
   problem_ = {.dtype = dtype_of(grad),
               .activation = activation,
               .after_tf32 = tf32_enabled(),
-              .prior = Prior::Unknown,
+              .dependency = PdlDependency::Waits,
               .rows = grad.size(0),
               .width = grad.size(1),
               .grad = call.rows(grad),
@@ -32,9 +32,9 @@ ActivationPass::ActivationPass(GpuCall& call, const at::Tensor& grad, const at::
               .sums = call.column_sums(sums_, plan_.partial_rows())};
 }
 
-void ActivationPass::launch(const GpuCall& call, Prior prior) {
+void ActivationPass::launch(const GpuCall& call, PdlDependency dependency) {
   if (problem_.rows == 0) return;
-  problem_.prior = prior;
+  problem_.dependency = dependency;
   record_path("activation_backward");
   launch_activation_backward(problem_, plan_, call.stream());
 }
@@ -46,7 +46,7 @@ std::tuple<at::Tensor, at::Tensor> backward(const at::Tensor& grad, const std::o
   const Activation activation = check_activation_backward(grad, saved, name);
   GpuCall call(grad);
   ActivationPass pass(call, grad, activation == Activation::None ? at::Tensor() : saved.value(), activation, wanted);
-  pass.launch(call, Prior::Unknown);
+  pass.launch(call, PdlDependency::Waits);
   return {pass.dz(), pass.sums()};
 }
 

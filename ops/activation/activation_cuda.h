@@ -11,15 +11,16 @@ namespace fusekit {
 
 class GpuCall;
 
-/// `activation_backward` in two steps. A kernel that does not wait for the one before it must get its memory before
-/// that one is launched: later, it might get what another thread's kernel in the same stream has yet to read.
+/// `activation_backward` in two steps: allocate, then launch. A pass that overtakes a GEMM must get its memory before
+/// the GEMM is launched. Later, the allocator might hand out memory that another thread's kernel in the same stream has
+/// yet to read.
 class ActivationPass {
  public:
-  /// Allocates. `saved` is undefined without an activation.
+  /// Allocates the results. `saved` is undefined without an activation.
   ActivationPass(GpuCall& call, const at::Tensor& grad, const at::Tensor& saved, Activation activation,
                  std::array<bool, 2> wanted);
 
-  void launch(const GpuCall& call, Prior prior);
+  void launch(const GpuCall& call, PdlDependency dependency);
 
   [[nodiscard]] const at::Tensor& dz() const { return dz_; }
   [[nodiscard]] const at::Tensor& sums() const { return sums_; }
@@ -27,7 +28,7 @@ class ActivationPass {
  private:
   at::Tensor dz_;
   at::Tensor sums_;
-  StripPlan plan_;
+  ColumnTilePlan plan_;
   ActivationBackward problem_{};
 };
 

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "activation/properties.h"
+#include "common/ptx/math.cuh"
 #include "common/vector.cuh"
 
 namespace fusekit {
@@ -15,18 +16,8 @@ namespace detail {
 
 inline constexpr float kLog2E = 1.44269504f;
 
-__device__ inline float exp2_approximate(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
-}
-
-/// Keeps NaN, unlike fmaxf.
-__device__ inline float relu(float z) {
-  float result;
-  asm("max.NaN.f32 %0, %1, 0f00000000;" : "=f"(result) : "f"(z));
-  return result;
-}
+using ptx::exp2_approximate;
+using ptx::relu;
 
 template <Accuracy kAccuracy>
 __device__ inline float exponential(float x) {
@@ -39,8 +30,8 @@ __device__ inline float sigmoid(float x) {
   return kAccuracy == Accuracy::Full ? 1.0f / denominator : __fdividef(1.0f, denominator);
 }
 
-/// The fast form is a minimax fit to log2 of the tail, which falls steadily and so needs no clamp. It takes under half
-/// the instructions of erff, which decides whether the epilogue hides behind a short main loop.
+/// The normal distribution's CDF. The fast form is a minimax fit to log2 of the tail, which falls steadily and so needs
+/// no clamp. The fit takes under half the instructions of erff, so the epilogue still hides behind a short mainloop.
 template <Accuracy kAccuracy>
 __device__ inline float normal_cdf(float z) {
   constexpr float kCoefficients[] = {4.71474765e-5f, -8.21307399e-4f, 8.12561955e-3f, -5.33321783e-2f,
@@ -110,8 +101,8 @@ __device__ inline float backpropagate(float grad, float saved) {
   }
 }
 
-/// Calls `body` with `activation` as a compile-time constant, unless it is None. The branch is uniform and is taken
-/// once for many values, so one kernel serves all activations at no cost.
+/// Calls `body` with `activation` as a compile-time constant, unless `activation` is None. The branch is uniform and is
+/// taken once for many values, so one kernel serves all activations at no cost.
 template <int kIndex = 1, typename Body>
 __device__ inline void with_activation(Activation activation, Body&& body) {
   if (activation == static_cast<Activation>(kIndex)) {
@@ -135,7 +126,7 @@ __device__ inline void activate(Activation activation, Floats<N>& values) {
   });
 }
 
-/// For kernels whose fp32 inputs have not been through TF32.
+/// The accuracy for a kernel whose fp32 inputs have not been through TF32.
 template <typename T>
 inline constexpr Accuracy kAccuracyFor = std::is_same_v<T, float> ? Accuracy::Full : Accuracy::Fast;
 

@@ -1,33 +1,33 @@
 // dz = grad * activation'(z), and dz's column sums (a bias's gradient), in one pass over grad.
-// Threads walk down strips of columns (common/strip_plan.h) and keep the sums in registers. The inputs are
-// streamed, which leaves L2 to dz, as two products are about to read it.
+// Threads walk down column tiles (common/column_tile_plan.h) and keep the sums in registers. The inputs are loaded
+// evict-first, which leaves L2 to dz, as dgrad and wgrad are about to read dz.
 #include "activation/kernels.h"
 
 #include "activation/formulas.cuh"
-#include "common/strip.cuh"
+#include "common/column_tile.cuh"
 
 namespace fusekit {
 namespace {
 
 template <typename T, bool kSimple, Accuracy kAccuracy>
-__global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
-    activation_backward(const __grid_constant__ ActivationBackward p, const __grid_constant__ StripPlan plan) {
+__global__ void __launch_bounds__(ColumnTilePlan::kThreads, kSimple ? 4 : 1)
+    activation_backward(const __grid_constant__ ActivationBackward p, const __grid_constant__ ColumnTilePlan plan) {
   using Values = Floats<kVectorLength<T>>;
-  const Strip<T, kSimple, ptx::Caching::Stream> strip(plan, p.rows, p.width);
-  strip.prefetch(p.grad, p.saved);
-  p.prior == Prior::Unknown ? ptx::wait_for_prior_kernel() : ptx::see_completed_kernels();
-  ptx::let_next_kernel_start();
+  const ColumnTile<T, kSimple, ptx::Caching::Stream> column_tile(plan, p.rows, p.width);
+  column_tile.prefetch(p.grad, p.saved);
+  p.dependency == PdlDependency::Waits ? ptx::pdl_wait() : ptx::pdl_acquire_without_wait();
+  ptx::pdl_launch_dependents();
 
   Values sums{};
   const auto walk = [&](auto activation, const auto&... saved) {
-    strip.for_each_row(
+    column_tile.for_each_row(
         [&](int64_t row, Values dz, const auto&... values) {
 #pragma unroll
           for (int i = 0; i < dz.size(); ++i) {
             ((dz[i] = backpropagate<decltype(activation)::value, kAccuracy>(dz[i], values[i])), ...);
             sums[i] += dz[i];
           }
-          strip.store(p.dz, row, dz);
+          column_tile.store(p.dz, row, dz);
         },
         p.grad, saved...);
   };
@@ -36,14 +36,14 @@ __global__ void __launch_bounds__(StripPlan::kThreads, kSimple ? 4 : 1)
   } else {
     with_activation(p.activation, [&](auto activation) { walk(activation, p.saved); });
   }
-  strip.store_sums(p.sums, sums);
-  // Later kernels wait for this one alone, so it must not end before the one that it overtook.
-  if (p.prior != Prior::Unknown && blockIdx.x == 0) ptx::wait_for_prior_kernel();
+  column_tile.store_sums(p.sums, sums);
+  // The next kernel waits only for this kernel, so this kernel must not end before the GEMM that it overtook.
+  if (p.dependency != PdlDependency::Waits && blockIdx.x == 0) ptx::pdl_wait();
 }
 
 }  // namespace
 
-void launch_activation_backward(const ActivationBackward& problem, const StripPlan& plan, const Stream& stream) {
+void launch_activation_backward(const ActivationBackward& problem, const ColumnTilePlan& plan, const Stream& stream) {
   with_type(problem.dtype, [&](auto type) {
     with_flag(all_simple(problem.grad, problem.saved, problem.dz), [&](auto simple) {
       using T = decltype(type);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/column_sums.h"
+#include "common/column_tile_plan.h"
 #include "common/rows.h"
-#include "common/strip_plan.h"
 #include "fusekit/activation.h"
 
 namespace fusekit {
@@ -13,13 +13,13 @@ struct ActivationBackward {
   DType dtype;
   Activation activation;
   bool after_tf32;  ///< `saved` came from a TF32 product, so full fp32 accuracy would be wasted
-  Prior prior;
+  PdlDependency dependency;
   int64_t rows;
   int64_t width;
   Rows grad, saved, dz;
   ColumnSums sums;
 };
 
-void launch_activation_backward(const ActivationBackward& problem, const StripPlan& plan, const Stream& stream);
+void launch_activation_backward(const ActivationBackward& problem, const ColumnTilePlan& plan, const Stream& stream);
 
 }  // namespace fusekit

@@ -11,8 +11,9 @@ inline constexpr double kStarShift = -0.4472;
 inline constexpr double kGeluTanhScale = 0.7978845608028654;  // sqrt(2 / pi)
 inline constexpr double kGeluTanhCubic = 0.044715;
 
-/// Otherwise the derivative is had from the output, which costs no memory. The squares could be inverted too, but
-/// they lose small values: to fp16's narrow range, or to star_relu's shift.
+/// Whether the backward reads the activation's input. Other derivatives come from the output, which costs no memory.
+/// The squares could be inverted too, but their outputs lose small values: to fp16's narrow range, or to star_relu's
+/// shift.
 constexpr bool needs_preactivation(Activation activation) {
   return activation != Activation::None && activation != Activation::Relu && activation != Activation::LeakyRelu &&
          activation != Activation::Smelu;

@@ -1,5 +1,5 @@
 // Argument checks whose messages name the op, the argument, what was expected and what came.
-// They use symbolic sizes, so that Meta kernels can share them.
+// The checks use symbolic sizes, so that Meta kernels can share them.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -22,7 +22,7 @@ class Checks {
     TORCH_CHECK(holds, "fusekit::", op_, ": ", message...);
   }
 
-  /// bf16, fp16 or fp32, or fp64 off the GPU.
+  /// The dtype is bf16, fp16 or fp32, or fp64 off the GPU.
   void floating(Argument argument) const;
   void min_rank(Argument argument, int64_t rank) const;
   void rank(Argument argument, int64_t rank) const;
@@ -30,13 +30,13 @@ class Checks {
   void same_device(Argument argument, Argument model) const;
   void same_dtype(Argument argument, Argument model) const;
   void same_dtype_or_fp32(Argument argument, Argument model) const;
-  /// The same device, dtype and shape.
+  /// `argument` has the device, dtype and shape of `model`.
   void alike(Argument argument, Argument model) const;
   /// Each element has an address of its own. A lazily cloned tensor gets memory of its own here.
   void writable(Argument argument) const;
 
  private:
-  /// The tensor is defined and has its memory. `floating` and `same_device` check this.
+  /// The tensor is defined and has its memory. `floating` and `same_device` include this check.
   void present(Argument argument) const;
 
   const char* op_;

@@ -1,4 +1,4 @@
-// Functions of the CUDA driver. They are looked up at run time, so that the library loads on a machine without one.
+// Functions of the CUDA driver, looked up at run time so that the library loads on a machine without a driver.
 #pragma once
 
 #include <cudaTypedefs.h>
@@ -17,8 +17,8 @@ Function driver_function(const char* name, unsigned version) {
   return reinterpret_cast<Function>(function);
 }
 
-/// Runs `call`, which returns a CUresult, and throws if it fails. A thread that has made no runtime call yet, as
-/// autograd's may not have, has no context for the driver to use, and gets that of `device`.
+/// Runs `call`, which returns a CUresult, and throws on failure. A thread that has made no runtime call yet, such as
+/// autograd's, has no context for the driver to use, and gets the primary context of `device`.
 template <typename Call>
 void call_driver(int device, const Call& call) {
   if (call() == CUDA_SUCCESS) return;

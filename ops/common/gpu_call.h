@@ -16,14 +16,14 @@ namespace fusekit {
 
 DType dtype_of(const at::Tensor& tensor);
 
-/// Unlike `data_ptr`, this does not copy a lazily cloned tensor. A kernel may write through the address only to a new
-/// tensor, or to one that has passed `Checks::writable`.
+/// A tensor's address. Unlike `data_ptr`, this function does not copy a lazily cloned tensor. A kernel may write
+/// through the address only to a new tensor, or to a tensor that has passed `Checks::writable`.
 void* address_of(const at::Tensor& tensor);
 
 /// The number of rows of the last dimension; right for an empty last dimension too.
 int64_t row_count(const at::Tensor& tensor);
 
-/// Nothing if the outer dimensions do not fold into the three that `Rows` has.
+/// The tensor as rows, or nothing if its outer dimensions do not fold into the three that `Rows` has.
 std::optional<Rows> as_rows(const at::Tensor& tensor);
 
 /// One op's work on a GPU: selects the device, finds the stream, and keeps temporaries until the launches are queued.
@@ -41,12 +41,12 @@ class GpuCall {
   /// Uninitialised memory that lasts as long as this call.
   void* scratch(int64_t bytes);
 
-  /// An input's rows, copied only if `as_rows` cannot describe them. An undefined tensor gives null rows.
+  /// An input's rows. The input is copied only if `as_rows` cannot describe it. An undefined tensor gives null rows.
   Rows rows(const at::Tensor& tensor);
 
-  /// Room for `parts` partial sums of each element of `result`, which may be undefined.
-  /// With no parts, the kernel writes `result` itself.
-  ColumnSums column_sums(const at::Tensor& result, int parts);
+  /// Room for `row_splits` partial sums of each element of `result`, which may be undefined.
+  /// With 0 row splits, the kernel writes `result` itself.
+  ColumnSums column_sums(const at::Tensor& result, int row_splits);
 
  private:
   c10::cuda::CUDAGuard guard_;

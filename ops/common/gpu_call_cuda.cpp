@@ -74,10 +74,10 @@ Rows GpuCall::rows(const at::Tensor& tensor) {
   return as_rows(temporaries_.emplace_back(tensor.contiguous())).value();
 }
 
-ColumnSums GpuCall::column_sums(const at::Tensor& result, int parts) {
+ColumnSums GpuCall::column_sums(const at::Tensor& result, int row_splits) {
   if (!result.defined()) return {};
-  ColumnSums sums{result.data_ptr(), dtype_of(result), result.numel(), nullptr, parts};
-  if (parts > 0) sums.partials = static_cast<float*>(scratch(parts * sums.pitch() * size_of(DType::Float)));
+  ColumnSums sums{result.data_ptr(), dtype_of(result), result.numel(), nullptr, row_splits};
+  if (row_splits > 0) sums.partials = static_cast<float*>(scratch(row_splits * sums.pitch() * size_of(DType::Float)));
   return sums;
 }
 

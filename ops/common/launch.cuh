@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "common/dtype.h"
-#include "common/ptx/dependent_launch.cuh"
+#include "common/ptx/pdl.cuh"
 #include "common/stream.h"
 
 namespace fusekit {
@@ -23,15 +23,15 @@ inline constexpr int kThreadsOfTargetSm = 1536;
 
 struct LaunchShape {
   dim3 grid;
-  dim3 block;
+  dim3 cta;
   int shared_bytes = 0;
-  int cluster = 1;  ///< blocks a cluster, along x
+  int cluster = 1;  ///< CTAs a cluster, along x
 };
 
 namespace detail {
 
-/// Once for each kernel and device: lifts the limit on dynamic shared memory, and finds out whether the code that
-/// the device will run has the dependent-launch wait in it. PTX for an older GPU has not, even on a new one.
+/// Once for each kernel and device: lifts the limit on dynamic shared memory, and finds out whether the code that the
+/// device will run contains the PDL wait. PTX for an older GPU lacks the wait, even when compiled on a new GPU.
 template <auto kKernel>
 bool prepare_kernel(const DeviceInfo& device) {
   enum State : char { kUnknown, kPlain, kWaits };
@@ -51,13 +51,13 @@ bool prepare_kernel(const DeviceInfo& device) {
 
 }  // namespace detail
 
-/// Whether the device runs `kKernel` as compiled for Hopper or later, and so can give it clusters.
+/// Whether the device runs `kKernel` as compiled for Hopper or later, and so can launch the kernel in clusters.
 template <auto kKernel>
 bool has_hopper_code(const DeviceInfo& device) {
   return detail::prepare_kernel<kKernel>(device);
 }
 
-/// `kKernel` must call `ptx::wait_for_prior_kernel`; see there.
+/// Launches with PDL where the device allows, so `kKernel` must call `ptx::pdl_wait`.
 template <auto kKernel, typename... Arguments>
 void launch(const LaunchShape& shape, const Stream& stream, const Arguments&... arguments) {
   cudaLaunchAttribute attributes[2];
@@ -70,8 +70,8 @@ void launch(const LaunchShape& shape, const Stream& stream, const Arguments&... 
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
   }
-  const cudaLaunchConfig_t config{shape.grid,    shape.block, static_cast<size_t>(shape.shared_bytes),
-                                  stream.handle, attributes,  count};
+  const cudaLaunchConfig_t config{shape.grid,    shape.cta,  static_cast<size_t>(shape.shared_bytes),
+                                  stream.handle, attributes, count};
   check_cuda(cudaLaunchKernelEx(&config, kKernel, arguments...));
 }
 

@@ -67,7 +67,7 @@ bool same_view(const at::Tensor& a, const at::Tensor& b) {
 Overlap overlap(const at::Tensor& a, const at::Tensor& b) {
   if (a.numel() == 0 || b.numel() == 0) return Overlap::None;
   if (same_view(a, b)) return Overlap::Same;
-  // They share a byte if a walk forward through a and then backward through b can lead from a's start to b's.
+  // a and b share a byte if a walk forward through a and then backward through b can lead from a's start to b's.
   Steps steps;
   add_step(steps, {1, 1 - b.element_size(), a.element_size() - 1});
   for (int64_t d = 0; d < a.dim(); ++d) add_step(steps, {byte_stride(a, d), 0, a.size(d) - 1});
@@ -78,7 +78,8 @@ Overlap overlap(const at::Tensor& a, const at::Tensor& b) {
 
 bool overlaps_itself(const at::Tensor& tensor) {
   if (tensor.numel() == 0 || tensor.is_non_overlapping_and_dense()) return false;
-  // Two elements coincide if, for the first dimension in which they differ, the later ones can undo the difference.
+  // Two elements coincide if the later dimensions can undo the difference in the first dimension in which the two
+  // differ.
   for (int64_t first = 0; first < tensor.dim(); ++first) {
     if (tensor.size(first) == 1) continue;
     Steps steps;

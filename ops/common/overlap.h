@@ -7,7 +7,7 @@ namespace fusekit {
 
 enum class Overlap { None, Same, Partial };
 
-/// ATen's own test gives up on strided views. This one tells the interleaved slices of one buffer, such as q and k,
+/// ATen's own test gives up on strided views. This test tells the interleaved slices of one buffer, such as q and k,
 /// from slices that do share elements. Strides so tangled that the search runs long count as partial overlap.
 Overlap overlap(const at::Tensor& a, const at::Tensor& b);
 

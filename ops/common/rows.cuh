@@ -7,7 +7,7 @@
 
 namespace fusekit {
 
-/// In elements.
+/// The offset of row `index`, in elements.
 __device__ inline int64_t row_offset(const Rows& rows, int64_t index) {
   if (rows.inner_size == 0) return index * rows.inner_stride;
   // Several outer dimensions are used only below 2^32 rows, where division is cheap.
@@ -25,7 +25,7 @@ class Row {
   __device__ Row(const Rows& rows, int64_t index, Index width)
       : Row(rows, static_cast<T*>(rows.data) + row_offset(rows, index), width, Located{}) {}
 
-  /// For rows that are known to have one stride.
+  /// A row of `rows` that are known to have one stride.
   __device__ static Row evenly_spaced(const Rows& rows, int64_t index, Index width) {
     return {rows, static_cast<T*>(rows.data) + index * rows.inner_stride, width, Located{}};
   }

@@ -22,12 +22,12 @@ struct Stream {
 /// LibTorch's current stream on `device`, which must be the current device.
 Stream current_stream(int device);
 
-/// How a kernel relates to the one just before it in the stream.
-enum class Prior {
-  Unknown,
-  /// An engine product that writes nothing this kernel touches, and reads nothing that it writes. This one then starts
-  /// on any SM that the product does not need, or no longer needs.
-  IndependentProduct,
+/// What a kernel needs of the previous kernel in the stream, under programmatic dependent launch (PDL).
+enum class PdlDependency {
+  Waits,
+  /// The previous kernel is a Hopper GEMM that writes nothing this kernel touches, and reads nothing this kernel
+  /// writes. This kernel skips the wait, and starts on any SM that the GEMM does not need, or no longer needs.
+  OvertakesGemm,
 };
 
 /// Throws c10::Error unless `status`, a cudaError_t, is success.

@@ -1,7 +1,7 @@
 // Runs of elements that start at any address, moved in aligned 16-byte accesses.
 //
 // The aligned vectors that cover a run go to shared memory by cp.async, which reads nothing past the run's end. A
-// thread then takes any N consecutive elements from there, by shifting the words of the vectors around them.
+// thread then takes any N consecutive elements from shared memory, by shifting the words of the covering vectors.
 #pragma once
 
 #include "common/ptx/copy_async.cuh"

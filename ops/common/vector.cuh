@@ -10,6 +10,7 @@
 
 #include "common/dtype.h"
 #include "common/ptx/load.cuh"
+#include "common/ptx/opaque.cuh"
 #include "common/ptx/store.cuh"
 
 namespace fusekit {
@@ -20,7 +21,7 @@ inline constexpr int kVectorLength = kVectorBytes / sizeof(T);
 template <size_t N>
 using Floats = cuda::std::array<float, N>;
 
-/// Held as whole words, so that two 16-bit elements are sure to share a register.
+/// N elements held as whole words, so that two 16-bit elements are sure to share a register.
 template <typename T, size_t N = kVectorLength<T>>
 struct Packed {
   static constexpr int kWords = N * sizeof(T) / 4;
@@ -77,12 +78,12 @@ __device__ inline Packed<T, N> pack(const Floats<N>& values) {
   return packed;
 }
 
-/// `packed` again, but unknown to the compiler, which must unpack it anew and not hold twice the registers meanwhile.
+/// `packed` again, but unknown to the compiler, which must then unpack the words anew rather than hold the floats.
 template <typename T, size_t N>
 __device__ inline Packed<T, N> kept_packed(Packed<T, N> packed) {
   if constexpr (sizeof(T) < 4) {
 #pragma unroll
-    for (uint32_t& word : packed.words) asm volatile("prmt.b32 %0, %0, %0, 0x7610;" : "+r"(word));
+    for (uint32_t& word : packed.words) ptx::pin_pair(word);
   }
   return packed;
 }
@@ -103,7 +104,7 @@ __device__ inline Packed<T, N> load_packed(const T* source) {
   return packed;
 }
 
-/// The same from global memory, or zeros unless `wanted`, without a branch.
+/// `load_packed` from global memory, or zeros unless `wanted`, without a branch.
 template <size_t N, ptx::Caching kCaching = ptx::Caching::Keep, typename T>
 __device__ inline Packed<T, N> load_packed_if(bool wanted, const T* source) {
   Packed<T, N> packed{};
@@ -124,7 +125,7 @@ __device__ inline void store_packed(T* target, const Packed<T, N>& packed) {
   }
 }
 
-/// The same into global memory, if `wanted`, without a branch.
+/// `store_packed` into global memory, if `wanted`, without a branch.
 template <typename T, size_t N>
 __device__ inline void store_packed_if(bool wanted, T* target, const Packed<T, N>& packed) {
 #pragma unroll

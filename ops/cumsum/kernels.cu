@@ -1,14 +1,14 @@
-// Running sums that read x once and write y once. plan.h says how the work is shared among blocks.
+// Running sums that read x once and write y once. plan.h says how the work is shared among CTAs.
 //
-// A tile type (vector_tile.cuh, staged_tile.cuh) brings rows into registers and back, and block_scan.cuh sums them.
-// The two kernels differ in where the sum that enters a tile comes from. The options and y's dtype are uniform
-// branches rather than template arguments, except that a walk without any has a kernel of its own.
+// A tile type (vector_tile.cuh, staged_tile.cuh) brings rows into registers and back, and cta_scan.cuh sums the rows.
+// The two kernels differ in where a tile's carry-in comes from. The options and y's dtype are uniform branches rather
+// than template arguments, except that a walk without options has a kernel of its own.
 #include "cumsum/kernels.h"
 
 #include <climits>
 
 #include "common/launch.cuh"
-#include "cumsum/block_scan.cuh"
+#include "cumsum/cta_scan.cuh"
 #include "cumsum/serial_kernel.cuh"
 #include "cumsum/staged_tile.cuh"
 #include "cumsum/tile_tree.cuh"
@@ -17,61 +17,60 @@
 namespace fusekit::scan {
 namespace {
 
-/// A block walks down a span, with each column's sum in the register of one thread.
+/// A CTA walks down a span, with each column's sum in the register of one thread.
 template <typename Tiles>
-__global__ void __launch_bounds__(kThreads, Tiles::kWalkingBlocks) cumsum_walk(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads, Tiles::kWalkingCtas) cumsum_walk(const __grid_constant__ Params params) {
   __shared__ WarpSums<Tiles> sums;
-  const int64_t block = block_number();
-  if (block >= params.plan.blocks()) return;
-  if (params.plan.follows_offsets) ptx::wait_for_prior_kernel();
-  const Span span(params, block, params.plan.follows_offsets);
+  const int64_t cta = cta_number();
+  if (cta >= params.plan.ctas()) return;
+  if (params.plan.follows_offsets) ptx::pdl_wait();
+  const Span span(params, cta, params.plan.follows_offsets);
   const int warp = threadIdx.x / kWarpSize;
-  if (block < params.plan.first_wave && warp < (Tiles::kLoadsAhead ? 2 : 1))
+  if (cta < params.plan.first_wave && warp < (Tiles::kLoadsAhead ? 2 : 1))
     Tiles::prefetch(params, span, span.rows(warp));
   Tiles tiles(params, span);
   sums.clear();
-  ptx::wait_for_prior_kernel();
+  ptx::pdl_wait();
 
   tiles.start();
   float carry = 0.0f;
   for (int tile = 0; tile < span.tiles; ++tile) {
-    // Any sooner, and what the next kernel prefetches would leave L2 before it is used.
-    if (tile + (Tiles::kLoadsAhead ? 2 : 1) >= span.tiles) ptx::let_next_kernel_start();
+    // Release the next kernel late, or its prefetches would leave L2 before they are used.
+    if (tile + (Tiles::kLoadsAhead ? 2 : 1) >= span.tiles) ptx::pdl_launch_dependents();
     scan_tile(params, span, tile, tiles, sums, [&] {
       tiles.prefetch_after(tile);
       if (threadIdx.x >= span.columns) return;
       const TileTotal total = sums.total(threadIdx.x);
-      sums.hand_down(threadIdx.x, carry);
-      carry = total.restarts ? total.sum : carry + total.sum;
+      sums.spread_carry(threadIdx.x, carry);
+      carry = total.head_flags ? total.sum : carry + total.sum;
     });
   }
 }
 
-/// The number of the tile in which the sum that enters a chained span starts.
+/// The number of the tile in which a chained span's carry-in starts.
 __device__ inline int first_tile_of_sum(const Params& params, const Span& span) {
   if (params.segments.single()) return 0;
   const int64_t tile = params.segments.first_term(span.row_at(0)) / params.plan.tile_rows;
   return static_cast<int>(params.segments.reverse ? params.plan.spans - 1 - tile : tile);
 }
 
-/// A block takes one tile. Where not all blocks can run at once, tiles are dealt by ticket, so those that a block waits
-/// for have all started.
+/// A CTA takes one tile. Where not all CTAs can run at once, tiles are dealt by ticket, so that a CTA waits only for
+/// tiles whose CTAs have started.
 template <typename Tiles>
-__global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
-    cumsum_chained(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kThreads, Tiles::kChainedCtas) cumsum_chained(const __grid_constant__ Params params) {
   constexpr int kParts = kThreads / kMaxTileColumns;
   __shared__ WarpSums<Tiles> sums;
-  __shared__ float parts[kParts][kMaxTileColumns];  // of the sum that enters the tile
+  __shared__ float parts[kParts][kMaxTileColumns];  // of the tile's carry-in
   __shared__ Span span;
   const Plan& plan = params.plan;
-  if (in_last_warp()) {  // tickets roughly follow the block index, so some block will soon want this tile
+  if (in_last_warp()) {  // tickets roughly follow the CTA index, so some CTA will soon want this tile
     const Span likely(params, blockIdx.x);
     Tiles::prefetch(params, likely, likely.rows(0));
     if (!plan.by_ticket && threadIdx.x == kThreads - 1) span = likely;
   }
   sums.clear();
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
   if (plan.by_ticket && threadIdx.x == 0) span = Span(params, atomicAdd(params.scratch, 1) - kPending);
   __syncthreads();
 
@@ -87,36 +86,36 @@ __global__ void __launch_bounds__(kThreads, Tiles::kChainedBlocks)
                                              static_cast<int>(plan.spans), static_cast<int>(span.index), first);
       if (part == 0) {
         const TileTotal total = sums.total(column);
-        parts[0][column] = tree.publish(total.sum, total.restarts);
+        parts[0][column] = tree.publish(total.sum, total.head_flags);
       } else {
         parts[part][column] = tree.sum_upper_levels(part - 1, kParts - 1);
       }
     }
     __syncthreads();
     if (threadIdx.x >= span.columns) return;
-    float entering = 0.0f;
+    float carry_in = 0.0f;
 #pragma unroll
-    for (const auto& share : parts) entering += share[column];
-    sums.hand_down(column, entering);
+    for (const auto& share : parts) carry_in += share[column];
+    sums.spread_carry(column, carry_in);
   });
 }
 
-/// Unlike a memset, a kernel lets the next one start early.
+/// A kernel and not a memset, so that PDL can start the scan early.
 __global__ void __launch_bounds__(kThreads) cumsum_reset_scratch(uint32_t* scratch, int64_t words) {
-  ptx::let_next_kernel_start();
-  ptx::wait_for_prior_kernel();
+  ptx::pdl_launch_dependents();
+  ptx::pdl_wait();
   for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < words; i += gridDim.x * kThreads) {
     scratch[i] = kPending;
   }
 }
 
 LaunchShape launch_shape(const Plan& plan, const DeviceInfo& device) {
-  // Blocks that start early go wherever there is room, often two to an SM. Claiming over half of Hopper's shared
-  // memory keeps them apart.
+  // CTAs that start early go wherever there is room, often two to an SM. Claiming over half of Hopper's shared memory
+  // keeps the CTAs apart.
   constexpr int kOverHalfAnSm = 120 * 1024;
-  const bool apart = plan.block_per_sm && device.compute_capability == 90;
-  const auto layers = static_cast<unsigned>(ceil_div(plan.blocks(), INT_MAX));
-  return {dim3(ceil_div(plan.blocks(), layers), layers), kThreads, apart ? kOverHalfAnSm : plan.shared_bytes};
+  const bool apart = plan.cta_per_sm && device.compute_capability == 90;
+  const auto layers = static_cast<unsigned>(ceil_div(plan.ctas(), INT_MAX));
+  return {dim3(ceil_div(plan.ctas(), layers), layers), kThreads, apart ? kOverHalfAnSm : plan.shared_bytes};
 }
 
 template <typename Tiles>
@@ -125,8 +124,8 @@ void launch_tiles(const Params& params, const Stream& stream) {
   if (!params.plan.chained) return launch<cumsum_walk<Tiles>>(shape, stream, params);
 
   const int64_t words = params.plan.scratch_words();
-  const auto reset_blocks = static_cast<unsigned>(std::min<int64_t>(ceil_div(words, kThreads), stream.device.sm_count));
-  launch<cumsum_reset_scratch>({reset_blocks, kThreads}, stream, params.scratch, words);
+  const auto reset_ctas = static_cast<unsigned>(std::min<int64_t>(ceil_div(words, kThreads), stream.device.sm_count));
+  launch<cumsum_reset_scratch>({reset_ctas, kThreads}, stream, params.scratch, words);
   launch<cumsum_chained<Tiles>>(shape, stream, params);
 }
 

@@ -22,7 +22,7 @@ std::optional<Layout> make_layout(const int64_t* sizes, const int64_t* strides, 
     }
   }
 
-  // Columns run along y's memory. Where the rows do that already, they may run along a transposed x's.
+  // Columns run along y's memory. Where the rows already run along y's memory, columns may follow a transposed x.
   auto columns = std::ranges::find(others, 1, &Axis::y_stride);
   if (columns == others.end() && layout.rows.x_stride > 1) columns = std::ranges::find(others, 1, &Axis::x_stride);
   if (columns != others.end()) {

@@ -12,7 +12,7 @@ struct Axis {
   int64_t x_stride = 0;
   int64_t y_stride = 0;
 
-  /// Whether `outer` takes up where this axis ends, in both tensors, so that the two can be one.
+  /// Whether `outer` takes up where this axis ends, in both tensors, so that the two axes can merge.
   [[nodiscard]] constexpr bool runs_into(const Axis& outer) const {
     return outer.x_stride == size * x_stride && outer.y_stride == size * y_stride;
   }

@@ -8,7 +8,7 @@
 namespace fusekit::scan {
 namespace {
 
-/// Several tiles share the cost of a block's start, as long as that leaves enough waves to hide the last one.
+/// Several tiles share the cost of a CTA's start, as long as enough waves are left to hide the last wave.
 constexpr int64_t kTilesPerShortSpan = 4;
 constexpr int64_t kLeastWaves = 4;
 constexpr int64_t kMostPrefetchStrips = 4;
@@ -72,12 +72,12 @@ void lay_out_shared_memory(Plan& plan, const Problem& problem, int sm_count) {
     plan.output_offset = stages_in_place(problem) ? 0 : elements * size_of(problem.dtype);
     plan.shared_bytes = plan.output_offset + elements * size_of(problem.out_dtype);
   } else if (plan.kind != TileKind::Serial) {
-    // About two tiles on their way to each SM are enough. With more, blocks drift apart and memory slows down.
+    // About two tiles on their way to each SM are enough. With more tiles, CTAs drift apart and memory slows down.
     const int64_t tiles = ceil_div(plan.span_rows, plan.tile_rows);
     const bool long_walk = tiles > kTilesPerShortSpan;
-    plan.block_per_sm = long_walk && plan.blocks() <= sm_count;
-    // DRAM serves long runs faster, so a lone block's second tile comes through L2, together with its neighbours'.
-    if (tiles > 2 && plan.blocks() <= sm_count)
+    plan.cta_per_sm = long_walk && plan.ctas() <= sm_count;
+    // DRAM serves long runs faster, so a lone CTA's second tile comes through L2, together with its neighbours'.
+    if (tiles > 2 && plan.ctas() <= sm_count)
       plan.prefetch_strips = static_cast<int>(std::gcd(plan.strips_per_matrix, kMostPrefetchStrips));
     plan.stages = tiles == 1 || long_walk || plan.prefetch_strips > 0 ? 1 : 2;
     plan.shared_bytes = plan.stages * plan.tile_rows * kLineBytes;
@@ -85,11 +85,11 @@ void lay_out_shared_memory(Plan& plan, const Problem& problem, int sm_count) {
 }
 
 bool should_chain(const Plan& plan, int sm_count) {
-  // A block of vectors loads tiles while it sums another. Staged tiles overlap only between blocks.
+  // A CTA of vector tiles loads the next tiles while it sums one. Staged tiles overlap only between CTAs.
   const bool staged = plan.kind == TileKind::Staged;
-  const int64_t enough_blocks = staged ? 3 * sm_count : 2 * sm_count / 3;
+  const int64_t enough_ctas = staged ? 3 * sm_count : 2 * sm_count / 3;
   const int64_t tiles_in_time_of_chaining = staged ? 2 : 4;
-  return plan.strips * ceil_div(plan.layout.rows.size, plan.span_rows) < enough_blocks &&
+  return plan.strips * ceil_div(plan.layout.rows.size, plan.span_rows) < enough_ctas &&
          plan.span_rows > tiles_in_time_of_chaining * plan.tile_rows;
 }
 
@@ -101,10 +101,10 @@ void stack_matrices(Plan& plan) {
   plan.strips /= layout.batch[0].size;
   std::ranges::rotate(layout.batch, std::begin(layout.batch) + 1);
   layout.batch[Layout::kMaxBatchAxes - 1] = {};
-  if (plan.period % plan.chunk == 0) plan.period = layout.rows.size;  // the chunks alone mark every restart
+  if (plan.period % plan.chunk == 0) plan.period = layout.rows.size;  // the chunks alone give every segment head
 }
 
-/// A span's length is a multiple of this, so that it can begin at a restart.
+/// A span's length is a multiple of this unit, so that every span begins at a segment head.
 int64_t span_unit(const Plan& plan) {
   if (plan.kind == TileKind::Serial) return plan.layout.rows.size;
   return plan.period < plan.layout.rows.size ? plan.period : plan.chunk;
@@ -140,7 +140,7 @@ Plan make_plan(const Problem& problem, int sm_count) {
     plan.span_rows = plan.tile_rows;
   }
   plan.spans = ceil_div(rows, plan.span_rows);
-  plan.by_ticket = plan.chained && plan.blocks() > sm_count;
+  plan.by_ticket = plan.chained && plan.ctas() > sm_count;
   plan.follows_offsets = problem.has_offsets && plan.spans > 1 && !plan.chained;
   lay_out_shared_memory(plan, problem, sm_count);
   return plan;

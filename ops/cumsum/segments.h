@@ -1,5 +1,6 @@
-// Where the sums restart. Each thread works this out for its own rows, so there is no table to build or to go stale.
-// The functions are constexpr to run on the GPU and, for tests, on the CPU.
+// The head flags of the segmented scan: the rows at which a sum restarts. Each thread works out the flags of its own
+// rows, so there is no table to build or to go stale. The functions are constexpr to run on the GPU and, for tests, on
+// the CPU.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +10,7 @@ namespace fusekit::scan {
 
 /// cu_seqlens, which may hold anything.
 struct Offsets {
-  const void* data = nullptr;  ///< null if there are none
+  const void* data = nullptr;  ///< null without cu_seqlens
   int64_t count = 0;
   int64_t stride = 1;
   bool wide = false;  ///< int64 rather than int32
@@ -27,9 +28,9 @@ struct Range {
 
 /// Bit i stands for the i-th of a thread's rows in the order of summing.
 template <typename Mask>
-struct RowMarks {
-  Mask restarts = 0;   ///< the row is the first of its sum
-  Mask uncovered = 0;  ///< the row is in no sequence
+struct RowFlags {
+  Mask head_flags = 0;  ///< the row is the first of its sum
+  Mask uncovered = 0;   ///< the row is in no sequence
 };
 
 /// A segment is a run of rows that share a sum: a chunk, a sequence, or a gap that no sequence covers.
@@ -49,26 +50,27 @@ struct Segments {
     return reverse ? std::min(begin + chunk, sequence.end) - 1 : begin;
   }
 
-  /// The last restart at or before `row`, in either direction of summing. It is less than a chunk away.
+  /// The last segment boundary at or before `row`, in either direction of summing. The boundary is less than a chunk
+  /// away.
   [[nodiscard]] constexpr int64_t boundary_before(int64_t row) const {
     return row < rows ? chunk_begin(sequence_at(row).rows, row) : rows;
   }
 
-  /// `own` has fewer rows than `Mask` has bits.
+  /// The flags of the rows `own`, which are fewer than `Mask` has bits.
   template <typename Mask>
-  [[nodiscard]] constexpr RowMarks<Mask> mark(Range own) const {
-    RowMarks<Mask> marks;
+  [[nodiscard]] constexpr RowFlags<Mask> flags_of(Range own) const {
+    RowFlags<Mask> flags;
     for (int64_t row = own.begin; row < own.end;) {
       const auto [sequence, covered] = sequence_at(row);
       const int64_t stop = std::min(sequence.end, own.end);
       for (int64_t begin = chunk_begin(sequence, row); begin < stop; begin += chunk) {
         const int64_t place = reverse ? own.end - std::min(begin + chunk, sequence.end) : begin - own.begin;
-        if (place >= 0) marks.restarts |= Mask{1} << place;
+        if (place >= 0) flags.head_flags |= Mask{1} << place;
       }
-      if (!covered) marks.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
+      if (!covered) flags.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
       row = stop;
     }
-    return marks;
+    return flags;
   }
 
  private:

@@ -1,4 +1,4 @@
-// A block's share of a `Plan`: some rows of one strip.
+// A CTA's share of a `Plan`: some rows of one strip.
 #pragma once
 
 #include "common/arithmetic.h"
@@ -13,7 +13,7 @@ struct TileRows {
   int count;
   bool reverse;
 
-  /// Counted from `begin`.
+  /// The row at `place`, counted from `begin`.
   __device__ int row_at(int place) const { return reverse ? count - 1 - place : place; }
 
   /// The rows at `length` places from `first`, as far as there are any.
@@ -24,11 +24,11 @@ struct TileRows {
   }
 };
 
-/// It has no column to add up, and so has the time to prefetch.
+/// The last warp has no column to add up, and so has the time to prefetch.
 __device__ inline bool in_last_warp() { return threadIdx.x >= kThreads - kWarpSize; }
 
-/// A grid has a second dimension only when one cannot hold its blocks.
-__device__ inline int64_t block_number() { return int64_t{blockIdx.y} * gridDim.x + blockIdx.x; }
+/// A grid has a second dimension only when the first cannot hold all CTAs.
+__device__ inline int64_t cta_number() { return int64_t{blockIdx.y} * gridDim.x + blockIdx.x; }
 
 struct Span {
   Span() = default;
@@ -73,7 +73,7 @@ struct Span {
     return {reverse_ ? edge_ - skipped - count(tile) : edge_ + skipped, count(tile), reverse_};
   }
 
-  /// The row at `place` of the first tile, or where it would be.
+  /// The row at `place` of the first tile, even past that tile's end.
   __device__ int64_t row_at(int place) const { return reverse_ ? edge_ - 1 - place : edge_ + place; }
 
   int64_t index;     ///< among the strip's spans

@@ -1,6 +1,6 @@
 // A tile of any width, strides and alignment, which passes through shared memory on its way in and out.
-// Threads lie across the columns and then down the rows, and each takes a long run of one column. It reads them
-// twice, for their total and for their running sums, which leaves the registers for more blocks.
+// Threads lie across the columns and then down the rows, and each thread takes a long run of one column. A thread reads
+// its run twice, for the total and for the running sums, which leaves the registers for more CTAs.
 #pragma once
 
 #include "cumsum/span.cuh"
@@ -14,14 +14,14 @@ class StagedTiles {
  public:
   static constexpr bool kPlain = false;
   static constexpr int kColumns = 1;
-  static constexpr int kWalkingBlocks = 4;
-  static constexpr int kChainedBlocks = 4;
+  static constexpr int kWalkingCtas = 4;
+  static constexpr int kChainedCtas = 4;
   static constexpr int kRadixBits = 4;
   static constexpr bool kLoadsAhead = false;
-  using Marks = RowMarks<uint64_t>;
+  using Flags = RowFlags<uint64_t>;
   using Sums = Floats<kColumns>;
 
-  /// Asks L2 for a tile. For one warp.
+  /// Asks L2 for a tile. One warp calls this function.
   __device__ static void prefetch(const Params& params, const Span& span, const TileRows& rows) {
     input(params, span, rows).prefetch();
   }
@@ -33,8 +33,8 @@ class StagedTiles {
 
   __device__ int first_column() const { return threadIdx.x - group_ * params_.plan.tile_columns; }
   __device__ int first_place() const { return group_ * params_.plan.rows_per_thread; }
-  __device__ ColumnLanes lanes(bool restarts) const {
-    return {lanes_, params_.plan.tile_columns, __ballot_sync(kAllLanes, restarts)};
+  __device__ ColumnLanes lanes(bool head_flags) const {
+    return {lanes_, params_.plan.tile_columns, __ballot_sync(kAllLanes, head_flags)};
   }
 
   /// There is one buffer, so no load can start early.
@@ -56,8 +56,8 @@ class StagedTiles {
   }
 
   /// Returns the running sum within the warp at the thread's last row.
-  __device__ Sums sum_warp(const Marks& marks, const ColumnLanes& lanes) {
-    const int start = 63 - __clzll(static_cast<long long>(marks.restarts | 1));
+  __device__ Sums sum_warp(const Flags& flags, const ColumnLanes& lanes) {
+    const int start = 63 - __clzll(static_cast<long long>(flags.head_flags | 1));
     Run<T> terms = terms_.from(start);
     total_ = {};
     in_batches(held_ - start, [&](auto size) {
@@ -71,20 +71,20 @@ class StagedTiles {
   }
 
   template <typename Out>
-  __device__ void store(int tile, const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
+  __device__ void store(int tile, const Flags& flags, const ColumnLanes& lanes, const Sums& warp_carry_in) {
     const Layout& layout = params_.plan.layout;
     const TileRows rows = span_.rows(tile);
     const Staging<Out> staging(shared_memory() + params_.plan.output_offset,
                                static_cast<Out*>(params_.y) + span_.y_offset + rows.begin * layout.rows.y_stride,
                                rows.count, span_.columns, layout.rows.y_stride, layout.columns.y_stride);
     const Run<Out> results = own_rows(staging, rows);
-    const float entering = entering_thread(entering_warp, total_, lanes)[0];
-    if (params_.exclusive || __any_sync(kAllLanes, marks.restarts != 0)) {
-      write_sums(results, entering, marks.restarts, params_.exclusive);
+    const float carry_in = thread_carry_in(warp_carry_in, total_, lanes)[0];
+    if (params_.exclusive || __any_sync(kAllLanes, flags.head_flags != 0)) {
+      write_sums(results, carry_in, flags.head_flags, params_.exclusive);
     } else {
-      write_sums(results, entering, 0, false);  // the same, with a third fewer instructions
+      write_sums(results, carry_in, 0, false);  // the same sums without head flags, in a third fewer instructions
     }
-    for (uint64_t left = held_ > 0 ? marks.uncovered : 0; left != 0; left &= left - 1) {
+    for (uint64_t left = held_ > 0 ? flags.uncovered : 0; left != 0; left &= left - 1) {
       results.from(__ffsll(static_cast<long long>(left)) - 1).next() = static_cast<Out>(0.0f);
     }
     __syncthreads();
@@ -108,18 +108,18 @@ class StagedTiles {
   };
 
   template <typename Out>
-  __device__ void write_sums(Run<Out> results, float sum, uint64_t restarts, bool exclusive) {
+  __device__ void write_sums(Run<Out> results, float sum, uint64_t head_flags, bool exclusive) {
     in_batches(held_, [&](auto size) {
-      float terms[size.value];  // read first, as the compiler must assume that a result may overwrite any of them
+      float terms[size.value];  // read first, as the compiler must assume that a result may overwrite any term
 #pragma unroll
       for (float& term : terms) term = static_cast<float>(terms_.next());
 #pragma unroll
       for (int i = 0; i < size; ++i) {
-        const float earlier = static_cast<uint32_t>(restarts) >> i & 1 ? 0.0f : sum;
+        const float earlier = static_cast<uint32_t>(head_flags) >> i & 1 ? 0.0f : sum;
         sum = earlier + terms[i];
         results.next() = static_cast<Out>((exclusive ? earlier : sum) * params_.scale);
       }
-      restarts >>= size;
+      head_flags >>= size;
     });
   }
 

@@ -1,4 +1,4 @@
-// Moves a tile of any strides and alignment between global and shared memory, with all threads of a block.
+// Moves a tile of any strides and alignment between global and shared memory, with all threads of a CTA.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -7,12 +7,11 @@
 #include "common/ptx/prefetch.cuh"
 #include "common/vector.cuh"
 #include "cumsum/plan.h"
-#include "cumsum/ptx.cuh"
 
 namespace fusekit::scan {
 
-/// A tile that is one contiguous run moves in 16-byte vectors, however narrow its rows: its copy is shifted to have
-/// the same alignment. Any other moves by elements, with neighbouring threads along the smaller stride.
+/// A tile that is one contiguous run moves in 16-byte vectors, however narrow its rows: the copy is shifted to have the
+/// run's alignment. Any other tile moves by elements, with neighbouring threads along the smaller stride.
 template <typename T>
 class Staging {
  public:
@@ -27,14 +26,14 @@ class Staging {
     outer_ = transposed_ ? Extent{columns, column_stride} : Extent{rows, row_stride};
   }
 
-  /// In shared memory.
+  /// An element's address in shared memory.
   __device__ Element* at(int row, int column) const {
     return shared_ + (transposed_ ? column * pitch() + row : row * pitch() + column);
   }
 
   __device__ int row_step() const { return transposed_ ? 1 : pitch(); }
 
-  /// For one warp.
+  /// Asks L2 for the tile. One warp calls this function.
   __device__ void prefetch() const {
     if (!one_run_) return;
     constexpr int kLine = kLineBytes / sizeof(T);
@@ -42,7 +41,7 @@ class Staging {
     for (int i = threadIdx.x % kWarpSize * kLine; i < size(); i += kWarpSize * kLine) ptx::prefetch_l2(global_ + i);
   }
 
-  /// A barrier must follow.
+  /// Copies the tile to shared memory. A barrier must follow.
   __device__ void load() const {
     if (one_run_) {
       for_each_in_run([&](int i) { __pipeline_memcpy_async(shared_ + i, global_ + i, kVectorBytes); },
@@ -55,7 +54,7 @@ class Staging {
     }
   }
 
-  /// A barrier must come first.
+  /// Copies the tile to global memory. A barrier must come first.
   __device__ void store() const {
     if (one_run_) {
       for_each_in_run([&](int i) { ptx::store_words<4>(global_ + i, load_packed<kLength>(shared_ + i).words); },
@@ -76,10 +75,10 @@ class Staging {
 
   __device__ int size() const { return inner_.size * outer_.size; }
 
-  /// Odd when transposed, so that the columns of a row fall on different banks.
+  /// The pitch in shared memory: odd when transposed, so that the columns of a row fall on different banks.
   __device__ int pitch() const { return transposed_ ? inner_.size | 1 : inner_.size; }
 
-  /// Visits the aligned vectors of the run, and then the elements before and after them.
+  /// Visits the aligned vectors of the run, and then the elements before and after the vectors.
   template <typename OnVector, typename OnElement>
   __device__ void for_each_in_run(OnVector on_vector, OnElement on_element) const {
     const int thread = static_cast<int>(threadIdx.x);

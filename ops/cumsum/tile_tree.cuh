@@ -1,30 +1,32 @@
-// How the tiles of a chained plan learn the sum of the tiles before them, in one pass and with the same bits every run.
+// The look-back of a chained plan: how a tile gets its carry-in, in one pass and with the same bits on every run.
 //
-// Decoupled look-back adds whatever happens to be ready. Here the tiles are the leaves of a fixed tree. Each publishes
-// one sum, that of the largest subtree which ends with it, and adds up the subtrees to its left, level by level. No
-// published sum waits for another of its own level, so a tile is never more hops from its inputs than the tree is deep.
-// As everywhere, the sum of a subtree is that of its rows since the last restart.
+// Decoupled look-back adds whatever happens to be ready. Here the tiles are the leaves of a fixed tree. Each tile
+// publishes the sum of the largest subtree that ends with the tile, and adds up the subtrees to its left, level by
+// level. No published sum waits for another sum of the same level, so a tile is never more hops from its inputs than
+// the tree is deep. A subtree's sum covers its rows since the last segment head.
 #pragma once
 
-#include "cumsum/ptx.cuh"
+#include "common/ptx/load.cuh"
+#include "common/ptx/opaque.cuh"
+#include "common/ptx/store.cuh"
 
 namespace fusekit::scan {
 
 /// The initial value of every word: a NaN that is never published, so that sums need no flag beside them.
 inline constexpr uint32_t kPending = 0xffffffffU;
 
-/// One column's sums. A node has `2^kRadixBits` children.
+/// One column's published sums. A node has `2^kRadixBits` children.
 template <int kRadixBits>
 class TileTree {
  public:
-  /// For `tile` of `tiles`. The sum of its first row starts in tile `first`.
+  /// The tree as tile number `tile` of `tiles` sees it. The segment of that tile's first row starts in tile `first`.
   __device__ TileTree(uint32_t* slots, int64_t pitch, int tiles, int tile, int first)
       : slots_(slots), pitch_(pitch), tile_(tile), first_(first), last_(tile + 1 == tiles) {}
 
-  /// Publishes for the tile, whose own sum is `total`. Returns the sum of the levels that this may need, or of the
-  /// lowest.
-  __device__ float publish(float total, bool restarts) const {
-    const bool alone = restarts || height() == 0;
+  /// Publishes the sum of the largest subtree that ends with this tile; the tile's own sum is `total`. Returns the part
+  /// of the carry-in that comes from the levels below that subtree's root, or from the lowest level.
+  __device__ float publish(float total, bool head_flags) const {
+    const bool alone = head_flags || height() == 0;
     if (alone) store(total);
     float sum = 0.0f;
     for (int level = 0; level < max(height(), 1); ++level) sum += sum_level(level);
@@ -32,7 +34,8 @@ class TileTree {
     return sum;
   }
 
-  /// One of `parts` shares of the other levels. With a thread for each, a tile waits for one load instead of several.
+  /// One of `parts` shares of the carry-in from the levels that `publish` leaves out. With a thread for each share, a
+  /// tile waits for one load instead of several.
   __device__ float sum_upper_levels(int part, int parts) const {
     float sum = 0.0f;
     for (int level = max(height(), 1) + part; int64_t{tile_} >> level * kRadixBits != 0; level += parts) {
@@ -44,14 +47,14 @@ class TileTree {
  private:
   static constexpr int kRadix = 1 << kRadixBits;
 
-  /// Of the largest subtree that ends with the tile.
+  /// The height of the largest subtree that ends with the tile.
   __device__ int height() const { return (__ffs(~tile_) - 1) / kRadixBits; }
 
   __device__ void store(float sum) const {
     if (!last_) ptx::store_relaxed(slots_ + tile_ * pitch_, min(__float_as_uint(sum), kPending - 1));
   }
 
-  /// The subtrees to the left of the tile's ancestor at `level`, as far back as the sum reaches.
+  /// The sum of the subtrees to the left of the tile's ancestor at `level`, as far back as the segment reaches.
   __device__ float sum_level(int level) const {
     const int shift = level * kRadixBits;
     const int last = (tile_ >> shift << shift) - 1;
@@ -64,7 +67,7 @@ class TileTree {
     while (true) {
       uint32_t words[kRadix - 1] = {};
       const uint32_t* slot = slots_ + last * pitch_;
-      asm volatile("" : "+l"(slot));  // or every address is hoisted out of the loop, into two registers
+      ptx::pin(slot);  // or ptxas hoists every address out of the loop, into two registers each
 #pragma unroll
       for (int i = 0; i < kRadix - 1; ++i, slot -= pitch_ << shift) {
         if (i < count) words[i] = ptx::load_relaxed(slot);

@@ -12,22 +12,22 @@
 
 namespace fusekit::scan {
 
-/// `kIsPlain` leaves out the restarts, the options and the change of dtype. That halves the instructions, and a short
-/// sum's time is their latency.
+/// `kIsPlain` leaves out the head flags, the options and the change of dtype. A plain kernel has half the instructions,
+/// and a short scan's time is the latency of its instructions.
 template <typename T, bool kMatmul, bool kIsPlain = false>
 class VectorTiles {
  public:
   using Element = T;
   static constexpr bool kPlain = kIsPlain;
   static constexpr int kColumns = kVectorLength<T>;
-  static constexpr int kWalkingBlocks = 2;  ///< on one SM, as registers allow
-  static constexpr int kChainedBlocks = 3;
+  static constexpr int kWalkingCtas = 2;  ///< on one SM, as registers allow
+  static constexpr int kChainedCtas = 3;
   static constexpr int kRadixBits = 3;  ///< of the tree of chained tiles
   static constexpr bool kLoadsAhead = true;
-  using Marks = RowMarks<uint32_t>;
+  using Flags = RowFlags<uint32_t>;
   using Sums = Floats<kColumns>;
 
-  /// Asks L2 for a tile. For one warp.
+  /// Asks L2 for a tile. One warp calls this function.
   __device__ static void prefetch(const Params& params, const Span& span, const TileRows& rows) {
     const int64_t stride = params.plan.layout.rows.x_stride;
     const T* line = static_cast<const T*>(params.x) + span.x_offset + (rows.begin + lane_index()) * stride;
@@ -47,16 +47,20 @@ class VectorTiles {
     target_ = static_cast<char*>(params.y) +
               (span.y_offset + span.row_at(first_place()) * rows.y_stride + (first_column() >> halved_)) *
                   size_of(params.y_dtype);
-    asm volatile("" : "+l"(source_), "+l"(target_), "+l"(x_step_), "+l"(y_step_));  // now, not after the kernel's wait
+    // Work out the addresses now, and not after the PDL wait.
+    ptx::pin(source_);
+    ptx::pin(target_);
+    ptx::pin(x_step_);
+    ptx::pin(y_step_);
   }
 
   __device__ int first_column() const { return owner().vector * kColumns; }
   __device__ int first_place() const { return place_of(owner()); }
 
-  __device__ ColumnLanes lanes(bool restarts) const {
-    const unsigned restarting = kPlain ? 0 : __ballot_sync(kAllLanes, restarts);
-    if (kMatmul) return {0xfU << (lane_index() & ~3), 1, restarting};
-    return {0x01010101U << lane_index() % kStripVectors, kStripVectors, restarting};
+  __device__ ColumnLanes lanes(bool head_flags) const {
+    const unsigned with_heads = kPlain ? 0 : __ballot_sync(kAllLanes, head_flags);
+    if (kMatmul) return {0xfU << (lane_index() & ~3), 1, with_heads};
+    return {0x01010101U << lane_index() % kStripVectors, kStripVectors, with_heads};
   }
 
   /// Starts to load the first tiles.
@@ -65,8 +69,8 @@ class VectorTiles {
     for (int stage = 0; stage < params_.plan.stages; ++stage) request(stage, stage);
   }
 
-  /// While tile number `tile` is being summed, asks L2 for a later one. The block takes its share of the rows, across
-  /// its own strip and those of the neighbours that do the same.
+  /// While tile number `tile` is being summed, asks L2 for a later tile. The CTA takes its share of the rows, across
+  /// its own strip and the strips of the neighbours that prefetch with it.
   __device__ void prefetch_after(int tile) const {
     const int strips = params_.plan.prefetch_strips;
     const int line = static_cast<int>(threadIdx.x) - (kThreads - kTileRows);  // the first warps are busy
@@ -100,18 +104,18 @@ class VectorTiles {
   }
 
   /// Returns the running sum within the warp at the thread's last row.
-  __device__ Sums sum_warp(const Marks& marks, const ColumnLanes& lanes) {
+  __device__ Sums sum_warp(const Flags& flags, const ColumnLanes& lanes) {
     if constexpr (kMatmul) {
-      scan_by_matmul<T>(values_, marks.restarts);
+      scan_by_matmul<T>(values_, flags.head_flags);
       return total_ = values_[kRows - 1];
     } else {
-      return total_ = scan_by_shuffles(values_, marks.restarts, lanes);
+      return total_ = scan_by_shuffles(values_, flags.head_flags, lanes);
     }
   }
 
   template <typename Out>
-  __device__ void store(int tile, const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
-    finish_sums(marks, lanes, entering_warp);
+  __device__ void store(int tile, const Flags& flags, const ColumnLanes& lanes, const Sums& warp_carry_in) {
+    finish_sums(flags, lanes, warp_carry_in);
     const int held = rows_held(tile, owner());
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
@@ -142,18 +146,18 @@ class VectorTiles {
 
   __device__ static int place_of(Share share) { return (threadIdx.x / kWarpSize * 4 + share.group) * kRows; }
 
-  /// Swizzled, so that neither order of lanes meets a bank conflict.
+  /// A vector's place in the ring, swizzled so that neither order of lanes meets a bank conflict.
   __device__ static T* slot(int stage, int row, Share share) {
     return reinterpret_cast<T*>(shared_memory() + (stage * kTileRows + place_of(share) + row) * kLineBytes +
                                 (share.vector ^ 2 * share.group) * kVectorBytes);
   }
 
-  /// Not limited to `[0, kRows]`.
+  /// The tile's rows from the share's first on. The number is not limited to `[0, kRows]`.
   __device__ int rows_held(int tile, Share share) const {
     return share.vector * kColumns < span_.columns ? span_.count(tile) - place_of(share) : 0;
   }
 
-  /// What lies outside the tile reads as zero.
+  /// Starts to load a tile into `stage`. What lies outside the tile reads as zero.
   __device__ void request(int tile, int stage) {
     if (tile < span_.tiles) {
       const int held = rows_held(tile, loader());
@@ -179,24 +183,24 @@ class VectorTiles {
     }
   }
 
-  /// Adds what came before the thread's sums, and applies the options.
-  __device__ void finish_sums(const Marks& marks, const ColumnLanes& lanes, const Sums& entering_warp) {
-    // The product has summed over the lanes already, so it needs their total only to shift it in.
+  /// Adds the carry-in to the thread's sums, and applies the options.
+  __device__ void finish_sums(const Flags& flags, const ColumnLanes& lanes, const Sums& warp_carry_in) {
+    // The matmul has summed over the lanes already, and needs their totals only for an exclusive scan.
     const bool over_lanes = !kMatmul || (!kPlain && params_.exclusive);
-    const Sums entering = over_lanes ? entering_thread(entering_warp, total_, lanes) : Sums{};
+    const Sums carry_in = over_lanes ? thread_carry_in(warp_carry_in, total_, lanes) : Sums{};
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const bool open = open_at(marks.restarts, row) && !(kMatmul && lanes.restarted_earlier());
-      add_if(open, values_[row], kMatmul ? entering_warp : entering);
+      const bool open = open_at(flags.head_flags, row) && !(kMatmul && lanes.head_earlier());
+      add_if(open, values_[row], kMatmul ? warp_carry_in : carry_in);
     }
-    if (kPlain || (!params_.exclusive && params_.scale == 1.0f && marks.uncovered == 0)) return;
+    if (kPlain || (!params_.exclusive && params_.scale == 1.0f && flags.uncovered == 0)) return;
 
-    const unsigned empty = marks.uncovered | (params_.exclusive ? marks.restarts : 0);
+    const unsigned empty = flags.uncovered | (params_.exclusive ? flags.head_flags : 0);
 #pragma unroll
     for (int row = kRows - 1; row >= 0; --row) {
 #pragma unroll
       for (int i = 0; i < kColumns; ++i) {
-        const float earlier = row == 0 ? entering[i] : values_[max(row - 1, 0)][i];
+        const float earlier = row == 0 ? carry_in[i] : values_[max(row - 1, 0)][i];
         values_[row][i] = empty >> row & 1 ? 0.0f : (params_.exclusive ? earlier : values_[row][i]) * params_.scale;
       }
     }
@@ -205,7 +209,7 @@ class VectorTiles {
   const Params& params_;
   const Span& span_;
   const T* source_;  ///< the thread's first row in the next tile to request
-  char* target_;     ///< and in the next to store
+  char* target_;     ///< the thread's first row in the next tile to store
   int64_t x_step_;   ///< in elements
   int64_t y_step_;   ///< in bytes
   bool halved_;      ///< see `read_halves`

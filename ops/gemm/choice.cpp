@@ -28,7 +28,7 @@ std::string GemmChoice::name() const {
   const auto pair = [](int first, int second) { return std::to_string(first).append("x") + std::to_string(second); };
   std::string name = pair(tile().m, tile().n);
   if (tile().schedule == Schedule::PingPong) name += "_pingpong";
-  if (tile().feed == Feed::Registers) name += "_rs";
+  if (tile().mma_mode == MmaMode::RS) name += "_rs";
   if (tile().swaps) name += "_swapped";
   if (multicasts()) name.append("_").append(pair(cluster_m, cluster_n));
   if (split > 1) name.append("_split").append(std::to_string(split));

@@ -1,4 +1,4 @@
-// The engine's kernels as the cost model and the user see them: a tile, and what a cluster of blocks shares.
+// The Hopper kernels as the cost model and the user see them: a tile, and what a cluster of CTAs shares.
 #pragma once
 
 #include <string>
@@ -12,15 +12,15 @@ inline constexpr int kMaxCluster = 8;
 
 struct GemmChoice {
   int tile_index = 0;  ///< into kTiles
-  int cluster_m = 1;   ///< blocks above one another, each of which loads a part of their common B tile for all
-  int cluster_n = 1;   ///< blocks side by side, which do so with their A tile
-  int split = 1;       ///< blocks or teams that share K, and add their sums through distributed shared memory
+  int cluster_m = 1;   ///< CTAs above one another, which multicast their common B tile
+  int cluster_n = 1;   ///< CTAs side by side, which multicast their common A tile
+  int split = 1;       ///< CTAs or multicast groups that split K, and reduce through distributed shared memory
 
   [[nodiscard]] constexpr const Tile& tile() const { return kTiles.at(tile_index); }
-  /// The number of blocks that fill their stages together: 1, 2, 4 or 8.
-  [[nodiscard]] constexpr int team() const { return cluster_m * cluster_n; }
-  [[nodiscard]] constexpr int cluster() const { return team() * split; }
-  [[nodiscard]] constexpr bool multicasts() const { return team() > 1; }
+  /// The CTAs of a multicast group, which fill their stages together: 1, 2, 4 or 8.
+  [[nodiscard]] constexpr int multicast_size() const { return cluster_m * cluster_n; }
+  [[nodiscard]] constexpr int cluster() const { return multicast_size() * split; }
+  [[nodiscard]] constexpr bool multicasts() const { return multicast_size() > 1; }
 
   /// Such as "128x192_pingpong_2x1" or "128x64_split4".
   [[nodiscard]] std::string name() const;
@@ -37,12 +37,12 @@ inline constexpr std::array<GemmChoice, 24> kClusters = {{
 
 const std::vector<GemmChoice>& all_gemm_choices();
 
-/// What ForceGemmKernel has set: an index into `all_gemm_choices`, or one of these two.
+/// What ForceGemmKernel has set: an index into `all_gemm_choices`, kAutomaticChoice or kFallbackChoice.
 inline constexpr int kAutomaticChoice = -1;
 inline constexpr int kFallbackChoice = -2;
 int forced_gemm_choice();
 
-/// Returns what was set before.
+/// Sets the forced choice, and returns the previous choice.
 int force_gemm_choice(int choice);
 
 }  // namespace fusekit

@@ -1,4 +1,4 @@
-// Estimates of how long a product takes, in SM clock cycles. Only their order matters.
+// Estimates of how long a GEMM takes, in SM clock cycles. Only the order of the estimates matters.
 #pragma once
 
 #include <algorithm>
@@ -7,26 +7,26 @@
 
 namespace fusekit {
 
-/// `plan` needs its grid, but not yet its shared memory.
+/// `plan` must come from `plan_grid` or `plan_gemm`.
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device);
 
-/// Bounds below the estimates for one tile in any cluster, at a fraction of their cost.
+/// Lower bounds on the estimates for one tile in any cluster, at a fraction of an estimate's cost.
 class CyclesBound {
  public:
   CyclesBound() = default;
   /// `layout` is as the tile's kernel sees it.
   CyclesBound(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile, const GemmDevice& device);
 
-  /// For any split, or none.
-  [[nodiscard]] double of_all() const { return std::max(tiles_per_sm_ * main_loop_, dram_) + epilogue_; }
+  /// The bound for any split of K, or none.
+  [[nodiscard]] double of_all() const { return std::max(tiles_per_sm_ * mainloop_, dram_) + epilogue_; }
   [[nodiscard]] double of_split(int split) const;
-  /// Whether that split would take more than two waves.
+  /// Whether `split` would take more than two waves.
   [[nodiscard]] bool fills_device(int split) const { return tiles_per_sm_ * split > 2; }
 
  private:
   const Tile* tile_ = nullptr;
   double tiles_per_sm_ = 0;
-  double main_loop_ = 0;
+  double mainloop_ = 0;
   double slowdown_ = 0;
   double dram_ = 0;
   double epilogue_ = 0;

@@ -1,4 +1,4 @@
-// cuBLASLt is column-major, so it computes the transposed product: out^T = b^T @ a^T + addend^T.
+// cuBLASLt is column-major, so it computes the transposed GEMM: out^T = b^T @ a^T + addend^T.
 #include <ATen/cuda/CUDAContextLight.h>
 #include <cublasLt.h>
 
@@ -48,7 +48,7 @@ std::optional<Operand> as_operand(const Matrix& matrix, DType dtype) {
 
 }  // namespace
 
-bool multiply_with_cublaslt(const GemmProblem& problem, const Stream& stream) {
+bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
   const Matrix& addend = problem.addend;
   const bool has_bias = addend.data != nullptr && addend.row_stride == 0 && addend.column_stride == 1 &&
                         alignment_of(addend.data) >= kVectorBytes;

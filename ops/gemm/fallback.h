@@ -1,15 +1,15 @@
-// Products that the engine does not take go through cuBLAS. They too are summed in fp32 and rounded once.
+// GEMMs that the Hopper kernels do not take go through cuBLAS, and are still accumulated in fp32 and rounded once.
 #pragma once
 
-#include "gemm/multiply.h"
+#include "gemm/run.h"
 
 namespace fusekit {
 
-/// `work.out` is row-major.
-void multiply_with_cublas(GpuCall& call, const Multiplication& work);
+/// `arguments.out` is row-major.
+void run_on_cublas(GpuCall& call, const GemmArguments& arguments);
 
-/// One cuBLASLt call for a 16-bit product with no activation. Returns false, having launched nothing, if cuBLASLt
+/// One cuBLASLt call for a 16-bit GEMM with no activation. Returns false, having launched nothing, if cuBLASLt
 /// cannot take the layouts. ATen's own call may round the partial sums of a split to 16 bits.
-bool multiply_with_cublaslt(const GemmProblem& problem, const Stream& stream);
+bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream);
 
 }  // namespace fusekit

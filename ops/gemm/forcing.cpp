@@ -1,10 +1,10 @@
-// The public way to list and force the engine's kernels.
+// The public way to list and force the Hopper kernels.
 #include <ATen/core/Tensor.h>
 
 #include "fusekit/kernel_paths.h"
 #include "gemm/choice.h"
-#include "gemm/multiply.h"
-#include "gemm/product.h"
+#include "gemm/gemm_op.h"
+#include "gemm/run.h"
 
 namespace fusekit {
 namespace {
@@ -27,9 +27,9 @@ ForceGemmKernel::ForceGemmKernel(std::string_view name) : previous_(force_gemm_c
 ForceGemmKernel::~ForceGemmKernel() { force_gemm_choice(previous_); }
 
 std::vector<std::string> gemm_kernels(const at::Tensor& a, const at::Tensor& b) {
-  check_product(Checks("gemm_kernels"), a, b, std::nullopt, "none");
+  check_gemm(Checks("gemm_kernels"), a, b, std::nullopt, "none");
 #ifdef FUSEKIT_WITH_HOPPER
-  if (a.is_cuda()) return engine_kernels(a, b);
+  if (a.is_cuda()) return hopper_kernels(a, b);
 #endif
   return {};
 }

@@ -1,4 +1,4 @@
-// The fallback's epilogue, and the copies that give an operand a layout which the engine can take.
+// The fallback's epilogue, and the copies that give an operand a layout which the Hopper kernels can take.
 #include "gemm/helper_kernels.h"
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kPerThread = 4;
-constexpr unsigned kBlocksPerSm = kThreadsPerSm / kThreads;
+constexpr unsigned kCtasPerSm = kThreadsPerSm / kThreads;
 
 template <typename T>
 __device__ T& element(const Matrix& matrix, int64_t row, int64_t column) {
@@ -26,8 +26,8 @@ __device__ T& element(const Matrix& matrix, int64_t row, int64_t column) {
 template <typename T>
 __global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __grid_constant__ GemmProblem p) {
   const int64_t first = int64_t{blockIdx.x} * blockDim.x * kPerThread + threadIdx.x;
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   for (int64_t row = blockIdx.y * blockDim.y + threadIdx.y; row < p.m(); row += gridDim.y * blockDim.y) {
     const auto for_each_column = [&](auto&& body) {
@@ -49,13 +49,13 @@ __global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __
   }
 }
 
-/// A block's share of a PaddedCopy is `kPerThread * kThreads` consecutive vectors of the target, whatever its width.
-struct CopyBlocks {
+/// A CTA's share of a PaddedCopy is `kPerThread * kThreads` consecutive vectors of the target, whatever its width.
+struct CopyCtas {
   PaddedCopy copy;
   unsigned row_vectors;
   unsigned count;
 
-  explicit CopyBlocks(const PaddedCopy& work, DType dtype)
+  explicit CopyCtas(const PaddedCopy& work, DType dtype)
       : copy(work),
         row_vectors(static_cast<unsigned>(std::max<int64_t>(ceil_div(work.target.columns, vector_length(dtype)), 1))),
         count(static_cast<unsigned>(ceil_div(work.target.rows * row_vectors, kPerThread * kThreads))) {}
@@ -65,29 +65,28 @@ struct CopyBlocks {
 /// memory.
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 4)
-    padded_copies(const __grid_constant__ CopyBlocks one, const __grid_constant__ CopyBlocks other,
-                  unsigned first_wave) {
+    padded_copies(const __grid_constant__ CopyCtas one, const __grid_constant__ CopyCtas other, unsigned first_wave) {
   constexpr int N = kVectorLength<T>;
   __shared__ alignas(kVectorBytes) char covers[kPerThread][kThreads][2 * kVectorBytes];
-  const CopyBlocks& blocks = blockIdx.x < one.count ? one : other;
-  const auto& [source, target] = blocks.copy;
+  const CopyCtas& ctas = blockIdx.x < one.count ? one : other;
+  const auto& [source, target] = ctas.copy;
   const int64_t first = int64_t{blockIdx.x - (blockIdx.x < one.count ? 0 : one.count)} * kPerThread * kThreads;
-  const int64_t first_row = first / blocks.row_vectors;
+  const int64_t first_row = first / ctas.row_vectors;
   const char* runs[kPerThread];
   T* targets[kPerThread];
   int counts[kPerThread];
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
-    const unsigned vector = first - first_row * blocks.row_vectors + i * kThreads + threadIdx.x;
-    const int64_t row = first_row + vector / blocks.row_vectors;
-    const int column = vector % blocks.row_vectors * N;
+    const unsigned vector = first - first_row * ctas.row_vectors + i * kThreads + threadIdx.x;
+    const int64_t row = first_row + vector / ctas.row_vectors;
+    const int column = vector % ctas.row_vectors * N;
     runs[i] = reinterpret_cast<const char*>(&element<T>(source, row, column));
     targets[i] = &element<T>(target, row, column);
     counts[i] = row < target.rows ? min(static_cast<int>(target.columns) - column, N) : 0;
     if (blockIdx.x < first_wave && counts[i] > 0) ptx::prefetch_l2(runs[i]);
   }
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   const bool contiguous = source.column_stride == 1;
 #pragma unroll
@@ -128,8 +127,8 @@ __global__ void __launch_bounds__(kThreads)
       if (row + r < source.rows) ptx::prefetch_l2(&element<float>(source, row + r, column));
     }
   }
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
   if (row >= source.rows) return;
 
   Floats<4> square[4] = {};
@@ -154,19 +153,21 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream& stream) {
-  const int lanes = ceil_pow2(static_cast<int>(std::min<int64_t>(ceil_div(problem.n(), kPerThread), kThreads)));
-  const int height = kThreads / lanes;
-  const dim3 grid(ceil_div(problem.n(), lanes * kPerThread), std::min<int64_t>(ceil_div(problem.m(), height), 65535));
+  const int threads_per_row =
+      ceil_pow2(static_cast<int>(std::min<int64_t>(ceil_div(problem.n(), kPerThread), kThreads)));
+  const int rows_per_cta = kThreads / threads_per_row;
+  const dim3 grid(ceil_div(problem.n(), threads_per_row * kPerThread),
+                  std::min<int64_t>(ceil_div(problem.m(), rows_per_cta), 65535));
   with_type(problem.dtype, [&](auto type) {
-    launch<epilogue<decltype(type)>>({grid, dim3(lanes, height)}, stream, sums, problem);
+    launch<epilogue<decltype(type)>>({grid, dim3(threads_per_row, rows_per_cta)}, stream, sums, problem);
   });
 }
 
 void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType dtype, const Stream& stream) {
-  const CopyBlocks first(one, dtype);
-  const CopyBlocks second(other, dtype);
+  const CopyCtas first(one, dtype);
+  const CopyCtas second(other, dtype);
   const LaunchShape shape{first.count + second.count, kThreads};
-  const unsigned first_wave = kBlocksPerSm / 2 * stream.device.sm_count;
+  const unsigned first_wave = kCtasPerSm / 2 * stream.device.sm_count;
   dtype == DType::Float ? launch<padded_copies<float>>(shape, stream, first, second, first_wave)
                         : launch<padded_copies<__half>>(shape, stream, first, second, first_wave);
 }
@@ -174,7 +175,7 @@ void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType 
 void launch_relayout(const Matrix& source, const Matrix& target, const Stream& stream) {
   const auto across = static_cast<unsigned>(ceil_div(source.columns, kRelayoutTile));
   const auto down = static_cast<unsigned>(ceil_div(source.rows, kRelayoutTile));
-  launch<relayout>({across * down, kThreads}, stream, source, target, across, kBlocksPerSm * stream.device.sm_count);
+  launch<relayout>({across * down, kThreads}, stream, source, target, across, kCtasPerSm * stream.device.sm_count);
 }
 
 }  // namespace fusekit

@@ -1,4 +1,4 @@
-// Launchers of the element-wise kernels around a product. They run on any GPU.
+// Launchers of the element-wise kernels around a GEMM. These kernels run on any GPU.
 #pragma once
 
 #include "common/stream.h"
@@ -18,7 +18,7 @@ struct PaddedCopy {
 /// Both copies in one launch.
 void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType dtype, const Stream& stream);
 
-/// Copies an fp32 matrix whose rows TMA could fetch into one whose columns it can.
+/// Copies an fp32 matrix whose rows TMA could fetch into a matrix whose columns TMA can fetch.
 void launch_relayout(const Matrix& source, const Matrix& target, const Stream& stream);
 
 }  // namespace fusekit

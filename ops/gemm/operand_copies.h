@@ -1,4 +1,4 @@
-// Copies that give a product's operands layouts which the engine can take. The results are views of padded memory.
+// Copies that give a GEMM's operands layouts which the Hopper kernels can take. The results are views of padded memory.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -11,12 +11,13 @@ class GpuCall;
 bool by_rows(const at::Tensor& matrix);
 bool by_columns(const at::Tensor& matrix);
 
-/// Replaces each of the two that TMA cannot address by a copy that it can, in one launch. Either may be undefined.
+/// Replaces each of the two matrices that TMA cannot address by a padded copy, in one launch. Either matrix may be
+/// undefined.
 void pad_for_tma(const GpuCall& call, at::Tensor& one, at::Tensor& other);
 
 at::Tensor copy_by_rows(const GpuCall& call, const at::Tensor& matrix);
 
-/// For an fp32 matrix that is `by_rows`.
+/// Transposes an fp32 matrix that is `by_rows` in memory.
 at::Tensor copy_by_columns(const GpuCall& call, const at::Tensor& matrix);
 
 }  // namespace fusekit

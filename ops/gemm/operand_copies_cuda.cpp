@@ -3,8 +3,8 @@
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/helper_kernels.h"
-#include "gemm/multiply.h"
 #include "gemm/padding.h"
+#include "gemm/run.h"
 
 namespace fusekit {
 namespace {

@@ -16,7 +16,7 @@ int64_t padded_pitch(int64_t columns, DType dtype) {
   // TMA is fastest on whole cache lines. Short rows get whole sectors, which waste less memory.
   constexpr int kSectorBytes = 32;
   const int64_t bytes = columns * size_of(dtype);
-  return round_up(bytes, bytes < int64_t{4} * kStepBytes ? kSectorBytes : kStepBytes) / size_of(dtype);
+  return round_up(bytes, bytes < int64_t{4} * kTileKBytes ? kSectorBytes : kTileKBytes) / size_of(dtype);
 }
 
 GemmProblem with_padded_operands(GemmProblem problem) {
@@ -35,8 +35,8 @@ int64_t padded_elements(const GemmProblem& problem) {
 }
 
 bool padding_pays(const GemmProblem& problem) {
-  // On such operands cuBLAS multiplies several times more slowly than the engine, but reads memory nearly as fast. So
-  // a copy pays when each of its elements enters many multiplications.
+  // On unaligned operands cuBLAS multiplies several times more slowly than our kernels, but reads memory nearly as
+  // fast. So a copy pays when each copied element enters many multiplications.
   constexpr double kLeastReuse = 48;
   const double multiplications = 1.0 * problem.m() * problem.n() * problem.k();
   return multiplications >= kLeastReuse * static_cast<double>(padded_elements(problem));

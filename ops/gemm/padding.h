@@ -1,5 +1,5 @@
-// Operands whose pitch or address TMA refuses, such as those with a K of 2730, reach the engine through a padded copy.
-// These pure functions say what the copy looks like, and when it is worth making.
+// An operand whose pitch or address TMA refuses, such as a weight with a K of 2730, reaches the Hopper kernels through
+// a padded copy. These pure functions say what the copy looks like, and when a copy pays.
 #pragma once
 
 #include "gemm/problem.h"
@@ -21,7 +21,7 @@ GemmProblem with_padded_operands(GemmProblem problem);
 /// The number of elements that padding would copy.
 int64_t padded_elements(const GemmProblem& problem);
 
-/// Whether the copies and the engine together are faster than cuBLAS on the operands as they lie.
+/// Whether the copies and a Hopper kernel together are faster than cuBLAS on the operands as they lie.
 bool padding_pays(const GemmProblem& problem);
 
 }  // namespace fusekit

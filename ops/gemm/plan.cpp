@@ -8,7 +8,7 @@
 namespace fusekit {
 namespace {
 
-constexpr int kBandRows = 2048;
+constexpr int kRasterGroupRows = 2048;
 
 AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   if (problem.addend.data == nullptr) return AddendKind::None;
@@ -16,37 +16,43 @@ AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
   return tiled_output && has_tma_rows(problem.addend, problem.dtype) ? AddendKind::Tiled : AddendKind::Strided;
 }
 
-/// Shares shared memory between the pipeline and the epilogue. The epilogue gets room for two pieces a warp, or for
-/// the whole tile if it has an addend to fetch ahead, as far as that leaves enough stages; then it gets what is left.
+/// Divides shared memory between the mainloop's stages and the epilogue's. The epilogue asks for two subtiles a warp,
+/// or for the whole tile if an addend is loaded ahead. The mainloop gets the rest but no less than kMinStages, and the
+/// epilogue then gets what is left.
 void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
-  const int pieces = tile.pieces(problem.dtype);
+  const int subtiles = tile.subtiles(problem.dtype);
   const int room = kSharedBytes - tile.bookkeeping_bytes();
-  const int bytes_per_slot = 4 * tile.consumers() * tile.piece_bytes(problem.dtype);
-  const int wanted_slots = plan.layout.addend == AddendKind::Tiled ? pieces : std::min(pieces, 2);
-  // Where memory is the limit, a deeper pipeline only lets some blocks starve others, and a split waits for its last.
+  const int bytes_per_epilogue_stage = 4 * tile.consumers() * tile.subtile_bytes(problem.dtype);
+  const int wanted_epilogue_stages = plan.layout.addend == AddendKind::Tiled ? subtiles : std::min(subtiles, 2);
+  // Where DRAM is the limit, a deeper pipeline only lets some CTAs starve others, and split-K waits for the slowest
+  // CTA.
   const int most_stages = plan.choice.split > 1 ? kMaxStages / 2 : kMaxStages;
 
-  plan.stages = std::clamp((room - wanted_slots * bytes_per_slot) / tile.stage_bytes(), kMinStages, most_stages);
-  plan.slots = std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_slot, pieces, kMaxSlots});
-  plan.shared_bytes = plan.stages * tile.stage_bytes() + plan.slots * bytes_per_slot + tile.bookkeeping_bytes();
+  plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
+                           most_stages);
+  plan.epilogue_stages =
+      std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_epilogue_stage, subtiles, kMaxEpilogueStages});
+  plan.shared_bytes =
+      plan.stages * tile.stage_bytes() + plan.epilogue_stages * bytes_per_epilogue_stage + tile.bookkeeping_bytes();
 }
 
-/// A split adds its sums in the pipeline's memory, so such a cluster takes one tile and no more. All are launched at
-/// once, so a second wave needs the whole GPU: it would take the SMs of a product beside this one.
+/// Split-K reduces in the mainloop's stages, so a cluster takes one tile and no more. All clusters are launched at
+/// once, so a second wave needs the whole GPU: that wave would take the SMs of a kernel beside this GEMM.
 bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
   const Tile& tile = plan.choice.tile();
   const int split = plan.choice.split;
-  const int inboxes = ceil_div(4 * tile.sharers(), split) * (split - 1);
-  const int inbox_bytes = (tile.accumulators() + 4) * kWarpSize * size_of(DType::Float);  // with the sums of rows
+  const int reduction_buffers = ceil_div(4 * tile.math_warpgroups(), split) * (split - 1);
+  const int reduction_buffer_bytes =
+      (tile.accumulators() + 4) * kWarpSize * size_of(DType::Float);  // with room for A's row sums
   const int most_clusters = (device.share < 1 ? 1 : 2) * device.resident_clusters.at(plan.choice.cluster());
-  return split <= plan.k_steps && plan.clusters <= most_clusters &&
-         inboxes * inbox_bytes <= kMinStages * tile.stage_bytes();
+  return split <= plan.k_tiles && plan.clusters <= most_clusters &&
+         reduction_buffers * reduction_buffer_bytes <= kMinStages * tile.stage_bytes();
 }
 
-/// TMA takes longer to fill a line with zeros than to load one, so the last tiles move back inside the operands, and
-/// store the same bits as those that they overlap. A box must start on 16 bytes along the contiguous side, of its
-/// operand and of the output. A split keeps a row's bits only if its tile moves by whole warps; see SplitK.
+/// TMA takes longer to fill a line with zeros than to load a line, so the last tiles move back inside the operands, and
+/// store the same bits as the tiles that they overlap. A box must start on 16 bytes along the contiguous side, of its
+/// operand and of the output. Split-K keeps a row's bits only if the tile moves by whole warps; see SplitK.
 void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
@@ -82,7 +88,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   }
   if (problem.dtype == DType::Float && !(layout.a_k_major && layout.b_k_major)) {
     if (!layout.a_k_major && !layout.b_k_major) return std::nullopt;
-    layout.feed = Feed::Registers;
+    layout.mma_mode = MmaMode::RS;
     layout.swapped = layout.a_k_major;
     layout.a_k_major = false;
     layout.b_k_major = true;
@@ -93,12 +99,12 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
 }
 
 bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  if (tile.feed != layout.feed || !tile.suits(problem.dtype)) return false;
+  if (tile.mma_mode != layout.mma_mode || !tile.suits(problem.dtype)) return false;
   if (tile.needs_k_major_b() && !layout.with(tile).b_k_major) return false;
   if (!tile.moves_elements() && (!layout.tiled_output || layout.addend == AddendKind::Strided)) return false;
-  // A warp sums the rows of one band at most, so a warpgroup's bands need as many tiles to share them.
-  const int64_t bands = tile.warpgroup_m() / 64;
-  return problem.a_row_sums == nullptr || (tile.sums_rows(problem.dtype) && problem.n() > (bands - 1) * tile.n);
+  // A warp sums the rows of one MMA-M iteration at most, so each of a warpgroup's iterations needs a CTA along N.
+  const int64_t iterations = tile.warpgroup_m() / 64;
+  return problem.a_row_sums == nullptr || (tile.sums_rows(problem.dtype) && problem.n() > (iterations - 1) * tile.n);
 }
 
 std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
@@ -111,8 +117,8 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
   plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
-  plan.band_height = std::min(kBandRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
-  plan.k_steps = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kStepBytes));
+  plan.raster_group_m = std::min(kRasterGroupRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
+  plan.k_tiles = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kTileKBytes));
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;
@@ -127,7 +133,7 @@ std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& 
   divide_shared_memory(problem, *plan);
   if (problem.a_row_sums != nullptr) {
     const auto tiles_across = static_cast<unsigned>(ceil_div(problem.n(), choice.tile().n));
-    plan->row_sum_sharers = std::min(static_cast<int>(std::bit_floor(tiles_across)), choice.tile().m / 16);
+    plan->row_sum_ctas = std::min(static_cast<int>(std::bit_floor(tiles_across)), choice.tile().m / 16);
   }
   return plan;
 }

@@ -1,4 +1,4 @@
-// A product as the kernels see it. This header needs neither LibTorch nor CUDA.
+// A GEMM as the kernels see it. This header needs neither LibTorch nor CUDA.
 #pragma once
 
 #include <cstdint>

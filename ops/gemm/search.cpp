@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr double kLeastGain = 1.02;
-// Cycles from the first product's start to the second's, side by side; and from the first's end, in turn.
+// Cycles until the second GEMM starts: from the first GEMM's start if side by side, and from its end if in turn.
 constexpr double kLaunchBeside = 1230;
 constexpr double kLaunchAfter = 2000;
 
@@ -20,8 +20,8 @@ struct Candidate {
   double cycles = kNever;
 };
 
-/// This runs on every call. So the likeliest tile comes first, and a choice is estimated only if its bound leaves room
-/// for a gain.
+/// The search runs on every call. So the likeliest tile comes first, and a choice is estimated only if its lower bound
+/// leaves room for a gain.
 Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const GemmLayout& layout,
                   const GemmDevice& device) {
   std::array<CyclesBound, kTiles.size()> bounds;
@@ -73,26 +73,28 @@ GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, co
 GemmDevice half_of(const GemmDevice& device) {
   GemmDevice half{.share = device.share / 2};
   half.resident_clusters[1] = device.sm_count() / 2;
-  // Odd clusters would leave lone SMs, which are of no use to the other product's pairs of blocks.
+  // Odd clusters would leave lone SMs, which are of no use to the other GEMM's pairs of CTAs.
   for (int size = 2; size <= kMaxCluster; size += 2) {
     half.resident_clusters.at(size) = std::min(device.resident_clusters.at(size), half.sm_count() / size);
   }
   return half;
 }
 
-PairPlan best_pair_plan(const std::array<EngineProblem, 2>& works, const GemmDevice& device) {
-  const auto find = [&](int i, const GemmDevice& on) { return search(works.at(i).problem, works.at(i).layout, on); };
+PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const GemmDevice& device) {
+  const auto find = [&](int i, const GemmDevice& on) {
+    return search(problems.at(i).problem, problems.at(i).layout, on);
+  };
   const auto plans = [&](const std::array<Candidate, 2>& found, const GemmDevice& on) {
-    return std::array{plan_of(works[0].problem, works[0].layout, found[0], on),
-                      plan_of(works[1].problem, works[1].layout, found[1], on)};
+    return std::array{plan_of(problems[0].problem, problems[0].layout, found[0], on),
+                      plan_of(problems[1].problem, problems[1].layout, found[1], on)};
   };
   const std::array in_turn = {find(0, device), find(1, device)};
   if (device.sm_count() < 2) return {plans(in_turn, device)};
   const GemmDevice half = half_of(device);
   std::array beside = {find(0, half), find(1, half)};
 
-  // The second product takes the SMs that the first has left. They are scattered, so it can have clusters of two at
-  // most, and only after a product that has left whole pairs.
+  // The second GEMM takes the SMs that the first has left. Those SMs are scattered, so the second GEMM can have
+  // clusters of two at most, and only after a GEMM that has left whole pairs.
   const auto cluster = [&](int i) { return beside.at(i).choice.cluster(); };
   const auto longer = [&] { return beside[1].cycles > beside[0].cycles ? 1 : 0; };
   if (std::min(cluster(0), cluster(1)) > 2) {

@@ -7,28 +7,28 @@
 
 namespace fusekit {
 
-/// A shorter product would gain less from a tile that swaps than the host takes to consider them.
+/// A GEMM shorter than this would gain less from a tile that swaps than the host takes to consider such tiles.
 inline constexpr double kFewestCyclesToSwap = 15000;
 
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device);
 
-struct EngineProblem {
+struct HopperProblem {
   GemmProblem problem;
   GemmLayout layout;
 };
 
-/// For two independent products, such as a backward's.
+/// The plans of two independent GEMMs, such as dgrad and wgrad.
 struct PairPlan {
   std::array<GemmPlan, 2> plans;
-  int first = 0;  ///< the one to launch first
+  int first = 0;  ///< the GEMM to launch first
   bool side_by_side = false;
 };
 
-/// One after the other on the whole device, or side by side on half of it each. Side by side, the products get larger
-/// tiles or fewer splits, and their starts and ends overlap.
-PairPlan best_pair_plan(const std::array<EngineProblem, 2>& works, const GemmDevice& device);
+/// Plans the GEMMs one after the other on the whole device, or side by side on half of the device each. Side by side,
+/// the GEMMs get larger tiles or fewer splits, and their prologues and epilogues overlap.
+PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const GemmDevice& device);
 
-/// What a product can count on while another runs on the other half of `device`.
+/// What a GEMM can count on while another GEMM runs on the other half of `device`.
 GemmDevice half_of(const GemmDevice& device);
 
 }  // namespace fusekit

@@ -1,4 +1,4 @@
-// LibTorch's switches for products, which fusekit's products obey as ATen's do.
+// LibTorch's switches for GEMMs, which fusekit's GEMMs obey as ATen's do.
 #pragma once
 
 #include "common/dtype.h"
@@ -12,7 +12,7 @@ bool tf32_enabled();
 /// depend on its batch.
 bool split_k_allowed(DType dtype);
 
-/// The number of SMs that products must leave to other kernels, such as NCCL's.
+/// The number of SMs that GEMMs must leave to other kernels, such as NCCL's.
 int sm_carveout();
 
 }  // namespace fusekit

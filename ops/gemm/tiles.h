@@ -1,4 +1,4 @@
-// The tile shapes that the engine is compiled for, and the shared memory that each needs.
+// The CTA tiles that the Hopper GEMM is compiled for, and the shared memory that each tile needs.
 #pragma once
 
 #include <array>
@@ -8,84 +8,91 @@
 
 namespace fusekit {
 
-/// How a block's consumer warpgroups share its work.
+/// How a CTA's consumer warpgroups share the CTA's tiles.
 enum class Schedule {
   Solo,         ///< one warpgroup
-  Cooperative,  ///< two, each with half of the tile's rows
-  PingPong,     ///< two, with alternate tiles, so that one's epilogue hides behind the other's main loop
+  Cooperative,  ///< two warpgroups, each with half of the tile's rows
+  PingPong,  ///< two warpgroups with alternate tiles, so that an epilogue hides behind the other warpgroup's mainloop
 };
 
-/// Where wgmma gets its A operand. TF32 instructions read only K-major operands from shared memory, so an operand that
-/// is not K-major becomes A and goes through registers.
-enum class Feed { SharedMemory, Registers };
+/// Where wgmma gets its A operand: from shared memory (SS) or from registers (RS). TF32 instructions read only K-major
+/// operands from shared memory, so an MN-major operand becomes A and goes through registers.
+enum class MmaMode { SS, RS };
 
-/// A pipeline stage holds this many bytes along K of each of the tile's rows and columns: one swizzle span.
-inline constexpr int kStepBytes = 128;
+/// A k-tile's extent along K, in bytes: one swizzle span. A pipeline stage holds one k-tile of A and of B.
+inline constexpr int kTileKBytes = 128;
 inline constexpr int kSharedBytes = 227 * 1024;
 inline constexpr int kMinStages = 4;
 inline constexpr int kMaxStages = 16;
-inline constexpr int kMaxSlots = 8;
+inline constexpr int kMaxEpilogueStages = 8;
 
 struct Tile {
   int m;
   int n;
   Schedule schedule;
-  Feed feed = Feed::SharedMemory;
+  MmaMode mma_mode = MmaMode::SS;
   /// wgmma's rows come in 64s and its columns in 8s. A tile that swaps the operands lays its columns along the output's
   /// rows, and so can fit a ragged number of tokens.
   bool swaps = false;
 
   [[nodiscard]] constexpr int consumers() const { return schedule == Schedule::Solo ? 1 : 2; }
   /// The number of warpgroups that work on one tile.
-  [[nodiscard]] constexpr int sharers() const { return schedule == Schedule::Cooperative ? 2 : 1; }
-  [[nodiscard]] constexpr int warpgroup_m() const { return m / sharers(); }
+  [[nodiscard]] constexpr int math_warpgroups() const { return schedule == Schedule::Cooperative ? 2 : 1; }
+  [[nodiscard]] constexpr int warpgroup_m() const { return m / math_warpgroups(); }
   [[nodiscard]] constexpr int warp_m() const { return warpgroup_m() / 4; }
   [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
-  [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
+  [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kTileKBytes; }
 
-  /// An operand that is not K-major comes in slabs at least 32 wide. Tiles that swap are not compiled for one.
+  /// An MN-major operand comes in swizzle atoms at least 32 wide. Tiles that swap are not compiled for an MN-major B.
   [[nodiscard]] constexpr bool needs_k_major_b() const { return n % 32 != 0 || swaps; }
 
-  /// TF32's narrower pieces cost the largest tile registers that it does not have. The finest widths gain it little.
+  /// TF32's narrower subtiles need more registers than the largest tile has left, and the finest widths gain TF32
+  /// little.
   [[nodiscard]] constexpr bool suits(DType dtype) const {
-    return dtype == DType::Float ? accumulators() <= 128 && !needs_k_major_b() : feed == Feed::SharedMemory;
+    return dtype == DType::Float ? accumulators() <= 128 && !needs_k_major_b() : mma_mode == MmaMode::SS;
   }
 
-  /// Whether the kernel can sum A's rows on the side. A TF32 stage has been rounded, so its sums would not be fp32's.
+  /// Whether the kernel can sum A's rows on the side. A TF32 stage has been rounded, so its sums would lack fp32's
+  /// accuracy.
   [[nodiscard]] constexpr bool sums_rows(DType dtype) const {
     return dtype != DType::Float && accumulators() <= 128 && !swaps;
   }
 
-  /// Whether it pays to stagger the two warpgroups' epilogues; see `kLag`.
-  [[nodiscard]] constexpr bool can_lag() const {
-    return schedule == Schedule::Cooperative && feed == Feed::SharedMemory && accumulators() >= 80;
+  /// Whether it pays to stagger the two warpgroups' epilogues; see `kStagger`.
+  [[nodiscard]] constexpr bool can_stagger() const {
+    return schedule == Schedule::Cooperative && mma_mode == MmaMode::SS && accumulators() >= 80;
   }
 
-  /// A split leaves each block one tile, so ping-pong has no point there, except as the only small tile of its feed.
-  /// Its warps also finish in different blocks, which those of a crew cannot.
+  /// Split-K leaves each CTA one tile, so ping-pong has no point there, except where it is the only small RS tile.
+  /// Split-K also finishes a tile's warps in different CTAs, so the warps cannot form a store group.
   [[nodiscard]] constexpr bool can_split() const {
-    return (schedule != Schedule::PingPong || feed == Feed::Registers) && crew() == 1;
+    return (schedule != Schedule::PingPong || mma_mode == MmaMode::RS) && store_warps() == 1;
   }
 
-  /// The warps that store their sums together. In a tile that swaps, each has only a quarter of a line of the output.
-  [[nodiscard]] constexpr int crew() const { return swaps ? 4 : 1; }
+  /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
+  /// quarter of a 128-byte line of the output.
+  [[nodiscard]] constexpr int store_warps() const { return swaps ? 4 : 1; }
   /// Whether the epilogue also takes an output or an addend that TMA cannot address.
-  [[nodiscard]] constexpr bool moves_elements() const { return crew() == 1; }
+  [[nodiscard]] constexpr bool moves_elements() const { return store_warps() == 1; }
 
-  /// The epilogue handles a warp's accumulators in pieces of this many values a thread.
-  [[nodiscard]] constexpr int piece_values(DType dtype) const { return dtype != DType::Float && n % 64 == 0 ? 32 : 16; }
-  /// Where the width is no multiple of a piece's, the last piece of each band of 64 rows overlaps the one before.
-  [[nodiscard]] constexpr int pieces(DType dtype) const {
-    if (feed == Feed::Registers) return accumulators() / piece_values(dtype);
-    return warpgroup_m() / 64 * ceil_div(n / 2, piece_values(dtype));
+  /// The values that a thread holds of one epilogue subtile (CUTLASS's EpilogueTile).
+  [[nodiscard]] constexpr int subtile_values(DType dtype) const {
+    return dtype != DType::Float && n % 64 == 0 ? 32 : 16;
   }
-  [[nodiscard]] constexpr int piece_bytes(DType dtype) const { return 32 * piece_values(dtype) * size_of(dtype); }
+  /// A warp's subtiles. Where the tile's width is no multiple of a subtile's, the last subtile of each 64 rows overlaps
+  /// its neighbour.
+  [[nodiscard]] constexpr int subtiles(DType dtype) const {
+    if (mma_mode == MmaMode::RS) return accumulators() / subtile_values(dtype);
+    return warpgroup_m() / 64 * ceil_div(n / 2, subtile_values(dtype));
+  }
+  [[nodiscard]] constexpr int subtile_bytes(DType dtype) const { return 32 * subtile_values(dtype) * size_of(dtype); }
 
-  /// Shared memory besides the stages and the pieces: barriers, then one fp32 bias row for each consumer.
+  /// Shared memory besides the mainloop's and the epilogue's stages: barriers, then one fp32 bias row for each
+  /// consumer.
   [[nodiscard]] constexpr int bookkeeping_bytes() const { return 1024 + consumers() * 256 * 4; }
 };
 
-constexpr Tile swapping_tile(int m, int n) { return {m, n, Schedule::Cooperative, Feed::SharedMemory, true}; }
+constexpr Tile swapping_tile(int m, int n) { return {m, n, Schedule::Cooperative, MmaMode::SS, true}; }
 
 /// Where the cost model sees a tie, the earlier tile wins.
 inline constexpr std::array kTiles = {
@@ -126,11 +133,11 @@ inline constexpr std::array kTiles = {
     swapping_tile(128, 96),
     swapping_tile(128, 88),
     swapping_tile(128, 80),
-    Tile{256, 128, Schedule::Cooperative, Feed::Registers},
-    Tile{256, 96, Schedule::Cooperative, Feed::Registers},
-    Tile{128, 128, Schedule::PingPong, Feed::Registers},
-    Tile{128, 64, Schedule::PingPong, Feed::Registers},
-    Tile{128, 32, Schedule::PingPong, Feed::Registers},
+    Tile{256, 128, Schedule::Cooperative, MmaMode::RS},
+    Tile{256, 96, Schedule::Cooperative, MmaMode::RS},
+    Tile{128, 128, Schedule::PingPong, MmaMode::RS},
+    Tile{128, 64, Schedule::PingPong, MmaMode::RS},
+    Tile{128, 32, Schedule::PingPong, MmaMode::RS},
 };
 
 }  // namespace fusekit

@@ -16,7 +16,8 @@ at::Tensor forward(const at::Tensor& k, const at::Tensor& a, const at::Tensor& k
   if (out.numel() == 0) return out;
 
   const KUpdateInputs inputs{dtype_of(k), row_count(k), k.size(-1), call.rows(k), call.rows(a), call.rows(ka)};
-  const StripPlan plan = plan_strips(inputs.rows, inputs.width, inputs.dtype, /*sums_columns=*/false, call.device());
+  const ColumnTilePlan plan =
+      plan_column_tiles(inputs.rows, inputs.width, inputs.dtype, /*sums_columns=*/false, call.device());
   record_path("k_update");
   launch_k_update(inputs, call.rows(out), plan, call.stream());
   return out;
@@ -40,7 +41,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& grad, 
                              wants_a || wants_ka ? call.rows(k) : Rows{},
                              wants_k || wants_ka ? call.rows(a) : Rows{},
                              call.rows(ka)};
-  const StripPlan plan = plan_strips(inputs.rows, inputs.width, inputs.dtype, wants_ka, call.device());
+  const ColumnTilePlan plan = plan_column_tiles(inputs.rows, inputs.width, inputs.dtype, wants_ka, call.device());
   const KUpdateGradients gradients{call.rows(grad), call.rows(dk), call.rows(da),
                                    call.column_sums(dka, plan.partial_rows())};
   record_path("k_update_backward");

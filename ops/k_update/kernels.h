@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/column_sums.h"
+#include "common/column_tile_plan.h"
 #include "common/rows.h"
-#include "common/strip_plan.h"
 
 namespace fusekit {
 
@@ -20,9 +20,9 @@ struct KUpdateGradients {
   ColumnSums ka;
 };
 
-void launch_k_update(const KUpdateInputs& inputs, const Rows& out, const StripPlan& plan, const Stream& stream);
+void launch_k_update(const KUpdateInputs& inputs, const Rows& out, const ColumnTilePlan& plan, const Stream& stream);
 
-void launch_k_update_backward(const KUpdateInputs& inputs, const KUpdateGradients& gradients, const StripPlan& plan,
-                              const Stream& stream);
+void launch_k_update_backward(const KUpdateInputs& inputs, const KUpdateGradients& gradients,
+                              const ColumnTilePlan& plan, const Stream& stream);
 
 }  // namespace fusekit

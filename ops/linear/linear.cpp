@@ -1,8 +1,8 @@
-// linear: the product op (gemm/product.h) on x's rows and a transposed view of the weight, with autocast.
+// linear: the GEMM op (gemm/gemm_op.h) on x's rows and a transposed view of the weight, with autocast.
 #include "activation/activation.h"
 #include "common/dispatch.h"
 #include "fusekit/ops.h"
-#include "gemm/product.h"
+#include "gemm/gemm_op.h"
 
 namespace fusekit {
 namespace {
@@ -28,13 +28,13 @@ void check_linear(const at::Tensor& x, const at::Tensor& weight, const OptionalT
 at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
                    std::string_view activation) {
   check_linear(x, weight, bias, activation);
-  if (x.dim() == 2) return product(x, weight.t(), bias, activation);
+  if (x.dim() == 2) return gemm_op(x, weight.t(), bias, activation);
 
   c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end() - 1);
   c10::SymInt rows = 1;
   for (const c10::SymInt& size : shape) rows *= size;
   shape.push_back(weight.sym_size(0));
-  return product(x.reshape_symint({rows, x.sym_size(-1)}), weight.t(), bias, activation).view_symint(shape);
+  return gemm_op(x.reshape_symint({rows, x.sym_size(-1)}), weight.t(), bias, activation).view_symint(shape);
 }
 
 at::Tensor forward_autocast(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,

@@ -1,15 +1,15 @@
-// matmul: the product op (gemm/product.h) under its public name, with autocast.
+// matmul: the product op (gemm/gemm_op.h) under its public name, with autocast.
 #include "common/register_op.h"
 #include "fusekit/ops.h"
-#include "gemm/product.h"
+#include "gemm/gemm_op.h"
 
 namespace fusekit {
 namespace {
 
 at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                    std::string_view activation) {
-  check_product(Checks("matmul"), a, b, addend, activation);
-  return product(a, b, addend, activation);
+  check_gemm(Checks("matmul"), a, b, addend, activation);
+  return gemm_op(a, b, addend, activation);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // The norms' backward kernels for aligned rows that fit in registers; backward_math.cuh has the formulas.
 //
-// Large batches are bound by bandwidth, and take the persistent kernel, which reads each element once. Small ones are
-// bound by latency, and take a single launch in which some blocks compute dx by rows, and others dweight by columns.
-// That launch also serves when only one gradient is wanted.
-#include "rms_norm/dweight_strips.cuh"
+// Large batches are bound by bandwidth, and take the persistent kernel, which reads each element once. Small batches
+// are bound by latency, and take a single launch in which some CTAs compute dx by rows, and others dweight by columns.
+// The single launch also serves when only one gradient is wanted.
+#include "rms_norm/dweight_columns.cuh"
 #include "rms_norm/resident_backward.cuh"
 
 namespace fusekit {
@@ -11,15 +11,15 @@ namespace {
 
 constexpr int kThreads = NormBackwardPlan::kMaxThreads;
 
-/// The sums of dweight leave no registers for a second row, so the next one is prefetched into L2 instead.
+/// The sums of dweight leave no registers for a second row, so the next row is prefetched into L2 instead.
 template <typename T, typename S, typename W, int kVectors>
 __global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
   using Work = ResidentBackward<T, S, W, kVectors>;
   __shared__ ChunkSums scratch[2];
   const int64_t step = int64_t{gridDim.x} * blockDim.y;
   Work(p, int64_t{blockIdx.x} * blockDim.y + threadIdx.y).prefetch();
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   Floats<kVectorLength<T>> dweight[kVectors] = {};
   int turn = 0;
@@ -33,23 +33,23 @@ __global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __
   store_partial_dweight<T>(p, dweight);
 }
 
-/// The blocks that sum columns come first, as they take longer.
+/// The CTAs that sum columns come first in the grid, as a column takes longer than a row.
 template <typename T, typename S, typename W, int kVectors>
 __global__ void __launch_bounds__(kThreads,
                                   kVectors == 1 || (kVectors == 2 && sizeof(W) + sizeof(S) == 2 * sizeof(T)) ? 2 : 1)
     norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
-  const int block = blockIdx.x - plan.strips * plan.parts;
-  if (block < 0) return sum_dweight_strip<T, S, true>(p, plan);
+  const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
+  if (cta < 0) return sum_dweight_columns<T, S, true>(p, plan);
 
   __shared__ ChunkSums scratch;
-  ResidentBackward<T, S, W, kVectors> work(p, int64_t{block} * blockDim.y + threadIdx.y);
-  if (block < plan.rows.first_wave) work.prefetch();
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ResidentBackward<T, S, W, kVectors> work(p, int64_t{cta} * blockDim.y + threadIdx.y);
+  if (cta < plan.rows.first_wave) work.prefetch();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
   work.load();
   work.store_gradients(scratch, [&](int, int column, const auto& terms, float scale) {
     // In a batch of one row there is nothing to sum.
-    if (plan.strips > 0 || p.dweight.result == nullptr || threadIdx.y > 0 || column >= p.width) return;
+    if (plan.column_tiles > 0 || p.dweight.result == nullptr || threadIdx.y > 0 || column >= p.width) return;
     Floats<kVectorLength<T>> dweight{};
     terms.add_dweight(dweight, scale);
     store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(dweight));
@@ -57,7 +57,8 @@ __global__ void __launch_bounds__(kThreads,
 }
 
 void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
-  const LaunchShape shape{dim3(plan.strips * plan.parts + plan.rows.blocks), dim3(plan.rows.threads, plan.rows.height)};
+  const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits + plan.rows.ctas),
+                          dim3(plan.rows.threads, plan.rows.rows_per_cta)};
   with_norm_types(problem, [&](auto t, auto s, auto w) {
     using T = decltype(t);
     using S = decltype(s);

@@ -11,7 +11,7 @@
 
 namespace fusekit {
 
-/// The same N columns of s and of dy, and the arithmetic on them.
+/// The same N columns of s and of dy, and the arithmetic on those columns.
 template <size_t N>
 struct BackwardTerms {
   Floats<N> s, dy;
@@ -53,7 +53,7 @@ struct PackedTerms {
 
 __device__ inline float saved_scale(const NormProblem& p, int64_t row) { return row < p.rows ? p.scales[row] : 0.0f; }
 
-/// For a whole persistent CTA: adds up its threads' sums of dweight into its partial row.
+/// Adds up a persistent CTA's sums of dweight into the CTA's partial row. The whole CTA must call.
 template <typename T, int kVectors>
 __device__ inline void store_partial_dweight(const NormBackward& p,
                                              const Floats<kVectorLength<T>> (&dweight)[kVectors]) {

@@ -1,9 +1,9 @@
-// The norms' backward for rows that are not aligned, or too wide for registers. They pass through shared memory
+// The norms' backward for rows that are not aligned, or too wide for registers. Such rows pass through shared memory
 // (row_walk.cuh), and get the same bits as from the resident kernels.
 //
 // Where a row is one tile, CTAs are persistent and keep the sums of dweight in registers. For wider rows, or when only
 // dweight is wanted, a second kernel reads the operands down their columns.
-#include "rms_norm/dweight_strips.cuh"
+#include "rms_norm/dweight_columns.cuh"
 #include "rms_norm/row_walk.cuh"
 
 namespace fusekit {
@@ -30,10 +30,10 @@ __global__ void __maxnreg__(NormBackwardPlan::kStreamingRegisters)
     dsum.stage(tile);
     weight.stage({0, tile.first, tile.width});
   };
-  const int64_t step = int64_t{plan.blocks} * blockDim.y;
+  const int64_t step = int64_t{plan.ctas} * blockDim.y;
   if (blockIdx.x < plan.first_wave) prefetch(walk.first_row() + threadIdx.y);
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   Floats<kVectorLength<T>> dweight[NormPlan::kMaxVectors] = {};
   for (int64_t first = walk.first_row(); first < p.rows; first += step) {
@@ -61,9 +61,9 @@ __global__ void __maxnreg__(NormBackwardPlan::kStreamingRegisters)
 }
 
 template <typename T, typename S>
-__global__ void __launch_bounds__(NormBackwardPlan::kStripThreads, 2)
+__global__ void __launch_bounds__(NormBackwardPlan::kColumnTileThreads, 2)
     norm_dweight(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
-  sum_dweight_strip<T, S, false>(p, plan);
+  sum_dweight_columns<T, S, false>(p, plan);
 }
 
 }  // namespace
@@ -71,11 +71,11 @@ __global__ void __launch_bounds__(NormBackwardPlan::kStripThreads, 2)
 void launch_norm_backward_streaming(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   with_stream_types(problem, [&](auto t, auto s) {
     using T = decltype(t);
-    if (plan.rows.blocks > 0) {
+    if (plan.rows.ctas > 0) {
       launch<norm_backward_streaming<T>>(streaming_shape(plan.rows), stream, problem, plan.rows, plan.persistent);
     }
-    if (plan.strips > 0) {
-      const LaunchShape shape{dim3(plan.strips * plan.parts), NormBackwardPlan::kStripThreads};
+    if (plan.column_tiles > 0) {
+      const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits), NormBackwardPlan::kColumnTileThreads};
       launch<norm_dweight<T, decltype(s)>>(shape, stream, problem, plan);
     }
   });

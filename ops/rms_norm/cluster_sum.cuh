@@ -1,7 +1,7 @@
-// The sum over a row that the blocks of a cluster share, in the order of row_sum.cuh.
+// The sum over a row that the CTAs of a cluster share, in the order of row_sum.cuh.
 //
-// Each warp sends its chunk's sum into the shared memory of every block, where a barrier counts the bytes. No block
-// leaves before it has received them all, so none is gone while another still sends to it.
+// Each warp sends its chunk's sum into the shared memory of every CTA, where an mbarrier counts the bytes. No CTA
+// leaves before it has received all chunks, so no CTA is gone while another still sends to it.
 #pragma once
 
 #include <cuda/ptx>
@@ -12,7 +12,7 @@
 
 namespace fusekit {
 
-/// For one use, by a cluster that is the grid's whole x dimension. It needs Hopper's instructions.
+/// A sum for one use, by a cluster that is the grid's whole x dimension. The sum needs Hopper's instructions.
 template <int kMostThreads>
 class ClusterSum {
  public:
@@ -30,8 +30,8 @@ class ClusterSum {
     __syncthreads();  // for the padding of the chunks
     __cluster_barrier_arrive_relaxed();
     const unsigned receiver = threadIdx.x & (gridDim.x - 1);
-    target_ = computed_now(ptx::in_block(receiver, chunks_.at(blockIdx.x * warps() + threadIdx.x / kWarpSize)));
-    target_barrier_ = computed_now(ptx::in_block(receiver, arrived_));
+    target_ = computed_now(ptx::map_to_cta(receiver, chunks_.at(blockIdx.x * warps() + threadIdx.x / kWarpSize)));
+    target_barrier_ = computed_now(ptx::map_to_cta(receiver, arrived_));
     __cluster_barrier_wait();
 #else
     __trap();
@@ -44,7 +44,7 @@ class ClusterSum {
     const float chunk = sum_over_warp(parts);
     if (threadIdx.x % kWarpSize < gridDim.x) ptx::store_remote(target_, chunk, target_barrier_);
     __syncwarp();
-    // It could arrive sooner, but racecheck orders a send only before an arrival that follows it.
+    // The warp could arrive before it sends, but racecheck orders a send only before an arrival that follows the send.
     if (threadIdx.x % kWarpSize == 0) {
       isa::mbarrier_arrive_expect_tx(isa::sem_release, isa::scope_cta, isa::space_shared, arrived_,
                                      gridDim.x * sizeof(float));
@@ -60,7 +60,7 @@ class ClusterSum {
 
   const RowChunks<kMostThreads / kWarpSize> chunks_;
   uint64_t* arrived_;
-  uint32_t target_, target_barrier_;  ///< in the block that this lane sends to
+  uint32_t target_, target_barrier_;  ///< in the CTA that this lane sends to
 };
 
 template <typename RowSum>

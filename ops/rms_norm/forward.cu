@@ -1,8 +1,8 @@
 // The norms' forward for aligned rows that fit in registers; forward_math.cuh has the formula.
 //
-// A row's threads (rms_norm/plan.h) hold it in registers, so they read it once. Small batches are bound by latency, so
-// all loads are issued before the first is used, and are asked of L2 while the kernel before is still running. A
-// cluster shares each wide row of such a batch, as one SM would take longer to move it than several take to agree.
+// A row's threads (rms_norm/plan.h) hold the row in registers, and read it once. Small batches are bound by latency, so
+// all loads are issued before the first is used, and are prefetched into L2 under PDL. A cluster shares each wide row
+// of a small batch, as one SM would take longer to move the row than several SMs take to add up their sums.
 #include "rms_norm/cluster_sum.cuh"
 #include "rms_norm/forward_math.cuh"
 #include "rms_norm/norm_types.cuh"
@@ -26,24 +26,24 @@ struct ResidentForward {
   bool evenly_spaced, releases_at_once;
 };
 
-/// With one vector of each operand a thread can do with 32 registers, unless an fp32 weight or residual takes more.
-/// An SM then holds all of its threads, which a batch small enough for clusters does not need.
+/// The CTAs on an SM. With one vector of each operand a thread can do with 32 registers, unless an fp32 weight or
+/// residual takes more. An SM is then full of threads, which a batch small enough for clusters does not need.
 template <typename T, typename S, typename W, bool kResidual, typename RowSum>
-constexpr int kResidentBlocks =
+constexpr int kResidentCtas =
     RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(S) == 2)
         ? kThreadsOfTargetSm / NormPlan::kMaxThreads
         : 1;
 
 template <typename T, typename S, typename W, bool kResidual, typename RowSum>
-__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, S, W, kResidual, RowSum>)
+__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, kResidual, RowSum>)
     norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
   constexpr int kVectors = RowSum::kVectors;
   constexpr bool kCluster = kSpansCluster<RowSum>;
-  // Otherwise there are no registers to hold the weights until the sum is known.
+  // With the most vectors there are no registers to hold wide weights until the sum is known.
   constexpr bool kEarlyWeights =
       kVectors * sizeof(S) < NormPlan::kMaxVectors * sizeof(T) || (!kResidual && sizeof(W) == sizeof(T));
-  if (p.releases_at_once) ptx::let_next_kernel_start();
+  if (p.releases_at_once) ptx::pdl_launch_dependents();
   const int row = kCluster ? blockIdx.y : blockIdx.x * blockDim.y + threadIdx.y;
   int64_t offsets[p.kOperands];
 #pragma unroll
@@ -76,14 +76,15 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentBlocks<T, S, W
   }
   __shared__ ChunkSums scratch;
   const RowSum sum_over_row(scratch);
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   Packed<T> xs[kVectors];
   Packed<S, N> residuals[kVectors] = {};
   Packed<W, N> weights[kVectors];
   const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(weighted(v), weight + v * step); };
-  if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds them back until x has arrived
+  if (kEarlyWeights)
+    for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds the weights' loads back until x has arrived
   for_each_vector<T, kVectors>([&](int v, int) {
     xs[v] = load_packed_if<N>(inside(v), x + v * step);
     if (kResidual) residuals[v] = load_packed_if<N>(inside(v), residual + v * step);
@@ -118,26 +119,26 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           p.inverse_width,
           p.eps,
           p.weight_offset,
-          plan.too_early * plan.height,
-          (plan.too_early + plan.first_wave) * plan.height,
+          plan.ctas_before_prefetch * plan.rows_per_cta,
+          (plan.ctas_before_prefetch + plan.first_wave) * plan.rows_per_cta,
           (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
           plan.releases_at_once};
 }
 
-/// Calls `body` with the type of the plan's sum over a row. The fewer threads it is compiled for, the shorter its code.
+/// Calls `body` with the type of the plan's sum over a row. A sum that is compiled for fewer threads has shorter code.
 template <typename Body>
 void with_row_sum(const NormPlan& plan, Body&& body) {
   using cuda::std::type_identity;
-  constexpr int kBlock = NormPlan::kMaxThreadsOfOneVector;
+  constexpr int kCtaThreads = NormPlan::kMaxThreadsOfOneVector;
   if (plan.cluster > 1) {
-    return with_constant<kBlock, 2 * kBlock, 4 * kBlock, 8 * kBlock>(
-        std::max(ceil_pow2(plan.cluster * plan.threads), kBlock),
+    return with_constant<kCtaThreads, 2 * kCtaThreads, 4 * kCtaThreads, 8 * kCtaThreads>(
+        std::max(ceil_pow2(plan.cluster * plan.threads), kCtaThreads),
         [&](auto threads) { body(type_identity<ClusterSum<decltype(threads)::value>>{}); });
   }
-  if (plan.vectors == 4) return body(type_identity<BlockSum<4, NormPlan::kMaxThreads>>{});
-  if (plan.vectors == 2) return body(type_identity<BlockSum<2, NormPlan::kMaxThreads>>{});
-  if (plan.threads > kBlock / 2) return body(type_identity<BlockSum<1, kBlock>>{});
-  if (plan.threads > kWarpSize) return body(type_identity<BlockSum<1, kBlock / 2>>{});
+  if (plan.vectors == 4) return body(type_identity<CtaSum<4, NormPlan::kMaxThreads>>{});
+  if (plan.vectors == 2) return body(type_identity<CtaSum<2, NormPlan::kMaxThreads>>{});
+  if (plan.threads > kCtaThreads / 2) return body(type_identity<CtaSum<1, kCtaThreads>>{});
+  if (plan.threads > kWarpSize) return body(type_identity<CtaSum<1, kCtaThreads / 2>>{});
   body(type_identity<WarpSum>{});
 }
 
@@ -145,8 +146,8 @@ void with_row_sum(const NormPlan& plan, Body&& body) {
 
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
   if (plan.vectors == 0) return launch_norm_forward_streaming(problem, plan, stream);
-  const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.blocks) : dim3(plan.blocks);
-  const LaunchShape shape{grid, dim3(plan.threads, plan.height), 0, plan.cluster};
+  const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.ctas) : dim3(plan.ctas);
+  const LaunchShape shape{grid, dim3(plan.threads, plan.rows_per_cta), 0, plan.cluster};
   with_norm_types(problem, [&](auto t, auto s, auto w) {
     using T = decltype(t);
     using S = decltype(s);

@@ -5,8 +5,8 @@
 
 namespace fusekit {
 
-/// The sum in fp32. If a backward will read it in fp16, a sum that overflows there is infinite here too, so that the
-/// loss shows what spoils the gradients.
+/// x + residual in fp32. If a backward will read the sum in fp16, a sum that overflows fp16 is infinite here too, so
+/// that the loss shows what spoils the gradients.
 template <size_t N>
 __device__ inline Floats<N> add_residual(Floats<N> sum, const Floats<N>& residual, bool saved_in_fp16) {
   constexpr float kLeastFp16Overflow = 65520.0f;

@@ -1,4 +1,4 @@
-// The norms' forward for rows that are not aligned, or too wide for registers. They pass through shared memory
+// The norms' forward for rows that are not aligned, or too wide for registers. Such rows pass through shared memory
 // (row_walk.cuh), and get the same bits as from the resident kernel.
 #include "rms_norm/forward_math.cuh"
 #include "rms_norm/row_walk.cuh"
@@ -20,8 +20,8 @@ __global__ void __maxnreg__(NormPlan::kStreamingRegisters)
     x.prefetch(walk.first_tile(row));
     if (with_residual) residual.prefetch(walk.first_tile(row));
   }
-  ptx::wait_for_prior_kernel();
-  ptx::let_next_kernel_start();
+  ptx::pdl_wait();
+  ptx::pdl_launch_dependents();
 
   const auto stage = [&](const RowTile& tile) {
     x.stage(tile);

@@ -14,7 +14,7 @@ struct NormProblem {
   int64_t rows;
   int64_t width;
   float inverse_width;
-  float weight_offset;  ///< with a null weight, this is the whole factor
+  float weight_offset;  ///< with a null weight, the whole factor
   Rows x;
   Rows weight;
   float* scales;  ///< one rsqrt(mean(x^2) + eps) a row: written by the forward unless null, read by the backward
@@ -28,8 +28,8 @@ struct NormForward : NormProblem {
   Rows sum;
 };
 
-/// For add_rms_norm, `x` is the sum and `dsum` its own gradient. All but `dy` may be null. `dresidual` is `dx` again in
-/// `stream_dtype`, and is null unless that differs from `dtype`.
+/// For add_rms_norm, `x` is the sum and `dsum` the sum's own gradient. `dsum` and each result may be null. `dresidual`
+/// is `dx` again in `stream_dtype`, and is null where `stream_dtype` is `dtype`.
 struct NormBackward : NormProblem {
   Rows dy;
   Rows dsum;
@@ -44,7 +44,7 @@ void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const
 
 void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
 
-// What those two call for a plan with no `vectors`.
+// What the two launchers above call for a plan with no `vectors`.
 void launch_norm_forward_streaming(const NormForward& problem, const NormPlan& plan, const Stream& stream);
 void launch_norm_backward_streaming(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
 

@@ -1,8 +1,8 @@
 // What the launchers and kernels of the norms' two directions share.
 //
-// A kernel has up to three element types. T is that of x, y and their gradients. S is that of the residual stream: the
-// residual, the sum and their gradients. W is the weight's. S and W are each T or float, and a thread takes as many of
-// their elements at a time as a vector of T has.
+// A kernel has up to three element types. T is the type of x, y and their gradients. S is the type of the residual
+// stream: the residual, the sum and their gradients. W is the weight's type. S and W are each T or float, and a thread
+// takes as many of their elements at a time as a vector of T has.
 #pragma once
 
 #include "common/launch.cuh"

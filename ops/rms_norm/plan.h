@@ -2,7 +2,7 @@
 //
 // Thread x of a row takes vectors x, x + threads, x + 2 * threads and so on. Few vectors a thread give the least
 // latency, and more give the most throughput; the bits are the same either way (row_sum.cuh). A cluster counts as one
-// block, whose threads follow one another along the row.
+// CTA, whose threads follow one another along the row.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ struct NormPlan {
   static constexpr int kMaxThreads = 1024;
   static constexpr int kMaxThreadsOfOneVector = 512;
   static constexpr int kMaxVectors = 4;
-  static constexpr int kMaxResidualWidth = 16 * kMaxThreads;  ///< a thread has registers for 16 fp32 sums
+  static constexpr int kMaxResidualWidth =
+      16 * kMaxThreads;  ///< a thread has registers for 16 fp32 values of x + residual
   static constexpr int kStreamingThreads = 512;
   static constexpr int kStreamingRegisters = 64;
   static constexpr int kShares = 8;  ///< of a row that no resident kernel can hold; see row_sum.cuh
@@ -30,39 +31,40 @@ struct NormPlan {
 
   int threads = 0;                ///< for one row: whole warps, or a power of two below a warp with one vector each
   int vectors = 0;                ///< that a thread holds: 1, 2 or 4; 0 for the streaming kernels
-  int height = 0;                 ///< rows that a block works on at once
-  int blocks = 0;                 ///< one for each group of rows, or fewer that are persistent
-  int first_wave = 0;             ///< blocks that prefetch while the kernel before may still run
-  int too_early = 0;              ///< a forward's blocks before those, which do not
-  int cluster = 1;                ///< blocks of `threads` that share a row: 1, 2, 4 or 8
-  bool releases_at_once = false;  ///< the next kernel may start before this one has waited for the one before
+  int rows_per_cta = 0;           ///< rows that a CTA works on at once
+  int ctas = 0;                   ///< one for each group of rows, or fewer that are persistent
+  int first_wave = 0;             ///< CTAs that prefetch under PDL, while the previous kernel may still run
+  int ctas_before_prefetch = 0;   ///< a forward's first CTAs, which start too early to gain from a prefetch
+  int cluster = 1;                ///< CTAs of `threads` that share a row: 1, 2, 4 or 8
+  bool releases_at_once = false;  ///< the next kernel may start before this kernel's PDL wait has ended
 
   // For the streaming kernels.
   int tile_width = 0;       ///< the columns that are staged at once: whole vectors, and up to kMaxVectors a thread
-  int64_t share_width = 0;  ///< whole vectors; the whole row if it has no shares
+  int64_t share_width = 0;  ///< whole vectors; the whole row where a row has no shares
   int row_shared_bytes = 0;
 };
 
 /// The weight's gradient is a sum over all rows, and is had in one of two ways.
 struct NormBackwardPlan {
   static constexpr int kMaxThreads = 512;
-  static constexpr int kStripThreads = 256;  ///< where the strips have a launch of their own
+  static constexpr int kColumnTileThreads = 256;  ///< where the column tiles have a launch of their own
   static constexpr int kStreamingRegisters = 128;
 
-  /// That a thread has registers for. `wide_stream` is an fp32 residual stream beside a 16-bit x.
+  /// The vectors that a thread has registers for. `wide_stream` is an fp32 residual stream beside a 16-bit x.
   static constexpr int most_vectors(bool wide_stream) { return wide_stream ? 2 : NormPlan::kMaxVectors; }
 
   NormPlan rows;
-  /// Blocks loop over the rows and keep partial sums in registers. That reads the data once, but takes a second launch.
+  /// CTAs loop over the rows and keep partial sums in registers. The data is read once, but the partial rows take a
+  /// second launch.
   bool persistent = false;
-  /// Or else further blocks read it again, by strips of columns that are `lanes` vectors wide.
-  int lanes = 0;
-  int strips = 0;  ///< none for a single row, whose block stores the gradient
-  int parts = 0;   ///< blocks that share a strip
+  /// Without `persistent`, further CTAs read the data again, by column tiles that are `threads_per_row` vectors wide.
+  int threads_per_row = 0;
+  int column_tiles = 0;  ///< none for a single row, whose CTA stores the gradient
+  int row_splits = 0;    ///< CTAs that share a column tile
 
   /// The number of partial rows; 0 if the kernel writes the gradient itself.
   [[nodiscard]] constexpr int partial_rows() const {
-    const int count = persistent ? rows.blocks : parts;
+    const int count = persistent ? rows.ctas : row_splits;
     return count > 1 ? count : 0;
   }
 };
@@ -74,13 +76,13 @@ struct NormShape {
   bool vectorized;            ///< every operand has aligned, contiguous rows
   bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
   bool wide_stream = false;   ///< the residual stream is fp32, and `dtype` is not
-  bool wide_weight = false;   ///< the same for the weight
+  bool wide_weight = false;   ///< the weight is fp32, and `dtype` is not
 };
 
 struct NormForwardKind {
   bool with_residual;
   bool with_clusters;         ///< what `norms_have_clusters` says of the device
-  bool for_backward = false;  ///< it saves the rows' scales
+  bool for_backward = false;  ///< the forward saves the rows' scales
 };
 
 NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device);

@@ -36,8 +36,8 @@ class ResidentBackward {
     scale_ = saved_scale(p_, row_);
   }
 
-  /// The whole block must call; see ChunkSums for `scratch`. Also calls `visit(v, column, terms, scale)` for
-  /// each vector, while it is still in registers.
+  /// Stores the inputs' gradients. The whole CTA must call; see ChunkSums for `scratch`. Also calls `visit(v, column,
+  /// terms, scale)` for each vector, while the vector is still in registers.
   template <typename Visit>
   __device__ void store_gradients(ChunkSums& scratch, Visit&& visit) {
     Floats<kVectors> dots;

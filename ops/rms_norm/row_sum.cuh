@@ -2,15 +2,15 @@
 //
 // A vector is added up from left to right, and each run of 32 vectors (a chunk) as a binary tree. Chunk c then goes
 // into slot c % 16, in rising order, and the slots are added as a tree again. A row of over 4096 vectors is cut into
-// eight shares, which are summed so and then added in order. Every kernel and plan follows this, so a row's bits depend
-// on neither the size of its batch nor its alignment.
+// eight shares, each of which is summed in that way, and the shares are added in order. Every kernel and plan follows
+// this order, so a row's bits depend on neither the size of its batch nor its alignment.
 //
-// A row is one threadIdx.y. Its sum is a class, whose constructor does all that does not depend on the data. The whole
-// block then calls it with the sum of each of a thread's vectors, and every thread gets the total.
+// A row is one threadIdx.y. A sum is an object, whose constructor does all that does not depend on the data. The whole
+// CTA then calls the object with the sum of each of a thread's vectors, and every thread gets the total.
 #pragma once
 
 #include "common/arithmetic.h"
-#include "common/ptx/dependent_launch.cuh"
+#include "common/ptx/opaque.cuh"
 #include "common/vector.cuh"
 #include "rms_norm/plan.h"
 
@@ -18,8 +18,8 @@ namespace fusekit {
 
 inline constexpr int kSumSlots = NormPlan::kStreamingThreads / kWarpSize;
 
-/// Shared memory for a block's chunks, with each row's padded to whole rounds of the slots. A sum has one barrier, so
-/// consecutive sums must use different ones.
+/// Shared memory for a CTA's chunk sums, with each row's padded to whole rounds of the slots. A sum has only one
+/// barrier, so consecutive sums must use different ChunkSums.
 struct alignas(kVectorBytes) ChunkSums {
   float values[NormBackwardPlan::kMaxThreads / kWarpSize * kSumSlots];
 };
@@ -42,7 +42,7 @@ __device__ inline float sum_as_tree(Floats<N> values) {
   return values[0];
 }
 
-/// The tree over aligned groups of `lanes` threads, or over the warp if that is smaller.
+/// Sums as a tree over aligned groups of `lanes` threads, or over the warp if `lanes` is larger.
 __device__ inline float sum_over_lanes(float value, int lanes) {
 #pragma unroll
   for (int distance = 1; distance < kWarpSize; distance *= 2) {
@@ -52,8 +52,8 @@ __device__ inline float sum_over_lanes(float value, int lanes) {
   return value;
 }
 
-/// That tree from groups of `kFrom` lanes to groups of `kTo`. Three shuffles at once climb two levels in the time of
-/// one.
+/// Continues the tree of `sum_over_lanes` from groups of `kFrom` lanes to groups of `kTo`. Three shuffles at once climb
+/// two levels in the time of one.
 template <int kFrom, int kTo>
 __device__ inline float climb(float value) {
   if constexpr (kFrom == kTo) {
@@ -87,8 +87,8 @@ __device__ inline float sum_over_warp(Floats<kVectors> parts) {
 template <int kMostChunks>
 class RowChunks {
  public:
-  /// Zeros follow the `count` sums, up to `padded` at least, and one for each thread at most. If `padded` is a
-  /// constant, reading them takes no branch.
+  /// Zeros follow the `count` sums, up to `padded` at least; each thread writes one zero at most. If `padded` is a
+  /// constant, `total` takes no branch.
   __device__ RowChunks(ChunkSums& scratch, int count, int padded)
       : padded_(kOneRound ? kMostChunks : round_up(padded, kSumSlots)), first_(scratch.values + threadIdx.y * padded_) {
     if (threadIdx.x < padded_ - count) first_[count + threadIdx.x] = 0.0f;
@@ -123,7 +123,7 @@ class RowChunks {
   const float* read_;
 };
 
-/// For a row of at most one chunk.
+/// The sum over a row of at most one chunk.
 struct WarpSum {
   static constexpr int kVectors = 1;
 
@@ -131,13 +131,13 @@ struct WarpSum {
   __device__ float operator()(Floats<1> parts) const { return sum_over_lanes(parts[0], blockDim.x); }
 };
 
-/// For a row of whole warps, up to `kMostThreads`.
+/// The sum over a row of whole warps, up to `kMostThreads`.
 template <int kThreadVectors, int kMostThreads>
-class BlockSum {
+class CtaSum {
  public:
   static constexpr int kVectors = kThreadVectors;
 
-  __device__ explicit BlockSum(ChunkSums& scratch)
+  __device__ explicit CtaSum(ChunkSums& scratch)
       : chunks_(scratch, warps() * kVectors, warps() * kVectors),
         own_(computed_now_shared(chunks_.at(threadIdx.x % kVectors * warps() + threadIdx.x / kWarpSize))) {}
 
@@ -154,11 +154,11 @@ class BlockSum {
   float* const own_;
 };
 
-/// For a row in the registers of up to `kMostThreads`.
+/// The sum over a row that is in the registers of up to `kMostThreads`.
 template <int kMostThreads, size_t kVectors>
 __device__ inline float sum_over_row(Floats<kVectors> parts, ChunkSums& scratch) {
   if (kVectors == 1 && blockDim.x <= kWarpSize) return WarpSum(scratch)({parts[0]});
-  return BlockSum<kVectors, kMostThreads>(scratch)(parts);
+  return CtaSum<kVectors, kMostThreads>(scratch)(parts);
 }
 
 }  // namespace fusekit

@@ -1,8 +1,9 @@
 // How the streaming kernels go along a row of any length and layout, a tile at a time through shared memory.
 //
-// The first pass takes a sum. There a thread has the same columns as in the resident kernels, so that the sum has the
-// same bits (row_sum.cuh). The second pass writes the results, and there a thread's columns start on a 16-byte boundary
-// of the output. It runs backwards from the tile that is still staged, so a row of one tile is read only once.
+// The first pass takes a sum. In that pass a thread has the same columns as in the resident kernels, so that the sum
+// has the same bits (row_sum.cuh). The second pass writes the results, with each thread's columns on a 16-byte boundary
+// of the output. The second pass runs backwards from the tile that is still staged, so a row of one tile is read only
+// once.
 #pragma once
 
 #include "rms_norm/row_sum.cuh"
@@ -20,7 +21,7 @@ class RowWalk {
         begin_(plan.cluster > 1 ? blockIdx.x % NormPlan::kShares * plan.share_width : 0),
         end_(plan.cluster > 1 ? min(begin_ + plan.share_width, p.width) : p.width) {}
 
-  /// The CTA's first row, and the row of this thread in it.
+  /// The CTA's first row.
   __device__ int64_t first_row() const {
     return plan_.cluster > 1 ? blockIdx.x / NormPlan::kShares : int64_t{blockIdx.x} * blockDim.y;
   }
@@ -33,7 +34,7 @@ class RowWalk {
   }
 
   /// `stage(tile)` starts the copies of a tile. `term(v, column)` gives the sum of the thread's vector number `v` in
-  /// it. `write(tile, total)` stores its results. The whole CTA or cluster must call.
+  /// the staged tile. `write(tile, total)` stores a tile's results. The whole CTA or cluster must call.
   template <typename Stage, typename Term, typename Write>
   __device__ void sum_then_write(int64_t row, Stage&& stage, Term&& term, Write&& write) const {
     float total = 0.0f;
@@ -88,7 +89,8 @@ class RowWalk {
     return {row, first, row < p_.rows ? static_cast<int>(min(end - first, int64_t{plan_.tile_width})) : 0};
   }
 
-  /// Lane l keeps slot l % kSumSlots. A row narrower than a warp has one chunk, which each of its lanes keeps.
+  /// Adds a tile's chunks to the slots. Lane l keeps slot l % kSumSlots. A row narrower than a warp has one chunk,
+  /// which each of the row's lanes keeps.
   template <typename Term>
   __device__ static void add_tile(float& slot, const RowTile& staged, Term& term) {
     __shared__ float all_chunks[NormPlan::kMaxVectors * NormPlan::kStreamingThreads / kWarpSize];
@@ -110,7 +112,7 @@ class RowWalk {
     for (int i = lane % kSumSlots; i < warps * terms.size(); i += kSumSlots) slot += chunks[i];
   }
 
-  /// Every CTA of the cluster reads the others' sums from their shared memory.
+  /// The row's total: every CTA of the cluster reads the shares' sums from distributed shared memory.
   __device__ static float add_shares([[maybe_unused]] float own) {
     float total = 0.0f;
 #if __CUDA_ARCH__ >= 900
@@ -135,8 +137,8 @@ class RowWalk {
 };
 
 inline LaunchShape streaming_shape(const NormPlan& plan) {
-  return {dim3(plan.blocks * plan.cluster), dim3(plan.threads, plan.height), plan.height * plan.row_shared_bytes,
-          plan.cluster};
+  return {dim3(plan.ctas * plan.cluster), dim3(plan.threads, plan.rows_per_cta),
+          plan.rows_per_cta * plan.row_shared_bytes, plan.cluster};
 }
 
 }  // namespace fusekit

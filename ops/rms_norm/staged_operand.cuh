@@ -25,7 +25,7 @@ struct TileAddress {
 
   __device__ bool is_fp32() const { return element_bytes == 4; }
 
-  /// For the row's threads.
+  /// Asks L2 for the tile. All of the row's threads call.
   __device__ void prefetch() const {
     constexpr int kLineBytes = 128;
     if (stride != 1) return;
@@ -38,8 +38,8 @@ struct TileAddress {
   /// The first column that lies on a 16-byte boundary.
   __device__ int first_aligned() const { return (-misalignment(start) & (kVectorBytes - 1)) / (is_fp32() ? 4 : 2); }
 
-  /// Stores those of `values` that fall inside the tile; `column` may be negative. It is one access where the run is
-  /// whole and aligned.
+  /// Stores those of `values` that fall inside the tile; `column` may be negative. A whole, aligned run takes one
+  /// access.
   __device__ void store(int column, const Floats<kVectorLength<T>>& values) const {
     is_fp32() ? store_as<float>(column, values) : store_as<T>(column, values);
   }
@@ -63,13 +63,14 @@ struct TileAddress {
   }
 };
 
-/// An input's tile in shared memory. It keeps its alignment there, and zeros follow it to the end of its last vector.
+/// An input's tile in shared memory, with the alignment that the tile has in global memory. Zeros fill its last vector.
 template <typename T, ptx::Reuse kReuse = ptx::Reuse::None>
 class StagedOperand {
  public:
   static constexpr int N = kVectorLength<T>;
 
-  /// Takes its buffer from `memory`, which then points past it. A null operand takes none, and reads as zeros.
+  /// Takes a buffer from `memory`, which then points past the buffer. A null operand takes no buffer, and reads as
+  /// zeros.
   __device__ StagedOperand(const Rows& operand, DType dtype, int tile_width, char*& memory)
       : operand_(operand), dtype_(dtype), buffer_(memory + NormPlan::kStagingMargin) {
     if (operand.data != nullptr) memory += NormPlan::staging_bytes(tile_width, dtype);
@@ -77,7 +78,7 @@ class StagedOperand {
 
   __device__ void prefetch(const RowTile& tile) const { TileAddress<T>(operand_, dtype_, tile).prefetch(); }
 
-  /// For the row's threads. `ptx::wait_for_copies` and a barrier must follow.
+  /// Starts to copy `tile`. All of the row's threads call, and `ptx::wait_for_copies` and a barrier must follow.
   __device__ void stage(const RowTile& tile) {
     if (operand_.data == nullptr) return;
     const TileAddress<T> source(operand_, dtype_, tile);
@@ -92,7 +93,7 @@ class StagedOperand {
     }
   }
 
-  /// The run from `column` of the tile. It may start up to N - 1 columns before the tile, or end as many after it.
+  /// The run from `column` of the tile. The run may start up to N - 1 columns before the tile, or end as many after.
   __device__ Floats<N> load(int column) const {
     if (operand_.data == nullptr) return {};
     if (sizeof(T) == 4 || dtype_ == DType::Float) return unpack(load_shifted<float, N>(buffer_, shift_ + 4 * column));

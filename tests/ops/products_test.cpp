@@ -156,7 +156,7 @@ TEST_P(Products, ActivationsTensorsAreFreedBeforeTheOperandsGradients) {
       for (const c10::IValue& argument : op.inputs().slice(0, 2)) {
         watched.push_back(argument.toTensor().storage().getWeakStorageImpl());
       }
-    } else if (std::string_view(op.name()) == "fusekit::_product_backward") {
+    } else if (std::string_view(op.name()) == "fusekit::_gemm_backward") {
       freed = std::ranges::all_of(watched, [](const auto& storage) { return storage.expired(); });
     }
     return nullptr;

@@ -45,8 +45,8 @@ TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {
   const auto layout = [](bool a_row_major, bool b_row_major) {
     return gemm_layout(product(64, 64, 64, DType::Float, a_row_major, b_row_major));
   };
-  EXPECT_EQ(layout(true, false).value().feed, Feed::SharedMemory);
-  EXPECT_EQ(layout(true, true).value().feed, Feed::Registers);
+  EXPECT_EQ(layout(true, false).value().mma_mode, MmaMode::SS);
+  EXPECT_EQ(layout(true, true).value().mma_mode, MmaMode::RS);
   EXPECT_TRUE(layout(true, true).value().swapped);
   EXPECT_FALSE(layout(false, false).value().swapped);
   EXPECT_FALSE(layout(false, true));
@@ -99,9 +99,9 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_TRUE(plan.choice.split == 1 || plan.last_tile_m % tile.warp_m() == 0);
   EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
-  EXPECT_GE(plan.k_steps, plan.choice.split);
+  EXPECT_GE(plan.k_tiles, plan.choice.split);
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
-  EXPECT_GE(plan.slots, std::min(2, tile.pieces(problem.dtype)));
+  EXPECT_GE(plan.epilogue_stages, std::min(2, tile.subtiles(problem.dtype)));
   EXPECT_GT(plan.clusters, 0);
   EXPECT_TRUE(plan.choice.split == 1 || plan.clusters == plan.cluster_tiles_m * plan.cluster_tiles_n);
 }
@@ -122,8 +122,8 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
   }
 }
 
-/// The two products of a linear layer's backward, with the bias's gradient.
-std::array<EngineProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
+/// The two GEMMs of a linear layer's backward, with the bias's gradient.
+std::array<HopperProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
   const GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
   GemmProblem dw = product(out_features, rows, in_features, DType::Half, false, true);
   dw.a_row_sums = dw.out.data;
@@ -133,12 +133,12 @@ std::array<EngineProblem, 2> backward(int64_t rows, int64_t in_features, int64_t
 TEST(GemmPlan, EveryGroupOfRowsHasATileToSumIt) {
   for (const int64_t in_features : {8, 64, 72, 136, 520, 5000}) {
     const auto [problem, layout] = backward(1000, in_features, 264)[1];
-    EXPECT_GT(best(problem).row_sum_sharers, 0);
+    EXPECT_GT(best(problem).row_sum_ctas, 0);
     for (const GemmChoice& choice : all_gemm_choices()) {
       const auto plan = plan_gemm(problem, layout, choice, kH100);
       if (!plan) continue;
-      EXPECT_LE(plan->row_sum_sharers, ceil_div(in_features, choice.tile().n)) << choice.name();
-      EXPECT_GE(plan->row_sum_sharers, choice.tile().warpgroup_m() / 64) << choice.name();
+      EXPECT_LE(plan->row_sum_ctas, ceil_div(in_features, choice.tile().n)) << choice.name();
+      EXPECT_GE(plan->row_sum_ctas, choice.tile().warpgroup_m() / 64) << choice.name();
     }
   }
 }
@@ -149,9 +149,9 @@ TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
   const auto size = [&] { return 8 * (1 + static_cast<int64_t>(random() % (2U << random() % 11))); };
   int side_by_side = 0;
   for (int round = 0; round < 500; ++round) {
-    const auto works = backward(size(), size(), size());
-    const PairPlan pair = best_pair_plan(works, kH100);
-    for (int i = 0; i < 2; ++i) expect_launchable(works.at(i).problem, pair.plans.at(i));
+    const auto problems = backward(size(), size(), size());
+    const PairPlan pair = best_pair_plan(problems, kH100);
+    for (int i = 0; i < 2; ++i) expect_launchable(problems.at(i).problem, pair.plans.at(i));
     if (!pair.side_by_side) continue;
     ++side_by_side;
     const GemmPlan& first = pair.plans.at(pair.first);

@@ -1,11 +1,11 @@
-// The plans of the norms and of the strip kernels: each must cover its tensor, within the limits of its kernel.
+// The plans of the norms and of the column tile kernels: each must cover its tensor, within the limits of its kernel.
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "common/arithmetic.h"
-#include "common/strip_plan.h"
+#include "common/column_tile_plan.h"
 #include "rms_norm/plan.h"
 
 namespace fusekit {
@@ -28,8 +28,8 @@ void for_each_shape(const Body& body) {
 int64_t vectors_of(const NormShape& shape) { return ceil_div(shape.width, vector_length(shape.dtype)); }
 
 void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads) {
-  EXPECT_LE(plan.threads * plan.height, max_threads);
-  EXPECT_EQ(plan.threads * plan.height % kWarpSize, 0);
+  EXPECT_LE(plan.threads * plan.rows_per_cta, max_threads);
+  EXPECT_EQ(plan.threads * plan.rows_per_cta % kWarpSize, 0);
   if (plan.threads % kWarpSize != 0) {
     EXPECT_TRUE(std::has_single_bit(static_cast<unsigned>(plan.threads)));
     EXPECT_LE(plan.vectors, 1);
@@ -40,7 +40,7 @@ void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads)
     EXPECT_GE(plan.cluster * plan.threads * plan.vectors, vectors_of(shape));
   } else {
     const int length = vector_length(shape.dtype);
-    EXPECT_LE(plan.threads * plan.height, NormPlan::kStreamingThreads);
+    EXPECT_LE(plan.threads * plan.rows_per_cta, NormPlan::kStreamingThreads);
     EXPECT_LE(plan.tile_width, plan.threads * (plan.threads < kWarpSize ? 1 : NormPlan::kMaxVectors) * length);
     // A share is summed in the common order only if its tiles are whole rounds of the 16 slots.
     EXPECT_TRUE(plan.tile_width == plan.share_width || plan.tile_width % (16 * kWarpSize * length) == 0);
@@ -50,8 +50,8 @@ void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads)
 }
 
 void expect_all_rows(const NormPlan& plan, const NormShape& shape) {
-  EXPECT_GT(plan.blocks, 0);
-  EXPECT_TRUE(int64_t{plan.blocks} * plan.height >= shape.rows || shape.rows * shape.width > int64_t{1} << 38);
+  EXPECT_GT(plan.ctas, 0);
+  EXPECT_TRUE(int64_t{plan.ctas} * plan.rows_per_cta >= shape.rows || shape.rows * shape.width > int64_t{1} << 38);
 }
 
 TEST(NormPlan, ForwardCoversTheTensor) {
@@ -99,8 +99,8 @@ TEST(NormPlan, StreamedTilesFitTheSmallestSharedMemory) {
     const NormPlan backward = plan_norm_backward(shape, {true, true, true}, kAda).rows;
     expect_sound(forward, shape, NormPlan::kStreamingThreads);
     expect_sound(backward, shape, NormPlan::kStreamingThreads);
-    EXPECT_LT(forward.height * forward.row_shared_bytes, kAda.shared_bytes);
-    EXPECT_LT(backward.height * backward.row_shared_bytes + 16 * 1024, kAda.shared_bytes);
+    EXPECT_LT(forward.rows_per_cta * forward.row_shared_bytes, kAda.shared_bytes);
+    EXPECT_LT(backward.rows_per_cta * backward.row_shared_bytes + 16 * 1024, kAda.shared_bytes);
   });
 }
 
@@ -116,12 +116,12 @@ TEST(NormPlan, OnlyManyWideRowsWithAResidualLeavePrefetchingToLaterBlocks) {
   const auto plan = [](int64_t rows, int64_t width, bool residual) {
     return plan_norm_forward({rows, width, DType::Half, true}, {residual, true}, kDevice);
   };
-  EXPECT_EQ(plan(300, 5120, true).too_early, 0);
-  EXPECT_EQ(plan(3000, 2560, true).too_early, 0);
-  EXPECT_EQ(plan(3000, 5120, false).too_early, 0);
+  EXPECT_EQ(plan(300, 5120, true).ctas_before_prefetch, 0);
+  EXPECT_EQ(plan(3000, 2560, true).ctas_before_prefetch, 0);
+  EXPECT_EQ(plan(3000, 5120, false).ctas_before_prefetch, 0);
   const NormPlan late = plan(3000, 5120, true);
-  EXPECT_GT(late.too_early, 0);
-  EXPECT_LE(late.too_early + late.first_wave, late.blocks);
+  EXPECT_GT(late.ctas_before_prefetch, 0);
+  EXPECT_LE(late.ctas_before_prefetch + late.first_wave, late.ctas);
 }
 
 // The kernel finds a lane's receiver by a mask, and has each thread write at most one zero of the chunks' padding.
@@ -132,7 +132,7 @@ TEST(NormPlan, ClustersSuitTheirKernel) {
       if (plan.cluster == 1) continue;
       const int threads = plan.cluster * plan.threads;
       ASSERT_TRUE(plan.cluster == 2 || plan.cluster == 4 || plan.cluster == 8) << width;
-      ASSERT_TRUE(plan.vectors == 1 && plan.height == 1 && plan.blocks == rows) << width;
+      ASSERT_TRUE(plan.vectors == 1 && plan.rows_per_cta == 1 && plan.ctas == rows) << width;
       ASSERT_GE(threads * 4, width);
       ASSERT_LE((std::max(ceil_pow2(threads), 512) - threads) / kWarpSize, plan.threads) << width;
     }
@@ -146,9 +146,9 @@ TEST(NormPlan, BackwardCoversWhatIsWanted) {
       if (plan.rows.threads > 0) expect_sound(plan.rows, shape, NormBackwardPlan::kMaxThreads);
       EXPECT_LE(plan.partial_rows(), kDevice.sm_count * 2048 / kWarpSize);
       if (plan.persistent) continue;
-      dx ? expect_all_rows(plan.rows, shape) : [&] { EXPECT_EQ(plan.rows.blocks, 0); }();
+      dx ? expect_all_rows(plan.rows, shape) : [&] { EXPECT_EQ(plan.rows.ctas, 0); }();
       const bool by_row_block = shape.rows == 1 && dx && plan.rows.vectors > 0;
-      EXPECT_EQ(int64_t{plan.strips} * plan.lanes >= vectors_of(shape), dweight && !by_row_block);
+      EXPECT_EQ(int64_t{plan.column_tiles} * plan.threads_per_row >= vectors_of(shape), dweight && !by_row_block);
     }
   });
 }
@@ -164,14 +164,14 @@ TEST(NormPlan, UnevenRowsNeverMeetTheVectorizedColumnSum) {
   }
 }
 
-TEST(StripPlan, CoversTheColumnsWithFewPartialSums) {
+TEST(ColumnTilePlan, CoversTheColumnsWithFewPartialSums) {
   for_each_shape([](const NormShape& shape) {
     for (const bool sums : {false, true}) {
-      const StripPlan plan = plan_strips(shape.rows, shape.width, shape.dtype, sums, kDevice);
-      EXPECT_EQ(plan.lanes * plan.height, StripPlan::kThreads);
-      EXPECT_GE(int64_t{plan.strips} * plan.lanes, vectors_of(shape));
-      EXPECT_GE(plan.parts, 1);
-      EXPECT_LT(int64_t{plan.strips} * plan.parts, int64_t{1} << 31);
+      const ColumnTilePlan plan = plan_column_tiles(shape.rows, shape.width, shape.dtype, sums, kDevice);
+      EXPECT_EQ(plan.threads_per_row * plan.rows_per_cta, ColumnTilePlan::kThreads);
+      EXPECT_GE(int64_t{plan.column_tiles} * plan.threads_per_row, vectors_of(shape));
+      EXPECT_GE(plan.row_splits, 1);
+      EXPECT_LT(int64_t{plan.column_tiles} * plan.row_splits, int64_t{1} << 31);
       EXPECT_LE(plan.partial_rows(), shape.rows / 8);
     }
   });

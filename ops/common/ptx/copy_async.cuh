@@ -19,7 +19,7 @@ __device__ inline void copy_async(void* shared, const void* global, int bytes) {
   }
 }
 
-/// Waits for this thread's copies. A barrier must follow before another thread reads them.
+/// Waits for this thread's copies. A barrier must follow before another thread reads the copied bytes.
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 }  // namespace fusekit::ptx

@@ -8,7 +8,7 @@ namespace fusekit::ptx {
 enum class Caching { Keep, Stream };
 
 /// Loads 16 bytes of global memory into `words` if `wanted`. An `if` may become a branch, and the compiler then waits
-/// for one load before it issues the next.
+/// for one load before issuing the next.
 template <Caching kCaching>
 __device__ inline void load_if(bool wanted, const void* source, uint32_t* words) {
 #define FUSEKIT_LOAD_IF(LOAD)                                                                       \
@@ -22,6 +22,13 @@ __device__ inline void load_if(bool wanted, const void* source, uint32_t* words)
     FUSEKIT_LOAD_IF("ld.global.cs");
   }
 #undef FUSEKIT_LOAD_IF
+}
+
+/// A load that sees the `store_relaxed` of another CTA, but orders no other access.
+__device__ inline uint32_t load_relaxed(const uint32_t* address) {
+  uint32_t word;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(address) : "memory");
+  return word;
 }
 
 }  // namespace fusekit::ptx

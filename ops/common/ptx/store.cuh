@@ -4,12 +4,30 @@
 
 namespace fusekit::ptx {
 
-/// Stores 16 bytes in global memory if `wanted`. An `if` would become a branch that takes the arithmetic before the
-/// store with it, where it can no longer overlap a wait.
+/// Stores 16 bytes in global memory if `wanted`. An `if` would become a branch that swallows the arithmetic before the
+/// store, and that arithmetic could then no longer overlap a wait.
 __device__ inline void store_if(bool wanted, void* target, const uint32_t* words) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%4], {%0, %1, %2, %3}; }" ::"r"(words[0]),
                "r"(words[1]), "r"(words[2]), "r"(words[3]), "l"(target), "r"(static_cast<int>(wanted))
                : "memory");
+}
+
+/// One vector store. A plain assignment falls apart into words when the compiler merges the branches for several
+/// dtypes.
+template <int kWords>
+__device__ inline void store_words(void* address, const uint32_t* words) {
+  if constexpr (kWords == 2) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(words[0]), "r"(words[1]));
+  } else {
+    static_assert(kWords == 4);
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3]));
+  }
+}
+
+/// A store that another CTA's `load_relaxed` sees, but that orders no other access.
+__device__ inline void store_relaxed(uint32_t* address, uint32_t word) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(word) : "memory");
 }
 
 }  // namespace fusekit::ptx

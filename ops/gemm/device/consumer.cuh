@@ -1,13 +1,13 @@
-// A consumer warpgroup: for each of its tiles, the main loop and then the epilogue.
+// A consumer warpgroup: for each of its tiles, the mainloop and then the epilogue.
 //
-// The epilogue goes over all of the sums once for each of its phases. Every run-time choice is then one branch a tile,
-// and what it selects is straight code; a branch a piece costs more than the piece's arithmetic. A block's first tile
-// runs from a cold instruction cache, where each jump costs over 100 cycles, so one jump skips several phases.
+// The epilogue goes over all accumulators once for each of its phases. Every run-time choice is then one branch a tile,
+// followed by straight code; a branch for each subtile would cost more than the subtile's arithmetic. A CTA's first
+// tile runs from a cold instruction cache, where each jump costs over 100 cycles, so one jump skips several phases.
 #pragma once
 
 #include "activation/formulas.cuh"
 #include "gemm/device/addend.cuh"
-#include "gemm/device/main_loop.cuh"
+#include "gemm/device/mainloop.cuh"
 #include "gemm/device/scheduler.cuh"
 #include "gemm/device/split_k.cuh"
 #include "gemm/device/staging.cuh"
@@ -38,38 +38,41 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     const Origin origin = scheduler.origin(tile);
     staging.corner = position<C>(origin.m + first_row, origin.n);
     addend.begin();
-    // In ping-pong the warpgroups take turns at the tensor cores. That also keeps each from waiting on a stage more
-    // than one lap ahead, which a barrier's single phase bit could not tell from a stage that is ready.
-    if (C::kPingPong && tile != scheduler.first_tile) NamedBarrier::sync(kBothConsumers, kTurnBarrier + consumer);
+    // In ping-pong the order barrier makes the warpgroups take turns at the tensor cores. The barrier also keeps a
+    // warpgroup from waiting on a stage more than one lap ahead, which an mbarrier's single phase bit could not tell
+    // from a stage that is ready.
+    if (C::kPingPong && tile != scheduler.first_tile) NamedBarrier::sync(kBothConsumers, kOrderBarrier + consumer);
     tile = scheduler.after(tile);
 
-    typename C::Accumulators sums;
+    typename C::Accumulators acc;
     RowSums<C> row_sums(params, origin, first_row);
-    MainLoop<C>(reader, row_sums, first_row, scheduler.steps).run(sums, plan.layout, [&](int step) {
-      const bool last = step == scheduler.steps - 1;
+    Mainloop<C>(reader, row_sums, first_row, scheduler.k_tiles).run(acc, plan.layout, [&](int k_tile) {
+      const bool last = k_tile == scheduler.k_tiles - 1;
       if (C::kPingPong && last && scheduler.exists(tile))
-        NamedBarrier::arrive(kBothConsumers, kTurnBarrier + 1 - consumer);
-      if (C::kTile.can_lag() && params.order.lags && step == scheduler.steps - 1 - consumer * kLag) {
-        consumer == 0 ? NamedBarrier::arrive(kBothConsumers, kTurnBarrier)
-                      : NamedBarrier::sync(kBothConsumers, kTurnBarrier);
+        NamedBarrier::arrive(kBothConsumers, kOrderBarrier + 1 - consumer);
+      if (C::kTile.can_stagger() && params.order.staggers && k_tile == scheduler.k_tiles - 1 - consumer * kStagger) {
+        consumer == 0 ? NamedBarrier::arrive(kBothConsumers, kOrderBarrier)
+                      : NamedBarrier::sync(kBothConsumers, kOrderBarrier);
       }
-      addend.during(step);
+      addend.during(k_tile);
     });
 
-    if (C::kPingPong || params.phases.any) {  // ping-pong hides the jumps, and would spill with this one
+    if (C::kPingPong ||
+        params.phases
+            .any) {  // in ping-pong the other mainloop hides the jumps, and this branch would make the kernel spill
       if (params.phases.adding_up) {
-        split.reduce(sums, row_sums);
+        split.reduce(acc, row_sums);
         if (!split.owns()) break;
         if (row_sums.any()) row_sums.store(origin);
       }
-      addend.add_to(sums);
+      addend.add_to(acc);
       if (params.phases.beyond_relu) {
-        if (problem.preactivation.data != nullptr) staging.store(sums, problem.preactivation, params.preactivation);
-        if (problem.activation != Activation::Relu) activate<Accuracy::Fast>(problem.activation, sums);
+        if (problem.preactivation.data != nullptr) staging.store(acc, problem.preactivation, params.preactivation);
+        if (problem.activation != Activation::Relu) activate<Accuracy::Fast>(problem.activation, acc);
       }
-      if (problem.activation == Activation::Relu) activate<Accuracy::Fast>(Activation::Relu, sums);
+      if (problem.activation == Activation::Relu) activate<Accuracy::Fast>(Activation::Relu, acc);
     }
-    staging.store(sums, problem.out, params.out);
+    staging.store(acc, problem.out, params.out);
     if (C::kPingPong) leave_tile_to_other();
   }
 

@@ -1,4 +1,4 @@
-// Where a thread's accumulators belong in the output, and how a piece of them moves through shared memory.
+// Where a thread's accumulators belong in the output, and how an epilogue subtile moves through shared memory.
 #pragma once
 
 #include <cute/arch/copy_sm75.hpp>
@@ -16,10 +16,11 @@ struct Lane {
   const int pair = index % 4;
 };
 
-/// When A goes through registers, any row of it can play any row of the instruction. A thread's two rows in a band
-/// are this one and the next, of its warp's 32: that makes its reads 8 bytes wide and free of bank conflicts.
-__device__ inline int interleaved_row(const Lane& lane, int band) {
-  return lane.group % 2 * 2 + lane.group / 4 * 4 + band * 8 + lane.group / 2 % 2 * 16;
+/// In an RS wgmma, any row of A can play any row of the instruction. A thread's two rows in one MMA-M iteration are the
+/// returned row and the next, of its warp's 32. That choice makes the reads of A 8 bytes wide and free of bank
+/// conflicts.
+__device__ inline int interleaved_row(const Lane& lane, int mma_m) {
+  return lane.group % 2 * 2 + lane.group / 4 * 4 + mma_m * 8 + lane.group / 2 % 2 * 16;
 }
 
 /// A place in the output.
@@ -30,49 +31,49 @@ struct Position {
   __device__ Position operator+(const Position& other) const { return {row + other.row, column + other.column}; }
 };
 
-/// From the kernel's orientation to the output's.
+/// Turns the kernel's orientation into the output's.
 template <typename C>
 __device__ Position position(int m, int n) {
   return C::kSwapped ? Position{n, m} : Position{m, n};
 }
 
-/// Values 2i and 2i + 1 of a piece are neighbours in a row of the output, or in a column if the tile swaps.
+/// Values 2i and 2i + 1 of a subtile are neighbours in a row of the output, or in a column if the tile swaps.
 template <typename C>
 class Fragment {
  public:
   using Accumulators = typename C::Accumulators;
 
-  /// Which accumulator is value `i` of piece `piece`.
-  __device__ static constexpr int index(int piece, int i) {
-    constexpr int kBandValues = C::kAccumulators / C::kBands;
-    if (!C::kFromRegisters) return piece / kPiecesAcross * kBandValues + first_column(piece) / 2 + i;
-    return i / 8 * kBandValues + piece * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i);
+  /// Which accumulator is value `i` of subtile `subtile`.
+  __device__ static constexpr int index(int subtile, int i) {
+    constexpr int kMmaValues = C::kAccumulators / C::kMmaM;
+    if (!C::kRS) return subtile / kSubtilesAcross * kMmaValues + first_column(subtile) / 2 + i;
+    return i / 8 * kMmaValues + subtile * 8 + (i & 4) + 2 * row_bit(i) + column_bit(i);
   }
 
-  /// The number of a piece's first values that the piece before has too.
-  __device__ static constexpr int overlap(int piece) {
-    return C::kFromRegisters ? 0 : (piece % kPiecesAcross * kPieceN - first_column(piece)) / 2;
+  /// The number of a subtile's first values that also belong to the previous subtile.
+  __device__ static constexpr int overlap(int subtile) {
+    return C::kRS ? 0 : (subtile % kSubtilesAcross * kSubtileN - first_column(subtile)) / 2;
   }
 
-  /// A piece's corner, from that of the warpgroup's part of the tile.
-  __device__ Position corner(int piece) const {
-    if (C::kFromRegisters) return position<C>(lane.warp * kWarpSize, piece * 16);
-    return position<C>(piece / kPiecesAcross * kWgmmaM + lane.warp / C::kCrew * 16, first_column(piece));
+  /// A subtile's corner, relative to the corner of the warpgroup's part of the tile.
+  __device__ Position corner(int subtile) const {
+    if (C::kRS) return position<C>(lane.warp * kWarpSize, subtile * 16);
+    return position<C>(subtile / kSubtilesAcross * kWgmmaM + lane.warp / C::kStoreWarps * 16, first_column(subtile));
   }
 
-  /// Value `i`'s place within its piece.
+  /// Value `i`'s place within its subtile.
   __device__ Position place(int i) const {
-    if (!C::kFromRegisters) {
+    if (!C::kRS) {
       return position<C>(warp_row() + lane.group + 8 * (i / 2 % 2), i / 4 * 8 + 2 * lane.pair + i % 2);
     }
     return position<C>(interleaved_row(lane, i / 8) + row_bit(i), (i & 4) * 2 + 2 * lane.pair + column_bit(i));
   }
 
-  /// Rounds a piece into `buffer`, in the layout that TMA stores from.
-  __device__ void write(const Accumulators& sums, int piece, std::byte* buffer) const {
+  /// Rounds a subtile into `buffer`, in the layout that TMA stores from.
+  __device__ void write(const Accumulators& acc, int subtile, std::byte* buffer) const {
 #pragma unroll
-    for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
-      const auto value = [&](int j) { return sums[index(piece, i + j)]; };
+    for (int i = 0; i < C::kSubtileValues; i += kAtOnce) {
+      const auto value = [&](int j) { return acc[index(subtile, i + j)]; };
       if constexpr (C::kDType == DType::Float) {
         pair_at(buffer, i) = {value(0), value(1)};
       } else {
@@ -82,11 +83,11 @@ class Fragment {
     }
   }
 
-  /// Adds the piece that lies in `buffer` in that layout.
-  __device__ void add(Accumulators& sums, int piece, std::byte* buffer) const {
+  /// Adds the subtile that lies in `buffer`, in the layout that TMA loads to.
+  __device__ void add(Accumulators& acc, int subtile, std::byte* buffer) const {
 #pragma unroll
-    for (int i = 0; i < C::kPieceValues; i += kAtOnce) {
-      if (i + kAtOnce <= overlap(piece)) continue;
+    for (int i = 0; i < C::kSubtileValues; i += kAtOnce) {
+      if (i + kAtOnce <= overlap(subtile)) continue;
       Floats<kAtOnce> values;
       if constexpr (C::kDType == DType::Float) {
         const float2 pair = pair_at(buffer, i);
@@ -99,7 +100,7 @@ class Fragment {
       }
 #pragma unroll
       for (int j = 0; j < kAtOnce; ++j) {
-        if (i + j >= overlap(piece)) sums[index(piece, i + j)] += values[j];
+        if (i + j >= overlap(subtile)) acc[index(subtile, i + j)] += values[j];
       }
     }
   }
@@ -115,17 +116,18 @@ class Fragment {
   using StoreMatrices = std::conditional_t<C::kSwapped, cute::SM90_U16x8_STSM_T, cute::SM90_U32x4_STSM_N>;
   using LoadMatrices = std::conditional_t<C::kSwapped, cute::SM75_U16x8_LDSM_T, cute::SM75_U32x4_LDSM_N>;
   static constexpr int kAtOnce = C::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
-  static constexpr int kPiecesAcross = C::kPieces / C::kBands;
-  static constexpr int kPieceN = 2 * C::kPieceValues;  ///< along the tile's columns, if A is read from shared memory
-  static constexpr int kRowBytes = C::kPieceColumns * sizeof(T);
+  static constexpr int kSubtilesAcross = C::kSubtiles / C::kMmaM;
+  static constexpr int kSubtileN =
+      2 * C::kSubtileValues;  ///< along the tile's columns, if A is read from shared memory
+  static constexpr int kRowBytes = C::kSubtileColumns * sizeof(T);
 
-  __device__ static constexpr int first_column(int piece) {
-    const int across = piece % kPiecesAcross;
-    return across == kPiecesAcross - 1 ? C::kN - kPieceN : across * kPieceN;
+  __device__ static constexpr int first_column(int subtile) {
+    const int across = subtile % kSubtilesAcross;
+    return across == kSubtilesAcross - 1 ? C::kN - kSubtileN : across * kSubtileN;
   }
 
-  /// This warp's first row among its crew's, in the kernel's orientation.
-  __device__ int warp_row() const { return lane.warp % C::kCrew * 16; }
+  /// This warp's first row among its store group's, in the kernel's orientation.
+  __device__ int warp_row() const { return lane.warp % C::kStoreWarps * 16; }
 
   // Which of the thread's two rows and two columns, in the kernel's orientation, value i has if A is in registers.
   __device__ static constexpr int row_bit(int i) { return C::kSwapped ? i % 2 : i / 2 % 2; }

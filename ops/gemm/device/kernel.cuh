@@ -1,8 +1,8 @@
 // out = activation(A @ B + addend) on Hopper's tensor cores.
 //
-// Blocks are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and
-// run ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into registers, and
-// then apply the epilogue. A cluster's blocks share an operand by multicast, split K, or both.
+// CTAs are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and run
+// ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into accumulators, and then
+// apply the epilogue. A cluster's CTAs share operands by multicast, split K, or both.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>
@@ -19,15 +19,15 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
 
-  // The producers' warpgroup hands most of its registers to the consumers; the three have 504 a thread in all.
+  // The producer warpgroup hands most of its registers to the consumers; the three warpgroups have 504 a thread in all.
   constexpr int kProducerRegisters = C::kAccumulators > 128 ? 24 : 40;
   if (warp >= kWarpgroupWarps) {
     finish_setup(params.plan);
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
     wait_for_setup<C>(params.plan);
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
-    // Later kernels wait for this one alone, so it must not end before the one that it overtook.
-    if (warp == kWarpgroupWarps && params.independent && blockIdx.x == 0) ptx::wait_for_prior_kernel();
+    // The next kernel waits only for this GEMM, so this GEMM must not end before the GEMM that it overtook.
+    if (warp == kWarpgroupWarps && params.overtakes && blockIdx.x == 0) ptx::pdl_wait();
   } else {
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
     if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
@@ -48,7 +48,7 @@ void launch_tile(const KernelParams& params, const Stream& stream) {
   };
   if constexpr (!kTiles[kTileIndex].suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);
-  } else if constexpr (kTiles[kTileIndex].feed == Feed::SharedMemory) {
+  } else if constexpr (kTiles[kTileIndex].mma_mode == MmaMode::SS) {
     launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{});
   } else {
     with_flag(plan.layout.swapped, launch_config);

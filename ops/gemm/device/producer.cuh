@@ -3,7 +3,7 @@
 
 #include <cute/arch/copy_sm90_tma.hpp>
 
-#include "common/ptx/dependent_launch.cuh"
+#include "common/ptx/pdl.cuh"
 #include "gemm/device/scheduler.cuh"
 #include "gemm/device/setup.cuh"
 
@@ -13,8 +13,8 @@ inline constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHi
 
 enum class Operand { A, B };
 
-/// One operand's tiles. Blocks that share them each fetch a part for all. A part may start on any line, as the swizzle
-/// follows the address.
+/// Loads one operand's k-tiles. Under multicast, each CTA of the group fetches a part for all. A part may start on any
+/// line, as the swizzle follows the address.
 template <typename C, Operand kOperand>
 class OperandLoader {
  public:
@@ -24,54 +24,54 @@ class OperandLoader {
   __device__ OperandLoader(const KernelParams& params, const Rank& rank)
       : map_(kIsA ? params.a : params.b),
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
-        sharers_(kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m),
+        multicast_width_(kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m),
         part_(kIsA ? rank.n : rank.m),
         receivers_(kIsA ? rank.same_a(params.plan.choice) : rank.same_b(params.plan.choice)),
-        bytes_((kIsA ? params.plan.a_rows : kExtent) * kStepBytes) {}
+        bytes_((kIsA ? params.plan.a_rows : kExtent) * kTileKBytes) {}
 
-  __device__ void load(Origin origin, int step, std::byte* stage, Barrier& full) const {
+  __device__ void load(Origin origin, int k_tile, std::byte* stage, Barrier& full) const {
     auto* const barrier = reinterpret_cast<uint64_t*>(&full);
-    std::byte* const tile = stage + (kIsA ? 0 : C::kM * kStepBytes);
+    std::byte* const tile = stage + (kIsA ? 0 : C::kM * kTileKBytes);
     full.arrive_and_expect_tx(bytes_);
-    if (sharers_ > 1) {
-      for_each_box(origin, step, [&](int offset, int x, int y) {
+    if (multicast_width_ > 1) {
+      for_each_box(origin, k_tile, [&](int offset, int x, int y) {
         cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, receivers_, kNormalEviction, tile + offset, x, y);
       });
     } else {
-      for_each_box(origin, step, [&](int offset, int x, int y) {
+      for_each_box(origin, k_tile, [&](int offset, int x, int y) {
         cute::SM90_TMA_LOAD_2D::copy(&map_, barrier, kNormalEviction, tile + offset, x, y);
       });
     }
   }
 
-  __device__ void prefetch(Origin origin, int step) const {
-    for_each_box(origin, step, [&](int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&map_, x, y); });
+  __device__ void prefetch(Origin origin, int k_tile) const {
+    for_each_box(origin, k_tile, [&](int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&map_, x, y); });
   }
 
  private:
   /// Calls `body` with each box's byte offset in the tile and its coordinates.
   template <typename Body>
-  __device__ void for_each_box(Origin origin, int step, Body&& body) const {
-    constexpr int kSlab = slab_width(kExtent, C::kDType);
+  __device__ void for_each_box(Origin origin, int k_tile, Body&& body) const {
+    constexpr int kAtomWidth = swizzle_atom_width(kExtent, C::kDType);
     const int start = kIsA ? origin.m : origin.n;
-    const int row = divided(part_ * kExtent, sharers_);
-    if (k_major_) return body(row * kStepBytes, step * C::kK, start + row);
-    const int depth = divided(part_ * C::kK, sharers_);
+    const int row = divided(part_ * kExtent, multicast_width_);
+    if (k_major_) return body(row * kTileKBytes, k_tile * C::kK, start + row);
+    const int depth = divided(part_ * C::kK, multicast_width_);
 #pragma unroll
-    for (int first = 0; first < kExtent; first += kSlab) {
-      body(first * kStepBytes + depth * kSlab * sizeof(typename C::T), start + first, step * C::kK + depth);
+    for (int first = 0; first < kExtent; first += kAtomWidth) {
+      body(first * kTileKBytes + depth * kAtomWidth * sizeof(typename C::T), start + first, k_tile * C::kK + depth);
     }
   }
 
   const CUtensorMap& map_;
   const bool k_major_;
-  const int sharers_;
+  const int multicast_width_;
   const int part_;
-  const uint16_t receivers_;  ///< a bit for each sharer's rank
+  const uint16_t receivers_;  ///< the multicast mask
   const int bytes_;
 };
 
-/// For a whole warp.
+/// The producer of one operand. A whole warp calls, and one lane does the work.
 template <typename C, Operand kOperand>
 __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const GemmPlan& plan = params.plan;
@@ -79,36 +79,37 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   const OperandLoader<C, kOperand> loader(params, scheduler.rank);
   Origin origin = scheduler.origin(scheduler.first_tile);
 
-  // L2 can be asked before the pipeline is ready and the prior kernel has ended. A second step would queue ahead of
-  // the first one's load.
-  if (cute::elect_one_sync()) loader.prefetch(origin, scheduler.first_step);
+  // Prefetch the first k-tile into L2 before the pipeline is ready and the previous kernel has ended. A second k-tile's
+  // prefetch would queue ahead of the first k-tile's load.
+  if (cute::elect_one_sync()) loader.prefetch(origin, scheduler.first_k_tile);
   __syncwarp();
   wait_for_setup<C>(plan);
   if (!cute::elect_one_sync()) return;
 
-  if (!params.independent) ptx::wait_for_prior_kernel();
-  loader.load(origin, scheduler.first_step, shared.stage(0), shared.full[0]);
-  // Only after the wait: an independent product that follows relies on the kernels before this one being complete.
-  ptx::let_next_kernel_start();
+  if (!params.overtakes) ptx::pdl_wait();
+  loader.load(origin, scheduler.first_k_tile, shared.stage(0), shared.full[0]);
+  // Release the next kernel only after the wait: a kernel that overtakes this GEMM relies on all earlier kernels being
+  // complete.
+  ptx::pdl_launch_dependents();
 
-  Cursor cursor{1, 0};
-  int step = 1;
-  for (int tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile), step = 0) {
+  PipelineState state{1, 0};
+  int k_tile = 1;
+  for (int tile = scheduler.first_tile; scheduler.exists(tile); origin = scheduler.origin(tile), k_tile = 0) {
 #pragma unroll 1
-    for (; step < scheduler.steps; ++step) {
-      shared.empty[cursor.stage].wait(cursor.phase ^ 1);
-      loader.load(origin, scheduler.first_step + step, shared.stage(cursor.stage), shared.full[cursor.stage]);
-      cursor.advance(plan.stages);
+    for (; k_tile < scheduler.k_tiles; ++k_tile) {
+      shared.empty[state.stage].wait(state.phase ^ 1);
+      loader.load(origin, scheduler.first_k_tile + k_tile, shared.stage(state.stage), shared.full[state.stage]);
+      state.advance(plan.stages);
     }
     tile = scheduler.after(tile);
   }
 
-  // A block must not leave while another of its team has yet to signal its barriers.
+  // A CTA must not leave while another CTA of its multicast group has yet to signal this CTA's barriers.
   if (!plan.choice.multicasts()) return;
 #pragma unroll 1
   for (int stage = 0; stage < plan.stages; ++stage) {
-    shared.empty[cursor.stage].wait(cursor.phase ^ 1);
-    cursor.advance(plan.stages);
+    shared.empty[state.stage].wait(state.phase ^ 1);
+    state.advance(plan.stages);
   }
 }
 

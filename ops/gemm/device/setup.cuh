@@ -1,4 +1,4 @@
-// How a block gets going. A short product's time depends on how soon its first loads leave, so two spare warps set up
+// How a CTA gets going. A short GEMM's time depends on how soon its first loads leave, so two spare warps set up
 // the pipeline while the producers work out their first tile.
 #pragma once
 
@@ -8,15 +8,15 @@
 
 namespace fusekit::gemm {
 
-/// For spare warp 0 or 1. A stage is full after both producers, and empty after every warp that reads it, in all blocks
-/// of a team.
+/// Spare warp 0 sets up the full barriers, and spare warp 1 the empty barriers. A stage is full after both producers,
+/// and empty after every warp that reads the stage, in all CTAs of a multicast group.
 template <typename C>
 __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& shared, int spare) {
   const GemmPlan& plan = params.plan;
   if (cute::elect_one_sync()) {
     cute::prefetch_tma_descriptor(spare == 0 ? &params.a : &params.b);
     Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
-    const int arrivals = spare == 0 ? 2 : C::kSharers * kWarpgroupWarps * plan.choice.team();
+    const int arrivals = spare == 0 ? 2 : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
     cutlass::arch::fence_barrier_init();
@@ -26,16 +26,16 @@ __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& sha
   __syncwarp();
 }
 
-/// Every warp calls both: this one as soon as it has no more to set up for the others,
+/// Every warp calls this function as soon as the warp has no more to set up for the others.
 __device__ inline void finish_setup(const GemmPlan& plan) {
   if (plan.choice.multicasts()) cute::cluster_arrive_relaxed();
 }
 
-/// and this one before it touches the pipeline.
+/// Every warp calls this function before the warp touches the pipeline.
 template <typename C>
 __device__ void wait_for_setup(const GemmPlan& plan) {
   if (plan.choice.multicasts()) return cute::cluster_wait();
-  // Each role comes here by its own code, which an aligned barrier of the whole block does not allow.
+  // Each role comes here by its own code, which an aligned barrier of the whole CTA does not allow.
   cutlass::arch::NamedBarrier(C::kThreads, kSetupBarrier).arrive_and_wait_unaligned();
 }
 

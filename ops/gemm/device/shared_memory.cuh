@@ -1,4 +1,4 @@
-// A block's shared memory, and the pipeline of operand stages in it.
+// A CTA's shared memory, and the pipeline of operand stages.
 #pragma once
 
 #include <cutlass/arch/barrier.h>
@@ -9,8 +9,8 @@ namespace fusekit::gemm {
 
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
-/// The named barriers in use. The first two take a warpgroup's number on top.
-enum BarrierId { kTurnBarrier = 0, kWarpgroupBarrier = 2, kSetupBarrier = 4 };
+/// The named barriers in use. A warpgroup adds its number to kOrderBarrier and to kWarpgroupBarrier.
+enum BarrierId { kOrderBarrier = 0, kWarpgroupBarrier = 2, kSetupBarrier = 4 };
 
 /// Where the TMA swizzle puts byte `offset` of a buffer with rows of `kRowBytes`.
 template <int kRowBytes>
@@ -19,13 +19,13 @@ __device__ constexpr int swizzled(int offset) {
   return offset ^ ((offset >> 3) & (kRowBytes - kVectorBytes));
 }
 
-/// Followed by the stages (A, then B), and then by each crew's epilogue slots.
+/// The start of shared memory. The mainloop's stages follow (A, then B), and then each store group's epilogue stages.
 template <typename C>
 struct alignas(1024) SharedMemory {
   Barrier full[kMaxStages];
   Barrier empty[kMaxStages];
-  Barrier addend_full[2 * kWarpgroupWarps][kMaxSlots];
-  Barrier sums_full[2 * kWarpgroupWarps];
+  Barrier addend_full[2 * kWarpgroupWarps][kMaxEpilogueStages];
+  Barrier reduction_full[2 * kWarpgroupWarps];
   alignas(1024) float bias[C::kConsumers][256];
 
   __device__ std::byte* stage(int index) {
@@ -33,8 +33,8 @@ struct alignas(1024) SharedMemory {
     return reinterpret_cast<std::byte*>(this + 1) + index * C::kStageBytes;
   }
 
-  __device__ std::byte* slots(const GemmPlan& plan, int crew) {
-    return stage(plan.stages) + crew * plan.slots * C::kPieceBytes;
+  __device__ std::byte* epilogue_stages(const GemmPlan& plan, int store_group) {
+    return stage(plan.stages) + store_group * plan.epilogue_stages * C::kSubtileBytes;
   }
 };
 
@@ -43,13 +43,16 @@ template <typename C>
 class StageReader {
  public:
   __device__ StageReader(SharedMemory<C>& shared, const GemmPlan& plan)
-      : shared_(shared), plan_(plan), blocks_(plan.choice.team()), first_rank_(Rank(plan.choice).team_start) {}
+      : shared_(shared),
+        plan_(plan),
+        ctas_(plan.choice.multicast_size()),
+        first_rank_(Rank(plan.choice).multicast_group_start) {}
 
   /// Waits for the next stage and returns its index.
   __device__ int acquire() {
-    const int stage = cursor_.stage;
-    shared_.full[stage].wait(cursor_.phase);
-    cursor_.advance(plan_.stages);
+    const int stage = state_.stage;
+    shared_.full[stage].wait(state_.phase);
+    state_.advance(plan_.stages);
     return stage;
   }
 
@@ -57,18 +60,18 @@ class StageReader {
 
   __device__ void release(int stage) const {
     const uint32_t lane = threadIdx.x % kWarpSize;
-    shared_.empty[stage].arrive(first_rank_ + lane, lane < blocks_);
+    shared_.empty[stage].arrive(first_rank_ + lane, lane < ctas_);
   }
 
   /// Passes over the stages that the other warpgroup reads.
-  __device__ void skip(Cursor distance) { cursor_.advance(plan_.stages, distance); }
+  __device__ void skip(PipelineState distance) { state_.advance(plan_.stages, distance); }
 
  private:
   SharedMemory<C>& shared_;
   const GemmPlan& plan_;
-  const uint32_t blocks_;  ///< that fill the stages, from `first_rank_` on
+  const uint32_t ctas_;  ///< the CTAs that fill the stages, from `first_rank_` on
   const uint32_t first_rank_;
-  Cursor cursor_;
+  PipelineState state_;
 };
 
 }  // namespace fusekit::gemm

@@ -1,5 +1,5 @@
-// A crew's ring of slots in shared memory, through which pieces of the output go in and out.
-// In most tiles a crew is one consumer warp, and the epilogue needs no barrier between warps.
+// A store group's ring of epilogue stages in shared memory, through which subtiles of the output go in and out.
+// In most tiles a store group is one consumer warp, and the epilogue needs no barrier between warps.
 #pragma once
 
 #include <cute/arch/cluster_sm90.hpp>
@@ -18,74 +18,77 @@ template <typename C>
 class Staging {
  public:
   __device__ Staging(const GemmPlan& plan, SharedMemory<C>& shared, int consumer)
-      : warp(consumer * kWarpgroupWarps + fragment.lane.warp), plan_(plan), first_slot_(shared.slots(plan, crew())) {}
+      : warp(consumer * kWarpgroupWarps + fragment.lane.warp),
+        plan_(plan),
+        first_stage_(shared.epilogue_stages(plan, store_group())) {}
 
-  __device__ int crew() const { return warp / C::kCrew; }
-  /// True for the one thread of a crew that talks to TMA.
-  __device__ bool leads() const { return cute::elect_one_sync() && warp % C::kCrew == 0; }
+  __device__ int store_group() const { return warp / C::kStoreWarps; }
+  /// True for the one thread of a store group that talks to TMA.
+  __device__ bool leads() const { return cute::elect_one_sync() && warp % C::kStoreWarps == 0; }
   __device__ void sync() const {
     __syncwarp();
-    if (C::kCrew > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + crew());
+    if (C::kStoreWarps > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + store_group());
   }
 
-  __device__ int slots() const { return plan_.slots; }
-  __device__ int after(int index) const { return index + 1 == slots() ? 0 : index + 1; }
-  __device__ std::byte* slot(int index) const { return first_slot_ + index * C::kPieceBytes; }
-  __device__ Position corner_of(int piece) const { return corner + fragment.corner(piece); }
+  __device__ int epilogue_stages() const { return plan_.epilogue_stages; }
+  __device__ int after(int index) const { return index + 1 == epilogue_stages() ? 0 : index + 1; }
+  __device__ std::byte* epilogue_stage(int index) const { return first_stage_ + index * C::kSubtileBytes; }
+  __device__ Position corner_of(int subtile) const { return corner + fragment.corner(subtile); }
 
-  /// Rounds the sums and stores them in `target`, by TMA through `map` where the layout allows.
-  __device__ void store(const typename C::Accumulators& sums, const Matrix& target, const CUtensorMap& map) const {
-    if (C::kTile.moves_elements() && !plan_.layout.tiled_output) return store_elements(sums, target);
+  /// Rounds the accumulators and stores them in `target`, by TMA through `map` where the layout allows.
+  __device__ void store(const typename C::Accumulators& acc, const Matrix& target, const CUtensorMap& map) const {
+    if (C::kTile.moves_elements() && !plan_.layout.tiled_output) return store_elements(acc, target);
     cute::tma_store_wait<0>();
     int index = 0;
 #pragma unroll
-    for (int piece = 0; piece < C::kPieces; ++piece) {
-      if (piece >= 2 && piece >= slots()) cute::tma_store_wait<1>();  // there are at least two slots
+    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+      if (subtile >= 2 && subtile >= epilogue_stages())
+        cute::tma_store_wait<1>();  // there are at least two epilogue stages
       sync();
-      fragment.write(sums, piece, slot(index));
+      fragment.write(acc, subtile, epilogue_stage(index));
       cute::tma_store_fence();
       sync();
       if (leads()) {
-        cute::SM90_TMA_STORE_2D::copy(&map, slot(index), corner_of(piece).column, corner_of(piece).row);
+        cute::SM90_TMA_STORE_2D::copy(&map, epilogue_stage(index), corner_of(subtile).column, corner_of(subtile).row);
         cute::tma_store_arrive();
       }
       index = after(index);
     }
   }
 
-  /// For layouts that TMA cannot address: calls `body(staged, global)` for each element of a piece that lies inside
-  /// `matrix`, with slot 0 as the stage.
+  /// For layouts that TMA cannot address: calls `body(staged, global)` for each element of a subtile that lies inside
+  /// `matrix`. The subtile is staged in epilogue stage 0.
   template <typename Body>
-  __device__ void for_each_element(int piece, const Matrix& matrix, Body&& body) const {
+  __device__ void for_each_element(int subtile, const Matrix& matrix, Body&& body) const {
     __syncwarp();
 #pragma unroll 2
-    for (unsigned i = fragment.lane.index; i < kWarpSize * C::kPieceValues; i += kWarpSize) {
-      const Position place{static_cast<int>(i / C::kPieceColumns), static_cast<int>(i % C::kPieceColumns)};
-      const Position at = corner_of(piece) + place;
+    for (unsigned i = fragment.lane.index; i < kWarpSize * C::kSubtileValues; i += kWarpSize) {
+      const Position place{static_cast<int>(i / C::kSubtileColumns), static_cast<int>(i % C::kSubtileColumns)};
+      const Position at = corner_of(subtile) + place;
       if (at.row < matrix.rows && at.column < matrix.columns) {
-        body(*reinterpret_cast<T*>(Fragment<C>::address(slot(0), place)), element<T>(matrix, at));
+        body(*reinterpret_cast<T*>(Fragment<C>::address(epilogue_stage(0), place)), element<T>(matrix, at));
       }
     }
     __syncwarp();
   }
 
   const Fragment<C> fragment;
-  const int warp;   ///< among the block's consumers
+  const int warp;   ///< among the CTA's consumers
   Position corner;  ///< of the warpgroup's part of the current tile
 
  private:
   using T = typename C::T;
 
-  __device__ void store_elements(const typename C::Accumulators& sums, const Matrix& target) const {
+  __device__ void store_elements(const typename C::Accumulators& acc, const Matrix& target) const {
 #pragma unroll
-    for (int piece = 0; piece < C::kPieces; ++piece) {
-      fragment.write(sums, piece, slot(0));
-      for_each_element(piece, target, [](const T& staged, T& global) { global = staged; });
+    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+      fragment.write(acc, subtile, epilogue_stage(0));
+      for_each_element(subtile, target, [](const T& staged, T& global) { global = staged; });
     }
   }
 
   const GemmPlan& plan_;
-  std::byte* const first_slot_;
+  std::byte* const first_stage_;
 };
 
 }  // namespace fusekit::gemm

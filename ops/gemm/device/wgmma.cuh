@@ -65,22 +65,22 @@ using SharedMemoryInstruction = std::conditional_t<
                        typename Instructions<C::kN>::template BFloat16<major(kAKMajor), major(kBKMajor)>>>;
 
 template <typename Instruction, size_t... kIndices, typename... Operands>
-__device__ inline void issue(std::index_sequence<kIndices...>, float* sums, bool accumulate,
+__device__ inline void issue(std::index_sequence<kIndices...>, float* acc, bool accumulate,
                              const Operands&... operands) {
-  Instruction::fma(operands..., sums[kIndices]..., static_cast<gmma::ScaleOut>(accumulate));
+  Instruction::fma(operands..., acc[kIndices]..., static_cast<gmma::ScaleOut>(accumulate));
 }
 
-/// For one band: sums = (accumulate ? sums : 0) + A @ B, asynchronously.
+/// One MMA-M iteration: acc = (accumulate ? acc : 0) + A @ B, asynchronously.
 template <typename C, typename Instruction, typename... Operands>
-__device__ inline void wgmma(typename C::Accumulators& sums, int band, bool accumulate, const Operands&... operands) {
-  constexpr int kBandValues = C::kAccumulators / C::kBands;
-  issue<Instruction>(std::make_index_sequence<kBandValues>{}, &sums[band * kBandValues], accumulate, operands...);
+__device__ inline void wgmma(typename C::Accumulators& acc, int mma_m, bool accumulate, const Operands&... operands) {
+  constexpr int kMmaValues = C::kAccumulators / C::kMmaM;
+  issue<Instruction>(std::make_index_sequence<kMmaValues>{}, &acc[mma_m * kMmaValues], accumulate, operands...);
 }
 
-/// One instruction covers 32 bytes along K, so a step takes this many.
-inline constexpr int kSlicesPerStep = kStepBytes / 32;
+/// One wgmma covers a k-block of 32 bytes along K, so a k-tile takes this many k-blocks.
+inline constexpr int kKBlocks = kTileKBytes / 32;
 
-/// How wgmma finds an operand tile, `kExtent` along M or N, as TMA left it.
+/// The wgmma descriptors of an operand's tile, `kExtent` along M or N, in the layout that TMA loads to.
 template <typename C, int kExtent, bool kKMajor>
 class Descriptor {
  public:
@@ -89,22 +89,24 @@ class Descriptor {
     descriptor.bitfield.layout_type_ =
         static_cast<uint8_t>(kRowBytes == 128 ? gmma::LayoutType::B128 : gmma::LayoutType::B64);
     descriptor.bitfield.stride_byte_offset_ = 8 * kRowBytes / kUnit;
-    descriptor.bitfield.leading_byte_offset_ = kKMajor ? 1 : kRowBytes * C::kK / kUnit;  // from slab to slab
-    // Within a cluster, a shared address also has the block's rank in its high bits.
+    descriptor.bitfield.leading_byte_offset_ = kKMajor ? 1 : kRowBytes * C::kK / kUnit;  // from one atom to the next
+    // Within a cluster, a shared address also has the CTA's rank in its high bits.
     low_ = descriptor.reg32_[0] + cute::cast_smem_ptr_to_uint(tile) % (1 << 18) / kUnit;
     high_ = descriptor.reg32_[1];
   }
 
-  /// For the given stage and slice of K, from row or column `first` of the tile.
-  __device__ uint64_t at(int stage, int slice, int first = 0) const {
-    constexpr int kSliceBytes = kKMajor ? kStepBytes / kSlicesPerStep : C::kK / kSlicesPerStep * kRowBytes;
-    const uint32_t low = low_ + stage * (C::kStageBytes / kUnit) + (first * kStepBytes + slice * kSliceBytes) / kUnit;
+  /// The descriptor for a stage and a k-block, from row or column `first` of the tile.
+  __device__ uint64_t at(int stage, int k_block, int first = 0) const {
+    constexpr int kKBlockBytes = kKMajor ? kTileKBytes / kKBlocks : C::kK / kKBlocks * kRowBytes;
+    const uint32_t low =
+        low_ + stage * (C::kStageBytes / kUnit) + (first * kTileKBytes + k_block * kKBlockBytes) / kUnit;
     return uint64_t{high_} << 32 | low;
   }
 
  private:
   static constexpr int kUnit = 16;
-  static constexpr int kRowBytes = kKMajor ? kStepBytes : slab_width(kExtent, C::kDType) * sizeof(typename C::T);
+  static constexpr int kRowBytes =
+      kKMajor ? kTileKBytes : swizzle_atom_width(kExtent, C::kDType) * sizeof(typename C::T);
 
   uint32_t low_;
   uint32_t high_;

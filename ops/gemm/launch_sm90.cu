@@ -1,5 +1,5 @@
-// The host side of an engine launch: TMA maps, and what the device can run at once.
-#include "gemm/engine.h"
+// The host side of a Hopper GEMM's launch: TMA descriptors, and what the device can run at once.
+#include "gemm/launch.h"
 
 #include <map>
 #include <mutex>
@@ -11,19 +11,20 @@
 namespace fusekit {
 namespace {
 
-/// A map of `matrix`, which `has_tma_rows`. Boxes that reach past its edge are filled with zeros, or clipped.
+/// The TMA descriptor of `matrix`, which `has_tma_rows`. Boxes that reach past the edge are filled with zeros, or
+/// clipped.
 CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows, int box_columns,
                        const DeviceInfo& device) {
   const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.columns), static_cast<cuuint64_t>(matrix.rows)};
   const cuuint64_t pitch =
       round_up((matrix.rows == 1 ? matrix.columns : matrix.row_stride) * element_bytes, kVectorBytes);
   const cuuint32_t box[] = {static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
-  const cuuint32_t steps[] = {1, 1};
+  const cuuint32_t k_tiles[] = {1, 1};
   const auto swizzle = box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   CUtensorMap map;
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled", 12000);
   call_driver(device.index, [&] {
-    return encode(&map, type, 2, matrix.data, extents, &pitch, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+    return encode(&map, type, 2, matrix.data, extents, &pitch, box, k_tiles, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   });
   return map;
@@ -31,29 +32,30 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
 
 gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
   const Tile& tile = plan.choice.tile();
-  const int height = plan.band_height;
-  const int steps = plan.k_steps / plan.choice.split;
+  const int group_m = plan.raster_group_m;
+  const int k_tiles = plan.k_tiles / plan.choice.split;
   gemm::WorkOrder order{};
   order.tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  order.full_bands = plan.cluster_tiles_m / height;
-  order.band_tiles = height * plan.cluster_tiles_n;
-  order.height = height;
-  order.last_height = std::max(1, plan.cluster_tiles_m % height);
-  order.steps = steps;
-  order.longer_ranks = plan.k_steps % plan.choice.split;
-  order.tile_advance = {steps % plan.stages, static_cast<uint32_t>(steps / plan.stages % 2)};
-  // With more steps than stages, the first warpgroup cannot reach the next tile's barrier before the second has passed
-  // this one's. A split and a tiled addend have the warpgroups wait anyway.
-  order.lags = steps > plan.stages + gemm::kLag && plan.choice.split == 1 && plan.layout.addend != AddendKind::Tiled;
-  // Sooner, it would compete with the operands: by then most of their loads have left.
-  order.addend_step = std::max(0, steps - std::max(tile.pieces(dtype), std::min(plan.stages - 1, steps / 3)));
+  order.full_groups = plan.cluster_tiles_m / group_m;
+  order.group_tiles = group_m * plan.cluster_tiles_n;
+  order.group_m = group_m;
+  order.last_group_m = std::max(1, plan.cluster_tiles_m % group_m);
+  order.k_tiles = k_tiles;
+  order.longer_ranks = plan.k_tiles % plan.choice.split;
+  order.tile_advance = {k_tiles % plan.stages, static_cast<uint32_t>(k_tiles / plan.stages % 2)};
+  // With more k-tiles than stages, the first warpgroup cannot reach the next tile's order barrier before the second
+  // warpgroup has passed this tile's. Split-K and a TMA-loaded addend make the warpgroups wait anyway.
+  order.staggers =
+      k_tiles > plan.stages + gemm::kStagger && plan.choice.split == 1 && plan.layout.addend != AddendKind::Tiled;
+  // Load the addend late, when most loads of A and B have left, so that the addend takes no bandwidth from A and B.
+  order.addend_k_tile = std::max(0, k_tiles - std::max(tile.subtiles(dtype), std::min(plan.stages - 1, k_tiles / 3)));
   return order;
 }
 
 gemm::Phases epilogue_phases(const GemmProblem& problem, const GemmPlan& plan) {
   const bool activates = problem.activation != Activation::None;
   gemm::Phases phases{};
-  phases.adding_up = plan.choice.split > 1 || plan.row_sum_sharers > 0;
+  phases.adding_up = plan.choice.split > 1 || plan.row_sum_ctas > 0;
   phases.beyond_relu = problem.preactivation.data != nullptr || (activates && problem.activation != Activation::Relu);
   phases.any = phases.adding_up || phases.beyond_relu || activates || plan.layout.addend != AddendKind::None;
   return phases;
@@ -66,27 +68,27 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   const bool fp32 = problem.dtype == DType::Float;
 
   // `operand` is [M or N, K]. A TFLOAT32 map rounds as it loads, where wgmma alone would truncate.
-  const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int sharers) {
+  const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int multicast_width) {
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-    const int depth = kStepBytes / bytes;
-    if (k_major) return tensor_map(operand, type, bytes, extent / sharers, depth, device);
-    return tensor_map(operand.transposed(), type, bytes, depth / sharers, gemm::slab_width(extent, problem.dtype),
-                      device);
+    const int depth = kTileKBytes / bytes;
+    if (k_major) return tensor_map(operand, type, bytes, extent / multicast_width, depth, device);
+    return tensor_map(operand.transposed(), type, bytes, depth / multicast_width,
+                      gemm::swizzle_atom_width(extent, problem.dtype), device);
   };
-  const auto piece_map = [&](const Matrix& matrix) {
-    const gemm::PieceShape piece = gemm::piece_shape(tile, problem.dtype, layout.swapped);
+  const auto subtile_map = [&](const Matrix& matrix) {
+    const gemm::SubtileShape subtile = gemm::subtile_shape(tile, problem.dtype, layout.swapped);
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-    return tensor_map(matrix, type, bytes, piece.rows, piece.columns, device);
+    return tensor_map(matrix, type, bytes, subtile.rows, subtile.columns, device);
   };
 
   gemm::KernelParams params{};
   const GemmProblem oriented = layout.swapped ? problem.transposed() : problem;
   params.a = operand_map(oriented.a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n);
   params.b = operand_map(oriented.b.transposed(), layout.b_k_major, tile.n, plan.choice.cluster_m);
-  if (layout.tiled_output) params.out = piece_map(problem.out);
+  if (layout.tiled_output) params.out = subtile_map(problem.out);
   if (layout.tiled_output && problem.preactivation.data != nullptr)
-    params.preactivation = piece_map(problem.preactivation);
-  if (layout.addend == AddendKind::Tiled) params.addend = piece_map(problem.addend);
+    params.preactivation = subtile_map(problem.preactivation);
+  if (layout.addend == AddendKind::Tiled) params.addend = subtile_map(problem.addend);
   params.phases = epilogue_phases(problem, plan);
   params.problem = problem;
   params.plan = plan;
@@ -94,7 +96,7 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   return params;
 }
 
-/// Stands in for the engine's kernels, which are planned one to an SM, in the occupancy query.
+/// Stands in for the GEMM kernels in the occupancy query: a GEMM's CTAs are planned one to an SM.
 __global__ void whole_sm_kernel() {}
 
 GemmDevice query_device(const Stream& stream) {
@@ -123,9 +125,9 @@ const GemmDevice& gemm_device(const Stream& stream) {
   return by_context[stream.device.context_id] = query_device(stream);
 }
 
-void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, Prior prior, const Stream& stream) {
+void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency dependency, const Stream& stream) {
   gemm::KernelParams params = kernel_params(problem, plan, stream.device);
-  params.independent = prior == Prior::IndependentProduct;
+  params.overtakes = dependency == PdlDependency::OvertakesGemm;
   with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type)>(params, stream); });
 }
 

@@ -1,5 +1,5 @@
-// The product op: schemas, checks, and the Meta and CPU kernels.
-#include "gemm/product.h"
+// The GEMM op: schemas, checks, and the Meta and CPU kernels.
+#include "gemm/gemm_op.h"
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/autocast_mode.h>
@@ -13,8 +13,8 @@ namespace fusekit {
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
-Activation check_product(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                         std::string_view activation) {
+Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                      std::string_view activation) {
   checks.floating({"a", a});
   checks.rank({"a", a}, 2);
   checks.same_device({"b", b}, {"a", a});
@@ -32,9 +32,9 @@ Activation check_product(const Checks& checks, const at::Tensor& a, const at::Te
   return check_activation(checks, activation);
 }
 
-TensorPair allocate_product_gradients(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                                      std::array<bool, 2> column_major) {
-  constexpr Checks kChecks("_product_backward");
+TensorPair allocate_gemm_gradients(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                                   std::array<bool, 2> column_major) {
+  constexpr Checks kChecks("_gemm_backward");
   kChecks.floating({"dz", dz});
   kChecks.rank({"dz", dz}, 2);
   const auto check = [&](Argument operand, int64_t shared_dim) {
@@ -68,7 +68,7 @@ namespace {
 /// The output and the pre-activation.
 TensorPair forward_both_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                             std::string_view name) {
-  const Activation activation = check_product(Checks("_product"), a, b, addend, name);
+  const Activation activation = check_gemm(Checks("_gemm"), a, b, addend, name);
   const at::Tensor y = at::empty_symint({a.sym_size(0), b.sym_size(1)}, a.options());
   if (a.is_meta()) return {y, contiguous_empty_like(y)};
 
@@ -85,7 +85,7 @@ at::Tensor forward_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalT
 
 TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
                         std::array<bool, 2> column_major) {
-  const auto [da, db] = allocate_product_gradients(dz, a, b, column_major);
+  const auto [da, db] = allocate_gemm_gradients(dz, a, b, column_major);
   if (dz.is_meta()) return {da, db};
 
   record_path("cpu");
@@ -103,45 +103,45 @@ TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, con
 
 }  // namespace
 
-at::Tensor product(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                    std::string_view activation) {
-  static const auto op = find_op<decltype(product)>("fusekit::_product");
+  static const auto op = find_op<decltype(gemm_op)>("fusekit::_gemm");
   return op.call(a, b, addend, activation);
 }
 
-TensorPair product_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                                     std::string_view activation) {
-  static const auto op = find_op<decltype(product_and_preactivation)>("fusekit::_product_and_preactivation");
+TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                  std::string_view activation) {
+  static const auto op = find_op<decltype(gemm_and_preactivation)>("fusekit::_gemm_and_preactivation");
   return op.call(a, b, addend, activation);
 }
 
-TensorPair product_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                            std::array<bool, 2> column_major) {
-  static const auto op = find_op<decltype(product_backward)>("fusekit::_product_backward");
+TensorPair gemm_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                         std::array<bool, 2> column_major) {
+  static const auto op = find_op<decltype(gemm_backward)>("fusekit::_gemm_backward");
   return op.call(dz, a, b, column_major);
 }
 
-TensorTriple product_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                                       std::array<bool, 2> column_major) {
-  static const auto op = find_op<decltype(product_and_bias_backward)>("fusekit::_product_and_bias_backward");
+TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                                    std::array<bool, 2> column_major) {
+  static const auto op = find_op<decltype(gemm_and_bias_backward)>("fusekit::_gemm_and_bias_backward");
   return op.call(dz, a, b, column_major);
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   using c10::DispatchKey;
-  library.def("_product(Tensor a, Tensor b, Tensor? addend, str activation) -> Tensor", {at::Tag::pt2_compliant_tag});
-  library.def("_product_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
-  library.def("_product_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
+  library.def("_gemm(Tensor a, Tensor b, Tensor? addend, str activation) -> Tensor", {at::Tag::pt2_compliant_tag});
+  library.def("_gemm_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
+  library.def("_gemm_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
   library.def(
-      "_product_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor, Tensor)");
-  for (const char* name : {"_product_and_preactivation", "_product_backward", "_product_and_bias_backward"}) {
+      "_gemm_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor, Tensor)");
+  for (const char* name : {"_gemm_and_preactivation", "_gemm_backward", "_gemm_and_bias_backward"}) {
     library.impl(name, DispatchKey::Autograd, no_second_derivative());
   }
   for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::Meta}) {
-    library.impl("_product", key, TORCH_FN(forward_cpu));
-    library.impl("_product_and_preactivation", key, TORCH_FN(forward_both_cpu));
-    library.impl("_product_backward", key, TORCH_FN(backward_cpu));
-    library.impl("_product_and_bias_backward", key, TORCH_FN(backward_all_cpu));
+    library.impl("_gemm", key, TORCH_FN(forward_cpu));
+    library.impl("_gemm_and_preactivation", key, TORCH_FN(forward_both_cpu));
+    library.impl("_gemm_backward", key, TORCH_FN(backward_cpu));
+    library.impl("_gemm_and_bias_backward", key, TORCH_FN(backward_all_cpu));
   }
 }
 

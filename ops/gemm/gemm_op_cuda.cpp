@@ -1,11 +1,11 @@
-// The product op on a GPU: allocates the results and gives the operands layouts that the engine can take.
+// The GEMM op on a GPU: allocates the results and gives the operands layouts that the Hopper kernels can take.
 #include <torch/library.h>
 
 #include "activation/activation_cuda.h"
 #include "common/gpu_call.h"
-#include "gemm/multiply.h"
+#include "gemm/gemm_op.h"
 #include "gemm/operand_copies.h"
-#include "gemm/product.h"
+#include "gemm/run.h"
 
 namespace fusekit {
 namespace {
@@ -16,13 +16,13 @@ using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
 template <bool kKeepPreactivation>
 TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
-  const Activation activation = check_product(Checks("_product"), a, b, addend, name);
+  const Activation activation = check_gemm(Checks("_gemm"), a, b, addend, name);
   GpuCall call(a);
   const at::Tensor y = call.empty({a.size(0), b.size(1)}, a.scalar_type());
   const at::Tensor z = kKeepPreactivation ? call.empty_like(y) : at::Tensor();
-  Multiplication work{a, b, y, addend.value_or(at::Tensor()), z, activation};
-  if (should_pad(call, a, b)) pad_for_tma(call, work.a, work.b);
-  multiply(call, work);
+  GemmArguments arguments{a, b, y, addend.value_or(at::Tensor()), z, activation};
+  if (should_pad(call, a, b)) pad_for_tma(call, arguments.a, arguments.b);
+  run_gemm(call, arguments);
   return {y, z};
 }
 
@@ -33,14 +33,14 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
 template <bool kSumColumns>
 TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& given_b,
                           std::array<bool, 2> column_major) {
-  const auto [da, db] = allocate_product_gradients(grad, given_a, given_b, column_major);
+  const auto [da, db] = allocate_gemm_gradients(grad, given_a, given_b, column_major);
   GpuCall call(grad);
-  const bool on_engine = grad.numel() > 0 && engine_allowed(dtype_of(grad), call.device());
-  const bool tf32 = on_engine && grad.scalar_type() == at::kFloat;
+  const bool on_hopper = grad.numel() > 0 && hopper_gemm_allowed(dtype_of(grad), call.device());
+  const bool tf32 = on_hopper && grad.scalar_type() == at::kFloat;
 
   // The incoming gradient's layout is not the user's choice: it may be broadcast, or have an odd width.
   at::Tensor dz = grad;
-  if (on_engine && !by_rows(grad) && (tf32 || !by_columns(grad))) dz = copy_by_rows(call, grad);
+  if (on_hopper && !by_rows(grad) && (tf32 || !by_columns(grad))) dz = copy_by_rows(call, grad);
 
   at::Tensor a = given_a.value_or(at::Tensor());
   at::Tensor b = given_b.value_or(at::Tensor());
@@ -48,30 +48,30 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
   pad_for_tma(call, db.defined() && should_pad(call, a.t(), dz) ? a : none,
               da.defined() && should_pad(call, dz, b.t()) ? b : none);
 
-  // a^T @ dz sums over the rows of both, and TF32 needs one of them laid out along that sum. The smaller is copied.
-  at::Tensor dz_for_db = tf32 && by_columns(grad) ? grad : dz;
-  if (tf32 && db.defined() && db.numel() > 0 && by_rows(a) && !by_columns(a) && !by_columns(dz_for_db)) {
-    at::Tensor& smaller = a.size(1) <= dz.size(1) ? a : dz_for_db;
+  // wgrad sums over the rows of both a and dz, and TF32 needs one of the two to be K-major. The smaller is transposed.
+  at::Tensor dz_for_wgrad = tf32 && by_columns(grad) ? grad : dz;
+  if (tf32 && db.defined() && db.numel() > 0 && by_rows(a) && !by_columns(a) && !by_columns(dz_for_wgrad)) {
+    at::Tensor& smaller = a.size(1) <= dz.size(1) ? a : dz_for_wgrad;
     smaller = copy_by_columns(call, smaller);
   }
 
-  Multiplication for_db{db.defined() ? a.t() : a, dz_for_db, db};
+  GemmArguments wgrad{db.defined() ? a.t() : a, dz_for_wgrad, db};
   std::optional<ActivationPass> summing;
-  if (kSumColumns && db.defined() && engine_sums_columns(call, for_db)) {
-    for_db.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
+  if (kSumColumns && db.defined() && gemm_sums_columns(call, wgrad)) {
+    wgrad.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
   } else if (kSumColumns) {
     summing.emplace(call, grad, at::Tensor(), Activation::None, std::array{false, true});
   }
 
-  Prior last = Prior::Unknown;
+  PdlDependency last = PdlDependency::Waits;
   if (da.defined() && db.defined()) {
-    last = multiply_both(call, {dz, b.t(), da}, for_db);
+    last = run_gemm_pair(call, {dz, b.t(), da}, wgrad);
   } else if (da.defined() || db.defined()) {
-    last = multiply(call, da.defined() ? Multiplication{dz, b.t(), da} : for_db);
+    last = run_gemm(call, da.defined() ? GemmArguments{dz, b.t(), da} : wgrad);
   }
-  // Last, so that it runs on the SMs that the products leave idle, and finds the gradient in L2.
+  // The bias's pass comes last, so that the pass runs on the SMs that the GEMMs leave idle, and finds dz in L2.
   if (summing) summing->launch(call, last);
-  return {da, db, summing ? summing->sums() : for_db.b_column_sums};
+  return {da, db, summing ? summing->sums() : wgrad.b_column_sums};
 }
 
 TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const OptionalTensor& b,
@@ -83,10 +83,10 @@ TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const Optio
 }  // namespace
 
 TORCH_LIBRARY_IMPL(fusekit, CUDA, library) {
-  library.impl("_product", TORCH_FN(forward));
-  library.impl("_product_and_preactivation", TORCH_FN(forward_both<true>));
-  library.impl("_product_backward", TORCH_FN(backward));
-  library.impl("_product_and_bias_backward", TORCH_FN(backward_all<true>));
+  library.impl("_gemm", TORCH_FN(forward));
+  library.impl("_gemm_and_preactivation", TORCH_FN(forward_both<true>));
+  library.impl("_gemm_backward", TORCH_FN(backward));
+  library.impl("_gemm_and_bias_backward", TORCH_FN(backward_all<true>));
 }
 
 }  // namespace fusekit

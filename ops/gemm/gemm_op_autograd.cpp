@@ -1,11 +1,11 @@
-// The product op's autograd. The forward is one launch, but the graph gets a node for a @ b + addend and another for
+// The GEMM op's autograd. The forward is one launch, but the graph gets a node for a @ b + addend and another for
 // the activation. As in eager mode, autograd then frees the incoming gradient and what the activation saved before the
 // operands' gradients are allocated.
 #include <ATen/ExpandUtils.h>
 
 #include "activation/activation.h"
 #include "common/dispatch.h"
-#include "gemm/product.h"
+#include "gemm/gemm_op.h"
 
 namespace fusekit {
 namespace {
@@ -16,10 +16,10 @@ struct Computed {
   at::Tensor preactivation = {};
 };
 
-/// False too where tracing cannot tell, as with sizes that depend on data.
+/// Whether a == b. False too where tracing cannot tell, as with sizes that depend on data.
 bool surely_equal(const c10::SymInt& a, const c10::SymInt& b) { return TORCH_GUARD_OR_FALSE(a.sym_eq(b)); }
 
-/// A gradient takes its operand's layout, or autograd would copy it into that.
+/// A gradient takes its operand's layout, or autograd would copy the gradient into that layout.
 bool is_column_major(const at::Tensor& matrix) {
   return surely_equal(matrix.sym_stride(0), 1) && !surely_equal(matrix.sym_stride(1), 1);
 }
@@ -29,20 +29,20 @@ bool is_bias(c10::SymIntArrayRef shape, const c10::SymInt& columns) {
   return !shape.empty() && surely_equal(shape.back(), columns) && (shape.size() == 1 || surely_equal(shape.front(), 1));
 }
 
-/// Whether the product that makes b's gradient can make a bias's on the side, as it can for a linear layer.
-bool product_sums_bias(const at::Tensor& b) { return b.requires_grad() && b.element_size() == 2 && is_column_major(b); }
+/// Whether wgrad can sum a bias's gradient on the side, as wgrad can for a linear layer.
+bool wgrad_sums_bias(const at::Tensor& b) { return b.requires_grad() && b.element_size() == 2 && is_column_major(b); }
 
 void save_addend_shape(AutogradContext* context, const OptionalTensor& addend) {
   if (given(addend)) context->saved_data["addend_shape"] = addend.value().sym_sizes();
 }
 
-/// Nothing unless there is an addend, as input number `input`, and its gradient is asked for.
+/// The addend's shape, if there is an addend, as input number `input`, whose gradient is asked for.
 std::optional<std::vector<c10::SymInt>> wanted_addend_shape(AutogradContext* context, std::size_t input) {
   if (context->saved_data.count("addend_shape") == 0 || !context->needs_input_grad(input)) return std::nullopt;
   return context->saved_data["addend_shape"].toSymIntVector();
 }
 
-struct AffineProduct : torch::autograd::Function<AffineProduct> {
+struct AffineGemm : torch::autograd::Function<AffineGemm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& a, const at::Tensor& b,
                             const OptionalTensor& addend, const Computed& computed) {
     // Each operand is needed only for the other's gradient.
@@ -67,19 +67,19 @@ struct AffineProduct : torch::autograd::Function<AffineProduct> {
     at::Tensor db;
     at::Tensor daddend;
     if (wants_bias && (a || b)) {
-      std::tie(da, db, daddend) = product_and_bias_backward(dz, a, b, column_major);
+      std::tie(da, db, daddend) = gemm_and_bias_backward(dz, a, b, column_major);
     } else {
       if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);
-      if (a || b) std::tie(da, db) = product_backward(dz, a, b, column_major);
+      if (a || b) std::tie(da, db) = gemm_backward(dz, a, b, column_major);
     }
     return {da, db, wants_bias && shape->size() == 2 ? daddend.unsqueeze(0) : daddend, {}};
   }
 };
 
-/// A bias that the product cannot sum belongs to this node, since the pass that computes dz can.
+/// A bias that wgrad cannot sum belongs to this node, since the pass that computes dz can sum the bias.
 struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
-  /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative through it is an
-  /// error and not a silent zero.
+  /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative through the
+  /// pre-activation is an error and not a silent zero.
   static variable_list forward(AutogradContext* context, const at::Tensor& /*affine*/, const OptionalTensor& bias,
                                const Computed& computed, Activation activation) {
     variable_list outputs = {computed.output};
@@ -104,8 +104,8 @@ struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
 Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
                  bool with_preactivation) {
   const BelowAutograd guard;
-  if (!with_preactivation) return {product(a, b, addend, activation)};
-  auto [y, z] = product_and_preactivation(a, b, addend, activation);
+  if (!with_preactivation) return {gemm_op(a, b, addend, activation)};
+  auto [y, z] = gemm_and_preactivation(a, b, addend, activation);
   return {std::move(y), std::move(z)};
 }
 
@@ -113,16 +113,16 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
   if (!any_needs_gradient(a, b, addend)) return compute(a, b, addend, name, false).output;
   const Activation activation = parse_activation(name);
   const Computed computed = compute(a, b, addend, name, needs_preactivation(activation));
-  if (activation == Activation::None) return AffineProduct::apply(a, b, addend, computed);
+  if (activation == Activation::None) return AffineGemm::apply(a, b, addend, computed);
 
-  const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1)) && !product_sums_bias(b);
+  const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1)) && !wgrad_sums_bias(b);
   const Computed link{computed.output.detach()};
-  const at::Tensor affine = AffineProduct::apply(a, b, has_bias ? std::nullopt : addend, link);
+  const at::Tensor affine = AffineGemm::apply(a, b, has_bias ? std::nullopt : addend, link);
   return BiasAndActivation::apply(affine, has_bias ? addend : std::nullopt, computed, activation)[0];
 }
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_product", TORCH_FN(forward)); }
+TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_gemm", TORCH_FN(forward)); }
 
 }  // namespace fusekit

@@ -1,0 +1,46 @@
+// Runs a GEMM on a GPU: on our Hopper kernels where possible, and otherwise through cuBLAS.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <vector>
+
+#include "gemm/launch.h"
+
+namespace fusekit {
+
+class GpuCall;
+
+/// GemmProblem as tensors. `out` is dense, row- or column-major; the tensors after `out` may be undefined.
+struct GemmArguments {
+  at::Tensor a;
+  at::Tensor b;
+  at::Tensor out;
+  at::Tensor addend = {};
+  at::Tensor preactivation = {};
+  Activation activation = Activation::None;
+  at::Tensor b_column_sums = {};  ///< contiguous; only if `gemm_sums_columns`
+};
+
+Matrix as_matrix(const at::Tensor& tensor);
+
+GemmProblem describe(const GemmArguments& arguments);
+
+/// Whether `a @ b` should run on the Hopper kernels, from padded copies of the operands that TMA cannot address.
+bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b);
+
+/// Whether the device, the TF32 switch and ForceGemmKernel allow the Hopper kernels for this dtype.
+bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device);
+
+bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments);
+
+/// Returns the PDL dependency of a following kernel that reads only the GEMM's operands.
+PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments);
+
+/// Runs two GEMMs, such as dgrad and wgrad. Neither GEMM may touch the other's output.
+PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other);
+
+std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace fusekit

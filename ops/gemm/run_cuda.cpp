@@ -1,0 +1,150 @@
+#include "gemm/run.h"
+
+#include "common/gpu_call.h"
+#include "common/record_path.h"
+#include "gemm/fallback.h"
+#include "gemm/padding.h"
+#include "gemm/search.h"
+#include "gemm/settings.h"
+
+namespace fusekit {
+namespace {
+
+#ifdef FUSEKIT_WITH_HOPPER
+constexpr bool kHopperBuilt = true;
+#else
+constexpr bool kHopperBuilt = false;
+#endif
+
+/// `tensor` has up to two dimensions and broadcasts to `shape`.
+Matrix broadcast(const at::Tensor& tensor, const Matrix& shape) {
+  if (!tensor.defined()) return {};
+  const auto stride = [&](int64_t dim) {
+    return tensor.dim() >= -dim && tensor.size(dim) > 1 ? tensor.stride(dim) : 0;
+  };
+  return {address_of(tensor), shape.rows, shape.columns, stride(-2), stride(-1)};
+}
+
+/// The GEMM as the Hopper kernels take it, or nothing if the GEMM is empty or must go to cuBLAS.
+std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments& arguments) {
+  if (!hopper_gemm_allowed(dtype_of(arguments.a), call.device())) return std::nullopt;
+  GemmProblem problem = arguments.out.is_contiguous() ? describe(arguments) : describe(arguments).transposed();
+  if (arguments.b_column_sums.defined()) problem.a_row_sums = arguments.b_column_sums.data_ptr();
+  const std::optional<GemmLayout> layout = gemm_layout(problem);
+  if (!layout) return std::nullopt;
+  return HopperProblem{problem, *layout};
+}
+
+[[maybe_unused]] GemmPlan plan_alone(const HopperProblem& arguments, const GemmDevice& device) {
+  if (const int forced = forced_gemm_choice(); forced >= 0) {
+    if (const auto plan = plan_gemm(arguments.problem, arguments.layout, all_gemm_choices()[forced], device))
+      return *plan;
+  }
+  return best_gemm_plan(arguments.problem, arguments.layout, device);
+}
+
+[[maybe_unused]] void record(const GemmPlan& plan) {
+  if (!recording_paths()) return;
+  record_path(plan.choice.name());
+  if (plan.row_sum_ctas > 0) record_path("bias_in_product");
+}
+
+[[maybe_unused]] GemmDevice available_sms(const GpuCall& call) {
+  if constexpr (kHopperBuilt) return gemm_device(call.stream()).without(sm_carveout());
+  return {};
+}
+
+}  // namespace
+
+Matrix as_matrix(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return {address_of(tensor), tensor.size(0), tensor.size(1), tensor.stride(0), tensor.stride(1)};
+}
+
+GemmProblem describe(const GemmArguments& arguments) {
+  const Matrix out = as_matrix(arguments.out);
+  return {.dtype = dtype_of(arguments.a),
+          .a = as_matrix(arguments.a),
+          .b = as_matrix(arguments.b),
+          .out = out,
+          .addend = broadcast(arguments.addend, out),
+          .preactivation = as_matrix(arguments.preactivation),
+          .activation = arguments.activation,
+          .may_split_k = split_k_allowed(dtype_of(arguments.a))};
+}
+
+bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
+  const GemmProblem problem = describe({a, b, {}});
+  // Without split-K a row's bits must not depend on its batch, so the choice to pad must not depend on the batch
+  // either.
+  const bool always = forced_gemm_choice() >= 0 || !problem.may_split_k;
+  return hopper_gemm_allowed(problem.dtype, call.device()) && padded_elements(problem) > 0 &&
+         (always || padding_pays(problem));
+}
+
+bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {
+  return kHopperBuilt && device.compute_capability == 90 && forced_gemm_choice() != kFallbackChoice &&
+         (dtype != DType::Float || tf32_enabled());
+}
+
+bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments) {
+  const std::optional<HopperProblem> hopper = for_hopper(call, arguments);
+  return hopper && !arguments.out.is_contiguous() && sums_rows(hopper->layout, hopper->problem.dtype);
+}
+
+PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
+  if (arguments.out.numel() == 0) return PdlDependency::Waits;
+  if constexpr (kHopperBuilt) {
+    if (const std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
+      const GemmPlan plan = plan_alone(*hopper, available_sms(call));
+      record(plan);
+      launch_gemm(hopper->problem, plan, PdlDependency::Waits, call.stream());
+      return PdlDependency::OvertakesGemm;
+    }
+  }
+  record_path("fallback_cublas");
+  run_on_cublas(call, arguments.out.is_contiguous()
+                          ? arguments
+                          : GemmArguments{arguments.b.t(), arguments.a.t(), arguments.out.t()});
+  return PdlDependency::Waits;
+}
+
+PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other) {
+  if constexpr (kHopperBuilt) {
+    const std::optional<HopperProblem> first = for_hopper(call, one);
+    const std::optional<HopperProblem> second = for_hopper(call, other);
+    if (first && second) {
+      const std::array problems = {*first, *second};
+      const GemmDevice device = available_sms(call);
+      const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
+                                ? best_pair_plan(problems, device)
+                                : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
+      for (const GemmPlan& plan : pair.plans) record(plan);
+      if (pair.side_by_side) record_path("side_by_side");
+      launch_gemm(problems.at(pair.first).problem, pair.plans.at(pair.first), PdlDependency::Waits, call.stream());
+      launch_gemm(problems.at(1 - pair.first).problem, pair.plans.at(1 - pair.first), PdlDependency::OvertakesGemm,
+                  call.stream());
+      return PdlDependency::OvertakesGemm;
+    }
+  }
+  run_gemm(call, one);
+  return run_gemm(call, other);
+}
+
+std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b) {
+  const GpuCall call(a);
+  GemmProblem problem = describe({a, b, {}});
+  if (should_pad(call, a, b)) problem = with_padded_operands(problem);
+  problem.out = {nullptr, problem.m(), problem.n(), problem.n(), 1};
+  const std::optional<GemmLayout> layout = gemm_layout(problem);
+  std::vector<std::string> names;
+  if (!layout || !hopper_gemm_allowed(problem.dtype, call.device())) return names;
+  if constexpr (kHopperBuilt) {
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      if (plan_gemm(problem, *layout, choice, available_sms(call))) names.push_back(choice.name());
+    }
+  }
+  return names;
+}
+
+}  // namespace fusekit
