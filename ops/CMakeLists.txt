@@ -36,6 +36,8 @@ if(FUSEKIT_WITH_CUDA)
 
   if(FUSEKIT_HOPPER_GENCODE)
     fusekit_require_cutlass()
+    include(gemm/epilogues/Instantiate.cmake)
+    fusekit_instantiate_epilogues(hopper_kernels)
     target_include_directories(fusekit SYSTEM PRIVATE ${FUSEKIT_CUTLASS_INCLUDE_DIR})
     target_sources(fusekit PRIVATE ${hopper_kernels})
     set_source_files_properties(${hopper_kernels} PROPERTIES COMPILE_OPTIONS "${FUSEKIT_HOPPER_GENCODE}")

@@ -79,6 +79,11 @@ void Checks::same_dtype_or_fp32(Argument argument, Argument model) const {
        model.name, ", ", dtype_name(model.tensor.scalar_type()), ", or fp32, got ", dtype_name(dtype));
 }
 
+void Checks::residual_stream(Argument stream, Argument x) const {
+  same_device(stream, x);
+  x.tensor.element_size() == 2 ? same_dtype_or_fp32(stream, x) : same_dtype(stream, x);
+}
+
 void Checks::alike(Argument argument, Argument model) const {
   same_device(argument, model);
   same_dtype(argument, model);

@@ -30,6 +30,8 @@ class Checks {
   void same_device(Argument argument, Argument model) const;
   void same_dtype(Argument argument, Argument model) const;
   void same_dtype_or_fp32(Argument argument, Argument model) const;
+  /// `stream` has x's device, and x's dtype or, as mixed-precision training keeps it, fp32 beside a 16-bit x.
+  void residual_stream(Argument stream, Argument x) const;
   /// `argument` has the device, dtype and shape of `model`.
   void alike(Argument argument, Argument model) const;
   /// Each element has an address of its own. A lazily cloned tensor gets memory of its own here.

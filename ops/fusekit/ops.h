@@ -18,7 +18,7 @@ namespace fusekit {
 inline constexpr double kDefaultEps = 1e-6;
 
 /// `x * rsqrt(mean(x^2) + eps) * (weight + weight_offset)` over the last dimension.
-/// `weight` has x's dtype or fp32. Without one the last factor is 1.
+/// `weight` has x's dtype or fp32, or any dtype beside an fp32 x. Without one the last factor is 1.
 at::Tensor rms_norm(const at::Tensor& x, const std::optional<at::Tensor>& weight, double eps = kDefaultEps,
                     double weight_offset = 0.0);
 
@@ -27,6 +27,7 @@ void rms_norm_out(const at::Tensor& out, const at::Tensor& x, const std::optiona
                   double eps = kDefaultEps, double weight_offset = 0.0);
 
 /// `(rms_norm(s), s)` with `s = x + residual`. The norm takes `s` in fp32, before it is rounded.
+/// `residual` and `s` have x's dtype or fp32.
 std::tuple<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& x, const at::Tensor& residual,
                                                 const std::optional<at::Tensor>& weight, double eps = kDefaultEps,
                                                 double weight_offset = 0.0);
@@ -38,10 +39,11 @@ void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const std::o
 /// RWKV-7's key update, `k * (1 + (a - 1) * ka)`. `k` and `a` are `[..., D]`; `ka` is `[D]` or `[1, ..., 1, D]`.
 at::Tensor k_update(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka);
 
-/// `activation(x @ weight^T + bias)`. `x` is `[..., K]`, `weight` is `[N, K]` and `bias` is `[N]`.
-/// fp32 products use TF32 only while LibTorch's TF32 switch is on.
+/// `activation(x @ weight^T + bias) + residual`. `x` is `[..., K]`, `weight` is `[N, K]`, `bias` is `[N]` and
+/// `residual` is `[..., N]`. An fp32 residual beside a 16-bit `x` makes the result fp32. fp32 products use TF32 only
+/// while LibTorch's TF32 switch is on.
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const std::optional<at::Tensor>& bias = std::nullopt,
-                  Activation activation = Activation::None);
+                  Activation activation = Activation::None, const std::optional<at::Tensor>& residual = std::nullopt);
 
 /// `activation(a @ b + addend)`. `a` is `[M, K]`, `b` is `[K, N]`, and `addend` is `[M, N]` or broadcasts to it.
 /// fp32 products use TF32 only while LibTorch's TF32 switch is on.

@@ -24,6 +24,7 @@ class CyclesBound {
   [[nodiscard]] bool fills_device(int split) const { return tiles_per_sm_ * split > 2; }
 
  private:
+  const CostConstants* costs_ = nullptr;
   const Tile* tile_ = nullptr;
   double tiles_per_sm_ = 0;
   double mainloop_ = 0;

@@ -1,4 +1,4 @@
-// cuBLASLt is column-major, so it computes the transposed GEMM: out^T = b^T @ a^T + addend^T.
+// cuBLASLt is column-major, so it computes the transposed GEMM: out^T = b^T @ a^T + inputs^T.
 #include <ATen/cuda/CUDAContextLight.h>
 #include <cublasLt.h>
 
@@ -49,14 +49,21 @@ std::optional<Operand> as_operand(const Matrix& matrix, DType dtype) {
 }  // namespace
 
 bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
-  const Matrix& addend = problem.addend;
-  const bool has_bias = addend.data != nullptr && addend.row_stride == 0 && addend.column_stride == 1 &&
-                        alignment_of(addend.data) >= kVectorBytes;
-  const bool has_c = addend.data != nullptr && !has_bias;
+  // cuBLASLt adds one bias and one matrix C.
+  const Matrix* bias = nullptr;
+  const Matrix* source = nullptr;
+  for (const Matrix& input : problem.inputs) {
+    if (input.data == nullptr) continue;
+    const bool is_row = input.row_stride == 0 && input.column_stride == 1 && alignment_of(input.data) >= kVectorBytes;
+    const Matrix*& role = is_row && bias == nullptr ? bias : source;
+    if (role != nullptr) return false;
+    role = &input;
+  }
+  const Matrix& out = problem.out();
   auto a = as_operand(problem.a, problem.dtype);
   auto b = as_operand(problem.b, problem.dtype);
-  auto c = as_operand(has_c ? addend : problem.out, problem.dtype);
-  auto d = as_operand(problem.out, problem.dtype);
+  auto c = as_operand(source != nullptr ? *source : out, problem.dtype);
+  auto d = as_operand(out, problem.dtype);
   if (problem.k() == 0 || !a || !b || !c || !d || c->operation != CUBLAS_OP_N) return false;
 
   cublasLtMatmulDescOpaque_t matmul{};
@@ -67,9 +74,9 @@ bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
   set(CUBLASLT_MATMUL_DESC_TRANSA, b->operation);
   set(CUBLASLT_MATMUL_DESC_TRANSB, a->operation);
   if (sm_carveout() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::max(stream.device.sm_count - sm_carveout(), 1));
-  if (has_bias) {
+  if (bias != nullptr) {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addend.data);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias->data);
   }
 
   cublasLtMatmulPreferenceOpaque_t preference{};
@@ -93,9 +100,9 @@ bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
                                                                &d->layout, &preference, 1, &choice, &found);
   if (status != CUBLAS_STATUS_SUCCESS || found == 0) return false;
   const float alpha = 1;
-  const float beta = has_c ? 1 : 0;
+  const float beta = source != nullptr ? 1 : 0;
   check(cublasLtMatmul(library, &matmul, &alpha, problem.b.data, &b->layout, problem.a.data, &a->layout, &beta,
-                       has_c ? addend.data : problem.out.data, &c->layout, problem.out.data, &d->layout, &choice.algo,
+                       source != nullptr ? source->data : out.data, &c->layout, out.data, &d->layout, &choice.algo,
                        at::cuda::getCUDABlasLtWorkspace(), workspace_bytes, stream.handle));
   return true;
 }

@@ -7,62 +7,68 @@
 #include <algorithm>
 
 #include "common/gpu_call.h"
-#include "gemm/helper_kernels.h"
+#include "gemm/fallback_epilogue.h"
 
 namespace fusekit {
 namespace {
 
-bool has_epilogue_pass(const GemmArguments& arguments) {
-  return arguments.activation != Activation::None || arguments.preactivation.defined();
-}
-
-void run_in_fp32(const GpuCall& call, const GemmArguments& arguments) {
-  at::Tensor out = arguments.out;
-  if (arguments.addend.defined() && !has_epilogue_pass(arguments)) {
-    at::addmm_out(out, arguments.addend, arguments.a, arguments.b);
+/// An fp32 product needs no scratch memory, as the output can hold the accumulators.
+void run_in_fp32(const GpuCall& call, const GemmArguments& arguments, const GemmProblem& problem) {
+  at::Tensor out = arguments.out();
+  const auto& inputs = arguments.inputs;
+  const auto given = std::ranges::count_if(inputs, &at::Tensor::defined);
+  if (problem.only_adds() && given == 1) {
+    at::addmm_out(out, *std::ranges::find_if(inputs, &at::Tensor::defined), arguments.a, arguments.b);
     return;
   }
   at::mm_out(out, arguments.a, arguments.b);
-  if (has_epilogue_pass(arguments)) launch_epilogue(out.const_data_ptr<float>(), describe(arguments), call.stream());
+  if (given > 0 || !problem.only_adds()) launch_fallback_epilogue(out.const_data_ptr<float>(), problem, call.stream());
+}
+
+/// The GEMM of `count` rows from `first`.
+GemmProblem some_rows(GemmProblem problem, int64_t first, int64_t count) {
+  const auto narrow = [&](Matrix& matrix) {
+    if (matrix.data == nullptr) return;
+    matrix.data = static_cast<std::byte*>(matrix.data) + first * matrix.row_stride * size_of(problem.dtype);
+    matrix.rows = count;
+  };
+  problem.a.rows = count;
+  std::ranges::for_each(problem.inputs, narrow);
+  std::ranges::for_each(problem.outputs, narrow);
+  return problem;
 }
 
 /// cuBLAS leaves its fp32 accumulators in scratch memory, and the epilogue kernel rounds once.
-void run_through_fp32_output(const GpuCall& call, const GemmArguments& arguments) {
-  const GemmProblem whole = describe(arguments);
+void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, const GemmProblem& problem) {
   // Blocks of rows bound the scratch memory, and keep the accumulators in L2 until the epilogue has read them.
-  constexpr int64_t kBandElements = int64_t{8} << 20;
-  const int64_t band = std::min(whole.m(), round_up(ceil_div(kBandElements, whole.n()), 256));
-  const at::Tensor scratch = call.empty({band, whole.n()}, at::kFloat);
+  constexpr int64_t kBlockElements = int64_t{8} << 20;
+  const int64_t block_rows = std::min(problem.m(), round_up(ceil_div(kBlockElements, problem.n()), 256));
+  const at::Tensor scratch = call.empty({block_rows, problem.n()}, at::kFloat);
   // LibTorch refuses an fp32 output of fp16 operands while fp16 accumulation is allowed. TF32 holds every fp16 number
   // exactly.
-  const bool widen = whole.dtype == DType::Half && at::globalContext().allowFP16AccumulationCuBLAS();
-  const at::Tensor b = widen ? arguments.b.to(at::kFloat) : arguments.b;
-  for (int64_t first = 0; first < whole.m(); first += band) {
-    const int64_t rows = std::min(band, whole.m() - first);
-    at::Tensor sums = scratch.narrow(0, 0, rows);
+  const bool in_fp32 = problem.dtype == DType::Float ||
+                       (problem.dtype == DType::Half && at::globalContext().allowFP16AccumulationCuBLAS());
+  const at::Tensor b = in_fp32 ? arguments.b.to(at::kFloat) : arguments.b;
+  for (int64_t first = 0; first < problem.m(); first += block_rows) {
+    const int64_t rows = std::min(block_rows, problem.m() - first);
+    at::Tensor product = scratch.narrow(0, 0, rows);
     const at::Tensor a = arguments.a.narrow(0, first, rows);
-    if (whole.k() == 0) {
-      sums.zero_();
+    if (problem.k() == 0) {
+      product.zero_();
     } else {
-      widen ? at::mm_out(sums, a.to(at::kFloat), b) : at::mm_out(sums, a, b, at::kFloat);
+      in_fp32 ? at::mm_out(product, a.to(at::kFloat), b) : at::mm_out(product, a, b, at::kFloat);
     }
-    GemmProblem part = whole;
-    for (Matrix* matrix : {&part.a, &part.out, &part.addend, &part.preactivation}) {
-      if (matrix->data != nullptr) {
-        matrix->data = static_cast<std::byte*>(matrix->data) + first * matrix->row_stride * size_of(part.dtype);
-      }
-      matrix->rows = rows;
-    }
-    launch_epilogue(sums.const_data_ptr<float>(), part, call.stream());
+    launch_fallback_epilogue(product.const_data_ptr<float>(), some_rows(problem, first, rows), call.stream());
   }
 }
 
 }  // namespace
 
 void run_on_cublas(GpuCall& call, const GemmArguments& arguments) {
-  if (arguments.out.scalar_type() == at::kFloat) return run_in_fp32(call, arguments);
-  if (!has_epilogue_pass(arguments) && run_on_cublaslt(describe(arguments), call.stream())) return;
-  run_through_fp32_output(call, arguments);
+  const GemmProblem problem = describe(arguments);
+  if (problem.dtype == DType::Float && !problem.in_place()) return run_in_fp32(call, arguments, problem);
+  if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(problem, call.stream())) return;
+  run_through_scratch(call, arguments, problem);
 }
 
 }  // namespace fusekit

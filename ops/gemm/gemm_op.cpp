@@ -2,16 +2,13 @@
 #include "gemm/gemm_op.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/autocast_mode.h>
 
 #include "activation/activation.h"
-#include "common/dispatch.h"
 #include "common/record_path.h"
+#include "common/register_op.h"
+#include "gemm/epilogues/bias_residual.h"
 
 namespace fusekit {
-
-using TensorPair = std::tuple<at::Tensor, at::Tensor>;
-using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
 Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                       std::string_view activation) {
@@ -30,6 +27,23 @@ Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tenso
                 "addend must broadcast to shape ", c10::SymIntArrayRef(result), ", got ", addend.value().sym_sizes());
   }
   return check_activation(checks, activation);
+}
+
+GemmArguments forward_arguments(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                std::string_view activation, const OptionalTensor& residual) {
+  constexpr Checks kChecks("_gemm");
+  GemmArguments arguments{.a = a, .b = b, .inputs = {addend.value_or(at::Tensor())}};
+  arguments.activation = check_gemm(kChecks, a, b, addend, activation);
+  if (!given(residual)) return arguments;
+
+  kChecks.that(given(addend) && arguments.activation == Activation::None, "a residual needs a bias and no activation");
+  kChecks.shape({"addend", addend.value()}, {b.sym_size(1)});
+  kChecks.same_device({"residual", residual.value()}, {"a", a});
+  kChecks.same_dtype({"residual", residual.value()}, {"a", a});
+  kChecks.shape({"residual", residual.value()}, {a.sym_size(0), b.sym_size(1)});
+  arguments.epilogue = &BiasResidual::kTraits;
+  arguments.inputs[1] = residual.value();
+  return arguments;
 }
 
 TensorPair allocate_gemm_gradients(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
@@ -53,34 +67,28 @@ TensorPair allocate_gemm_gradients(const at::Tensor& dz, const OptionalTensor& a
           given(a) ? allocate(a.value().sym_size(1), dz.sym_size(1), column_major[1]) : at::Tensor()};
 }
 
-at::Tensor autocast_operand(const at::Tensor& operand) {
-  if (!operand.is_cuda() && !operand.is_cpu()) return operand;
-  const at::DeviceType device = operand.device().type();
-  return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), operand, device);
-}
-
-OptionalTensor autocast_operand(const OptionalTensor& operand) {
-  return given(operand) ? autocast_operand(operand.value()) : operand;
-}
-
 namespace {
 
-/// The output and the pre-activation.
-TensorPair forward_both_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                            std::string_view name) {
-  const Activation activation = check_gemm(Checks("_gemm"), a, b, addend, name);
-  const at::Tensor y = at::empty_symint({a.sym_size(0), b.sym_size(1)}, a.options());
-  if (a.is_meta()) return {y, contiguous_empty_like(y)};
-
-  record_path("cpu");
-  const BelowAutocast guard;
-  const at::Tensor z = widened(a).mm(widened(b));
-  if (given(addend)) z.add_(addend.value());
-  return {y.copy_(activate_with_aten(activation, z)), z.to(y.scalar_type())};
+/// The output and, if `kKeepPreactivation`, the pre-activation.
+template <bool kKeepPreactivation>
+TensorPair forward_host(GemmArguments arguments) {
+  const at::Tensor y = at::empty_symint({arguments.a.sym_size(0), arguments.b.sym_size(1)}, arguments.a.options());
+  arguments.outputs = {y, kKeepPreactivation ? contiguous_empty_like(y) : at::Tensor()};
+  if (!y.is_meta()) {
+    record_path("cpu");
+    run_gemm_with_aten(arguments);
+  }
+  return {y, arguments.outputs[1]};
 }
 
-at::Tensor forward_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
-  return std::get<0>(forward_both_cpu(a, b, addend, name));
+at::Tensor forward_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
+                       const OptionalTensor& residual) {
+  return std::get<0>(forward_host<false>(forward_arguments(a, b, addend, name, residual)));
+}
+
+TensorPair forward_both_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                            std::string_view name) {
+  return forward_host<true>(forward_arguments(a, b, addend, name, std::nullopt));
 }
 
 TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
@@ -103,10 +111,10 @@ TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, con
 
 }  // namespace
 
-at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                   std::string_view activation) {
+at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
+                   const OptionalTensor& residual) {
   static const auto op = find_op<decltype(gemm_op)>("fusekit::_gemm");
-  return op.call(a, b, addend, activation);
+  return op.call(a, b, addend, activation, residual);
 }
 
 TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
@@ -128,21 +136,16 @@ TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& 
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  using c10::DispatchKey;
-  library.def("_gemm(Tensor a, Tensor b, Tensor? addend, str activation) -> Tensor", {at::Tag::pt2_compliant_tag});
-  library.def("_gemm_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
-  library.def("_gemm_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
-  library.def(
+  // gemm_op_autograd.cpp has the autograd kernel.
+  register_op<gemm_op>(library, "_gemm(Tensor a, Tensor b, Tensor? addend, str activation, Tensor? residual) -> Tensor")
+      .host<forward_cpu>();
+  register_internal_op<forward_both_cpu>(
+      library, "_gemm_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
+  register_internal_op<backward_cpu>(
+      library, "_gemm_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
+  register_internal_op<backward_all_cpu>(
+      library,
       "_gemm_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor, Tensor)");
-  for (const char* name : {"_gemm_and_preactivation", "_gemm_backward", "_gemm_and_bias_backward"}) {
-    library.impl(name, DispatchKey::Autograd, no_second_derivative());
-  }
-  for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::Meta}) {
-    library.impl("_gemm", key, TORCH_FN(forward_cpu));
-    library.impl("_gemm_and_preactivation", key, TORCH_FN(forward_both_cpu));
-    library.impl("_gemm_backward", key, TORCH_FN(backward_cpu));
-    library.impl("_gemm_and_bias_backward", key, TORCH_FN(backward_all_cpu));
-  }
 }
 
 }  // namespace fusekit

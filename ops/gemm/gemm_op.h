@@ -1,46 +1,40 @@
-// The differentiable op under linear and matmul: activation(a @ b + addend) on matrices.
+// The differentiable op under linear and matmul: activation(a @ b + addend), or a @ b + addend + residual, on matrices.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <optional>
 #include <string_view>
-#include <tuple>
 
 #include "common/checks.h"
-#include "fusekit/activation.h"
+#include "common/tensors.h"
+#include "gemm/arguments.h"
 
 namespace fusekit {
 
-at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const std::optional<at::Tensor>& addend,
-                   std::string_view activation);
+/// With a `residual`, which is `[M, N]`, the addend must be `[N]` and the activation "none".
+at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
+                   const OptionalTensor& residual = std::nullopt);
 
 /// `gemm_op`, and the activation's input as well. Not differentiable.
-std::tuple<at::Tensor, at::Tensor> gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b,
-                                                          const std::optional<at::Tensor>& addend,
-                                                          std::string_view activation);
+TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                  std::string_view activation);
 
 /// dgrad (dz @ b^T) if `b` is given, and wgrad (a^T @ dz) if `a` is given. Each gradient is row-major, or column-major
 /// if its flag says so.
-std::tuple<at::Tensor, at::Tensor> gemm_backward(const at::Tensor& dz, const std::optional<at::Tensor>& a,
-                                                 const std::optional<at::Tensor>& b, std::array<bool, 2> column_major);
+TensorPair gemm_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                         std::array<bool, 2> column_major);
 
 /// `gemm_backward`, and the sums of dz's columns as well.
-std::tuple<at::Tensor, at::Tensor, at::Tensor> gemm_and_bias_backward(const at::Tensor& dz,
-                                                                      const std::optional<at::Tensor>& a,
-                                                                      const std::optional<at::Tensor>& b,
-                                                                      std::array<bool, 2> column_major);
+TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                                    std::array<bool, 2> column_major);
 
-Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b,
-                      const std::optional<at::Tensor>& addend, std::string_view activation);
+Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                      std::string_view activation);
+
+/// Checks the arguments of `gemm_op`, and chooses the epilogue family. The caller allocates the outputs.
+GemmArguments forward_arguments(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                std::string_view activation, const OptionalTensor& residual);
 
 /// Checks the arguments of `gemm_backward` and allocates its results.
-std::tuple<at::Tensor, at::Tensor> allocate_gemm_gradients(const at::Tensor& dz, const std::optional<at::Tensor>& a,
-                                                           const std::optional<at::Tensor>& b,
-                                                           std::array<bool, 2> column_major);
-
-/// An operand as autocast wants it on its device: in the lower precision, with the cast of a weight cached.
-at::Tensor autocast_operand(const at::Tensor& operand);
-std::optional<at::Tensor> autocast_operand(const std::optional<at::Tensor>& operand);
+TensorPair allocate_gemm_gradients(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
+                                   std::array<bool, 2> column_major);
 
 }  // namespace fusekit

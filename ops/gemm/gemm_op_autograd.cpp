@@ -44,7 +44,8 @@ std::optional<std::vector<c10::SymInt>> wanted_addend_shape(AutogradContext* con
 
 struct AffineGemm : torch::autograd::Function<AffineGemm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& a, const at::Tensor& b,
-                            const OptionalTensor& addend, const Computed& computed) {
+                            const OptionalTensor& addend, const OptionalTensor& residual, const Computed& computed) {
+    context->saved_data["has_residual"] = given(residual);
     // Each operand is needed only for the other's gradient.
     context->save_for_backward({b.requires_grad() ? a : at::Tensor(), a.requires_grad() ? b : at::Tensor()});
     context->saved_data["a_column_major"] = is_column_major(a);
@@ -72,7 +73,13 @@ struct AffineGemm : torch::autograd::Function<AffineGemm> {
       if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);
       if (a || b) std::tie(da, db) = gemm_backward(dz, a, b, column_major);
     }
-    return {da, db, wants_bias && shape->size() == 2 ? daddend.unsqueeze(0) : daddend, {}};
+    // A residual comes only with an addend, and so is tensor number 3.
+    const bool wants_residual = data["has_residual"].toBool() && context->needs_input_grad(3);
+    return {da,
+            db,
+            wants_bias && shape->size() == 2 ? daddend.unsqueeze(0) : daddend,
+            wants_residual ? dz : at::Tensor(),
+            {}};
   }
 };
 
@@ -102,22 +109,23 @@ struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
 };
 
 Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
-                 bool with_preactivation) {
+                 const OptionalTensor& residual, bool with_preactivation) {
   const BelowAutograd guard;
-  if (!with_preactivation) return {gemm_op(a, b, addend, activation)};
+  if (!with_preactivation || given(residual)) return {gemm_op(a, b, addend, activation, residual)};
   auto [y, z] = gemm_and_preactivation(a, b, addend, activation);
   return {std::move(y), std::move(z)};
 }
 
-at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
-  if (!any_needs_gradient(a, b, addend)) return compute(a, b, addend, name, false).output;
+at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
+                   const OptionalTensor& residual) {
+  if (!any_needs_gradient(a, b, addend, residual)) return compute(a, b, addend, name, residual, false).output;
   const Activation activation = parse_activation(name);
-  const Computed computed = compute(a, b, addend, name, needs_preactivation(activation));
-  if (activation == Activation::None) return AffineGemm::apply(a, b, addend, computed);
+  const Computed computed = compute(a, b, addend, name, residual, needs_preactivation(activation));
+  if (activation == Activation::None) return AffineGemm::apply(a, b, addend, residual, computed);
 
   const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1)) && !wgrad_sums_bias(b);
   const Computed link{computed.output.detach()};
-  const at::Tensor affine = AffineGemm::apply(a, b, has_bias ? std::nullopt : addend, link);
+  const at::Tensor affine = AffineGemm::apply(a, b, has_bias ? std::nullopt : addend, residual, link);
   return BiasAndActivation::apply(affine, has_bias ? addend : std::nullopt, computed, activation)[0];
 }
 

@@ -10,24 +10,25 @@
 namespace fusekit {
 namespace {
 
-using OptionalTensor = std::optional<at::Tensor>;
-using TensorPair = std::tuple<at::Tensor, at::Tensor>;
-using TensorTriple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
-
+/// The output and, if `kKeepPreactivation`, the pre-activation.
 template <bool kKeepPreactivation>
-TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
-  const Activation activation = check_gemm(Checks("_gemm"), a, b, addend, name);
-  GpuCall call(a);
-  const at::Tensor y = call.empty({a.size(0), b.size(1)}, a.scalar_type());
-  const at::Tensor z = kKeepPreactivation ? call.empty_like(y) : at::Tensor();
-  GemmArguments arguments{a, b, y, addend.value_or(at::Tensor()), z, activation};
-  if (should_pad(call, a, b)) pad_for_tma(call, arguments.a, arguments.b);
+TensorPair run_forward(GemmArguments arguments) {
+  GpuCall call(arguments.a);
+  auto& [y, z] = arguments.outputs;
+  y = call.empty({arguments.a.size(0), arguments.b.size(1)}, arguments.a.scalar_type());
+  if (kKeepPreactivation) z = call.empty_like(y);
+  if (should_pad(call, arguments.a, arguments.b)) pad_for_tma(call, arguments.a, arguments.b);
   run_gemm(call, arguments);
-  return {y, z};
+  return {std::move(y), std::move(z)};
 }
 
-at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
-  return std::get<0>(forward_both<false>(a, b, addend, name));
+at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
+                   const OptionalTensor& residual) {
+  return std::get<0>(run_forward<false>(forward_arguments(a, b, addend, name, residual)));
+}
+
+TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {
+  return run_forward<true>(forward_arguments(a, b, addend, name, std::nullopt));
 }
 
 template <bool kSumColumns>
@@ -55,7 +56,8 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
     smaller = copy_by_columns(call, smaller);
   }
 
-  GemmArguments wgrad{db.defined() ? a.t() : a, dz_for_wgrad, db};
+  const GemmArguments dgrad{dz, da.defined() ? b.t() : b, {da}};
+  GemmArguments wgrad{db.defined() ? a.t() : a, dz_for_wgrad, {db}};
   std::optional<ActivationPass> summing;
   if (kSumColumns && db.defined() && gemm_sums_columns(call, wgrad)) {
     wgrad.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());
@@ -65,9 +67,9 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
 
   PdlDependency last = PdlDependency::Waits;
   if (da.defined() && db.defined()) {
-    last = run_gemm_pair(call, {dz, b.t(), da}, wgrad);
+    last = run_gemm_pair(call, dgrad, wgrad);
   } else if (da.defined() || db.defined()) {
-    last = run_gemm(call, da.defined() ? GemmArguments{dz, b.t(), da} : wgrad);
+    last = run_gemm(call, da.defined() ? dgrad : wgrad);
   }
   // The bias's pass comes last, so that the pass runs on the SMs that the GEMMs leave idle, and finds dz in L2.
   if (summing) summing->launch(call, last);
@@ -84,7 +86,7 @@ TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const Optio
 
 TORCH_LIBRARY_IMPL(fusekit, CUDA, library) {
   library.impl("_gemm", TORCH_FN(forward));
-  library.impl("_gemm_and_preactivation", TORCH_FN(forward_both<true>));
+  library.impl("_gemm_and_preactivation", TORCH_FN(forward_both));
   library.impl("_gemm_backward", TORCH_FN(backward));
   library.impl("_gemm_and_bias_backward", TORCH_FN(backward_all<true>));
 }

@@ -7,6 +7,7 @@
 #include "common/driver.h"
 #include "common/launch.cuh"
 #include "gemm/device/config.cuh"
+#include "gemm/families.h"
 
 namespace fusekit {
 namespace {
@@ -19,45 +20,41 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
   const cuuint64_t pitch =
       round_up((matrix.rows == 1 ? matrix.columns : matrix.row_stride) * element_bytes, kVectorBytes);
   const cuuint32_t box[] = {static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
-  const cuuint32_t k_tiles[] = {1, 1};
+  const cuuint32_t element_strides[] = {1, 1};
   const auto swizzle = box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   CUtensorMap map;
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled", 12000);
   call_driver(device.index, [&] {
-    return encode(&map, type, 2, matrix.data, extents, &pitch, box, k_tiles, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return encode(&map, type, 2, matrix.data, extents, &pitch, box, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                  swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   });
   return map;
 }
 
 gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
   const Tile& tile = plan.choice.tile();
-  const int group_m = plan.raster_group_m;
   const int k_tiles = plan.k_tiles / plan.choice.split;
   gemm::WorkOrder order{};
-  order.tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  order.full_groups = plan.cluster_tiles_m / group_m;
-  order.group_tiles = group_m * plan.cluster_tiles_n;
-  order.group_m = group_m;
-  order.last_group_m = std::max(1, plan.cluster_tiles_m % group_m);
+  order.raster = decltype(order.raster)(plan);
   order.k_tiles = k_tiles;
   order.longer_ranks = plan.k_tiles % plan.choice.split;
   order.tile_advance = {k_tiles % plan.stages, static_cast<uint32_t>(k_tiles / plan.stages % 2)};
   // With more k-tiles than stages, the first warpgroup cannot reach the next tile's order barrier before the second
-  // warpgroup has passed this tile's. Split-K and a TMA-loaded addend make the warpgroups wait anyway.
+  // warpgroup has passed this tile's. Split-K and a TMA-loaded input make the warpgroups wait anyway.
   order.staggers =
-      k_tiles > plan.stages + gemm::kStagger && plan.choice.split == 1 && plan.layout.addend != AddendKind::Tiled;
-  // Load the addend late, when most loads of A and B have left, so that the addend takes no bandwidth from A and B.
-  order.addend_k_tile = std::max(0, k_tiles - std::max(tile.subtiles(dtype), std::min(plan.stages - 1, k_tiles / 3)));
+      k_tiles > plan.stages + gemm::kStagger && plan.choice.split == 1 && !plan.layout.loads(InputLoad::Tma);
+  // Load an input late, when most loads of A and B have left, so that the input takes no bandwidth from A and B.
+  order.input_k_tile = std::max(0, k_tiles - std::max(tile.subtiles(dtype), std::min(plan.stages - 1, k_tiles / 3)));
   return order;
 }
 
 gemm::Phases epilogue_phases(const GemmProblem& problem, const GemmPlan& plan) {
-  const bool activates = problem.activation != Activation::None;
+  const bool has_inputs = problem.inputs[0].data != nullptr || problem.inputs[1].data != nullptr;
   gemm::Phases phases{};
-  phases.adding_up = plan.choice.split > 1 || plan.row_sum_ctas > 0;
-  phases.beyond_relu = problem.preactivation.data != nullptr || (activates && problem.activation != Activation::Relu);
-  phases.any = phases.adding_up || phases.beyond_relu || activates || plan.layout.addend != AddendKind::None;
+  phases.reductions = plan.choice.split > 1 || plan.row_sum_ctas > 0;
+  phases.beyond_relu = problem.outputs[1].data != nullptr ||
+                       (problem.activation != Activation::None && problem.activation != Activation::Relu);
+  phases.any = phases.reductions || has_inputs || !problem.only_adds();
   return phases;
 }
 
@@ -76,19 +73,21 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
                       gemm::swizzle_atom_width(extent, problem.dtype), device);
   };
   const auto subtile_map = [&](const Matrix& matrix) {
-    const gemm::SubtileShape subtile = gemm::subtile_shape(tile, problem.dtype, layout.swapped);
+    const gemm::Position shape = gemm::FragmentMap{tile, problem.dtype, layout.swapped}.subtile_shape();
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-    return tensor_map(matrix, type, bytes, subtile.rows, subtile.columns, device);
+    return tensor_map(matrix, type, bytes, shape.row, shape.column, device);
   };
 
   gemm::KernelParams params{};
   const GemmProblem oriented = layout.swapped ? problem.transposed() : problem;
   params.a = operand_map(oriented.a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n);
   params.b = operand_map(oriented.b.transposed(), layout.b_k_major, tile.n, plan.choice.cluster_m);
-  if (layout.tiled_output) params.out = subtile_map(problem.out);
-  if (layout.tiled_output && problem.preactivation.data != nullptr)
-    params.preactivation = subtile_map(problem.preactivation);
-  if (layout.addend == AddendKind::Tiled) params.addend = subtile_map(problem.addend);
+  for (int i = 0; i < kMaxEpilogueOutputs; ++i) {
+    if (layout.tiled_output && problem.outputs[i].data != nullptr) params.outputs[i] = subtile_map(problem.outputs[i]);
+  }
+  for (int i = 0; i < kMaxEpilogueInputs; ++i) {
+    if (layout.inputs[i] == InputLoad::Tma) params.tma_input = subtile_map(problem.inputs[i]);
+  }
   params.phases = epilogue_phases(problem, plan);
   params.problem = problem;
   params.plan = plan;
@@ -128,7 +127,9 @@ const GemmDevice& gemm_device(const Stream& stream) {
 void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency dependency, const Stream& stream) {
   gemm::KernelParams params = kernel_params(problem, plan, stream.device);
   params.overtakes = dependency == PdlDependency::OvertakesGemm;
-  with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type)>(params, stream); });
+  with_family(*problem.epilogue, [&](auto family) {
+    with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type), decltype(family)>(params, stream); });
+  });
 }
 
 }  // namespace fusekit

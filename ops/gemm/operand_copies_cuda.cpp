@@ -2,7 +2,7 @@
 
 #include "common/gpu_call.h"
 #include "common/record_path.h"
-#include "gemm/helper_kernels.h"
+#include "gemm/copy_kernels.h"
 #include "gemm/padding.h"
 #include "gemm/run.h"
 

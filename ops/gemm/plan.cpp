@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "common/arithmetic.h"
 
@@ -10,21 +11,22 @@ namespace {
 
 constexpr int kRasterGroupRows = 2048;
 
-AddendKind addend_kind(const GemmProblem& problem, bool tiled_output) {
-  if (problem.addend.data == nullptr) return AddendKind::None;
-  if (problem.addend.row_stride == 0 || problem.addend.rows == 1) return AddendKind::Bias;
-  return tiled_output && has_tma_rows(problem.addend, problem.dtype) ? AddendKind::Tiled : AddendKind::Strided;
+InputLoad input_load(const GemmProblem& problem, int index, bool tiled_output) {
+  const Matrix& input = problem.inputs.at(index);
+  if (input.data == nullptr) return InputLoad::None;
+  if (problem.epilogue->may_be_row(index) && (input.row_stride == 0 || input.rows == 1)) return InputLoad::Row;
+  return tiled_output && has_tma_rows(input, problem.dtype) ? InputLoad::Tma : InputLoad::Elements;
 }
 
 /// Divides shared memory between the mainloop's stages and the epilogue's. The epilogue asks for two subtiles a warp,
-/// or for the whole tile if an addend is loaded ahead. The mainloop gets the rest but no less than kMinStages, and the
+/// or for the whole tile if an input is loaded ahead. The mainloop gets the rest but no less than kMinStages, and the
 /// epilogue then gets what is left.
 void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
   const int subtiles = tile.subtiles(problem.dtype);
   const int room = kSharedBytes - tile.bookkeeping_bytes();
   const int bytes_per_epilogue_stage = 4 * tile.consumers() * tile.subtile_bytes(problem.dtype);
-  const int wanted_epilogue_stages = plan.layout.addend == AddendKind::Tiled ? subtiles : std::min(subtiles, 2);
+  const int wanted_epilogue_stages = plan.layout.loads(InputLoad::Tma) ? subtiles : std::min(subtiles, 2);
   // Where DRAM is the limit, a deeper pipeline only lets some CTAs starve others, and split-K waits for the slowest
   // CTA.
   const int most_stages = plan.choice.split > 1 ? kMaxStages / 2 : kMaxStages;
@@ -50,15 +52,14 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
          reduction_buffers * reduction_buffer_bytes <= kMinStages * tile.stage_bytes();
 }
 
-/// TMA takes longer to fill a line with zeros than to load a line, so the last tiles move back inside the operands, and
-/// store the same bits as the tiles that they overlap. A box must start on 16 bytes along the contiguous side, of its
-/// operand and of the output. Split-K keeps a row's bits only if the tile moves by whole warps; see SplitK.
+/// Moves the last tiles back inside the operands; see tile_map.h. A TMA box must start on 16 bytes along the contiguous
+/// side, of its operand and of the output. Split-K keeps a row's bits only if the tile moves by whole warps; see
+/// SplitK.
 void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
   const int m_multiple = layout.a_k_major && !layout.swapped ? 1 : vector_length(dtype);
   const int n_multiple = layout.b_k_major && layout.swapped ? 1 : vector_length(dtype);
-  plan.a_rows = layout.a_k_major && plan.choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
   plan.last_tile_m = round_up(std::max(m - tile.m, 0), plan.choice.split > 1 ? tile.warp_m() : m_multiple);
   plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple);
 }
@@ -67,7 +68,7 @@ void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
 
 GemmDevice GemmDevice::without(int sms) const {
   sms = std::min(sms, sm_count() - 1);
-  GemmDevice rest{.share = share * (sm_count() - sms) / sm_count()};
+  GemmDevice rest{.share = share * (sm_count() - sms) / sm_count(), .costs = costs};
   for (int size = 1; size <= kMaxCluster; ++size) {
     rest.resident_clusters.at(size) = std::max(resident_clusters.at(size) - ceil_div(sms, size), 0);
   }
@@ -93,25 +94,32 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
     layout.a_k_major = false;
     layout.b_k_major = true;
   }
-  layout.tiled_output = by_rows(problem.out);
-  layout.addend = addend_kind(problem, layout.tiled_output);
-  return layout;
+  layout.tiled_output = by_rows(problem.out());
+  for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
+  for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
+    if (tile_suits(problem, layout, tile)) return layout;
+  }
+  return std::nullopt;
 }
 
-bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  if (tile.mma_mode != layout.mma_mode || !tile.suits(problem.dtype)) return false;
+bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index) {
+  const Tile& tile = kTiles.at(index);
+  if (!problem.epilogue->tiles.has(index) || tile.mma_mode != layout.mma_mode || !tile.suits(problem.dtype))
+    return false;
+  if (problem.needs_one_owner() && tile.subtiles_overlap(problem.dtype)) return false;
   if (tile.needs_k_major_b() && !layout.with(tile).b_k_major) return false;
-  if (!tile.moves_elements() && (!layout.tiled_output || layout.addend == AddendKind::Strided)) return false;
+  if (!tile.moves_elements() && (!layout.tiled_output || layout.loads(InputLoad::Elements))) return false;
   // A warp sums the rows of one MMA-M iteration at most, so each of a warpgroup's iterations needs a CTA along N.
   const int64_t iterations = tile.warpgroup_m() / 64;
-  return problem.a_row_sums == nullptr || (tile.sums_rows(problem.dtype) && problem.n() > (iterations - 1) * tile.n);
+  return problem.a_row_sums == nullptr || (problem.epilogue->reduction == Reduction::RowSumsOfA &&
+                                           tile.sums_rows(problem.dtype) && problem.n() > (iterations - 1) * tile.n);
 }
 
 std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
   const Tile& tile = choice.tile();
   const int resident = device.resident_clusters.at(choice.cluster());
-  if (resident == 0 || !tile_suits(problem, layout, tile)) return std::nullopt;
+  if (resident == 0 || !tile_suits(problem, layout, choice.tile_index)) return std::nullopt;
   GemmPlan plan{.layout = layout.with(tile), .choice = choice};
   const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
   const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
@@ -122,7 +130,9 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;
-  keep_tiles_inside(plan, m, n, problem.dtype);
+  plan.a_rows = plan.layout.a_k_major && choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
+  plan.last_tile_m = plan.last_tile_n = std::numeric_limits<int>::max();
+  if (!problem.needs_one_owner()) keep_tiles_inside(plan, m, n, problem.dtype);
   return plan;
 }
 

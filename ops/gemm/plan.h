@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "gemm/choice.h"
+#include "gemm/cost_constants.h"
 #include "gemm/problem.h"
 
 namespace fusekit {
@@ -13,18 +14,19 @@ struct GemmDevice {
   /// For each cluster size, how many clusters run at once. Clusters don't span GPCs, so some SMs may be left over.
   std::array<int, kMaxCluster + 1> resident_clusters{};
   double share = 1;  ///< the part of the GPU that these SMs are, and so of its bandwidth
+  const CostConstants* costs = &kH100Costs;
 
   [[nodiscard]] constexpr int sm_count() const { return resident_clusters[1]; }
   /// What is left when other kernels hold `sms` of the SMs: one SM at least.
   [[nodiscard]] GemmDevice without(int sms) const;
 };
 
-/// How the epilogue gets its addend.
-enum class AddendKind {
+/// How the epilogue loads an input.
+enum class InputLoad : uint8_t {
   None,
-  Bias,     ///< one row for all: kept in shared memory
-  Tiled,    ///< by TMA, while the mainloop runs
-  Strided,  ///< element by element
+  Row,       ///< one row for all, kept in shared memory
+  Tma,       ///< subtile by subtile, while the mainloop runs
+  Elements,  ///< element by element, after the mainloop
 };
 
 /// What the operands' layouts decide.
@@ -34,15 +36,18 @@ struct GemmLayout {
   bool a_k_major = true;  ///< of the kernel's operands
   bool b_k_major = true;
   bool tiled_output = true;  ///< stored by TMA, or else element by element
-  AddendKind addend = AddendKind::None;
+  std::array<InputLoad, kMaxEpilogueInputs> inputs = {};
+
+  [[nodiscard]] constexpr bool loads(InputLoad load) const { return inputs[0] == load || inputs[1] == load; }
 
   /// The layout as `tile`'s kernel sees the operands.
   [[nodiscard]] constexpr GemmLayout with(const Tile& tile) const {
-    return tile.swaps ? GemmLayout{mma_mode, !swapped, b_k_major, a_k_major, tiled_output, addend} : *this;
+    return tile.swaps ? GemmLayout{mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs} : *this;
   }
 };
 
-/// The operands' layout, or nothing if TMA cannot address an operand. `problem.out` must be row-major.
+/// The operands' layout, or nothing if TMA cannot address an operand or no tile of the family suits. Output 0 must be
+/// row-major.
 std::optional<GemmLayout> gemm_layout(const GemmProblem& problem);
 
 /// Whether the Hopper kernels can give `a_row_sums`.
@@ -58,14 +63,15 @@ struct GemmPlan {
   int last_tile_m = 0;     ///< no tile starts below this row, even if the tile then overlaps the tile above
   int last_tile_n = 0;     ///< no tile starts right of this column
   int clusters = 0;        ///< launched; each cluster takes every `clusters`-th tile
-  int raster_group_m = 0;  ///< the height of a raster group (GROUP_M), in clusters' tiles; see WorkOrder
+  int raster_group_m = 0;  ///< the height of a raster group (GROUP_M), in clusters' tiles; see Raster
   int row_sum_ctas = 0;    ///< the CTAs along N that each take a part of A's row sums: a power of two, or 0
   int stages = 0;
   int epilogue_stages = 0;  ///< subtiles that one store group can have on their way in or out (CUTLASS's StagesD)
   int shared_bytes = 0;
 };
 
-bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile);
+/// Whether the problem's family has a kernel with tile number `index` that can compute the problem.
+bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index);
 
 /// The plan for `choice`, or nothing if `choice` cannot compute the GEMM.
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,

@@ -1,10 +1,12 @@
 // A GEMM as the kernels see it. This header needs neither LibTorch nor CUDA.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "common/dtype.h"
 #include "fusekit/activation.h"
+#include "gemm/epilogues/bias_activation.h"
 
 namespace fusekit {
 
@@ -16,16 +18,22 @@ struct Matrix {
   int64_t column_stride = 0;
 
   [[nodiscard]] constexpr Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+
+  template <typename T>
+  [[nodiscard]] constexpr T& at(int64_t row, int64_t column) const {
+    return static_cast<T*>(data)[row * row_stride + column * column_stride];
+  }
 };
 
-/// out = activation(a @ b + addend). `preactivation`, if not null, has out's layout and gets the activation's input.
+/// outputs = epilogue(a @ b, inputs). Every input is `[M, N]`, with strides of 0 where it is broadcast. The other
+/// outputs have the layout of output 0. An input or output that the call leaves out is null.
 struct GemmProblem {
   DType dtype = DType::Half;
   Matrix a;
   Matrix b;
-  Matrix out;
-  Matrix addend;
-  Matrix preactivation;
+  std::array<Matrix, kMaxEpilogueOutputs> outputs;
+  std::array<Matrix, kMaxEpilogueInputs> inputs;
+  const EpilogueTraits* epilogue = &BiasActivation::kTraits;
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
   bool may_split_k = true;
@@ -33,12 +41,30 @@ struct GemmProblem {
   [[nodiscard]] constexpr int64_t m() const { return a.rows; }
   [[nodiscard]] constexpr int64_t n() const { return b.columns; }
   [[nodiscard]] constexpr int64_t k() const { return a.columns; }
+  [[nodiscard]] constexpr const Matrix& out() const { return outputs[0]; }
+
+  /// Whether this call's epilogue does no more than add the inputs.
+  [[nodiscard]] constexpr bool only_adds() const {
+    return epilogue->only_adds && activation == Activation::None && outputs[1].data == nullptr;
+  }
+
+  /// Whether output 0 overwrites an input, as in `dW += dz^T @ x`.
+  [[nodiscard]] constexpr bool in_place() const {
+    return out().data != nullptr && (inputs[0].data == out().data || inputs[1].data == out().data);
+  }
+
+  /// Whether an output element that is computed twice would be wrong.
+  [[nodiscard]] constexpr bool needs_one_owner() const { return !epilogue->idempotent || in_place(); }
 
   /// The same work as out^T = b^T @ a^T, without the sums of rows.
   [[nodiscard]] constexpr GemmProblem transposed() const {
-    return {
-        dtype,      b.transposed(), a.transposed(), out.transposed(), addend.transposed(), preactivation.transposed(),
-        activation, nullptr,        may_split_k};
+    GemmProblem turned = *this;
+    turned.a = b.transposed();
+    turned.b = a.transposed();
+    for (Matrix& matrix : turned.outputs) matrix = matrix.transposed();
+    for (Matrix& matrix : turned.inputs) matrix = matrix.transposed();
+    turned.a_row_sums = nullptr;
+    return turned;
   }
 };
 

@@ -6,22 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "gemm/arguments.h"
 #include "gemm/launch.h"
 
 namespace fusekit {
 
 class GpuCall;
-
-/// GemmProblem as tensors. `out` is dense, row- or column-major; the tensors after `out` may be undefined.
-struct GemmArguments {
-  at::Tensor a;
-  at::Tensor b;
-  at::Tensor out;
-  at::Tensor addend = {};
-  at::Tensor preactivation = {};
-  Activation activation = Activation::None;
-  at::Tensor b_column_sums = {};  ///< contiguous; only if `gemm_sums_columns`
-};
 
 Matrix as_matrix(const at::Tensor& tensor);
 

@@ -1,5 +1,7 @@
 #include "gemm/run.h"
 
+#include <algorithm>
+
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/fallback.h"
@@ -28,19 +30,18 @@ Matrix broadcast(const at::Tensor& tensor, const Matrix& shape) {
 /// The GEMM as the Hopper kernels take it, or nothing if the GEMM is empty or must go to cuBLAS.
 std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments& arguments) {
   if (!hopper_gemm_allowed(dtype_of(arguments.a), call.device())) return std::nullopt;
-  GemmProblem problem = arguments.out.is_contiguous() ? describe(arguments) : describe(arguments).transposed();
+  GemmProblem problem = arguments.out().is_contiguous() ? describe(arguments) : describe(arguments).transposed();
   if (arguments.b_column_sums.defined()) problem.a_row_sums = arguments.b_column_sums.data_ptr();
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   if (!layout) return std::nullopt;
   return HopperProblem{problem, *layout};
 }
 
-[[maybe_unused]] GemmPlan plan_alone(const HopperProblem& arguments, const GemmDevice& device) {
+[[maybe_unused]] GemmPlan plan_alone(const HopperProblem& gemm, const GemmDevice& device) {
   if (const int forced = forced_gemm_choice(); forced >= 0) {
-    if (const auto plan = plan_gemm(arguments.problem, arguments.layout, all_gemm_choices()[forced], device))
-      return *plan;
+    if (const auto plan = plan_gemm(gemm.problem, gemm.layout, all_gemm_choices()[forced], device)) return *plan;
   }
-  return best_gemm_plan(arguments.problem, arguments.layout, device);
+  return best_gemm_plan(gemm.problem, gemm.layout, device);
 }
 
 [[maybe_unused]] void record(const GemmPlan& plan) {
@@ -62,19 +63,22 @@ Matrix as_matrix(const at::Tensor& tensor) {
 }
 
 GemmProblem describe(const GemmArguments& arguments) {
-  const Matrix out = as_matrix(arguments.out);
-  return {.dtype = dtype_of(arguments.a),
-          .a = as_matrix(arguments.a),
-          .b = as_matrix(arguments.b),
-          .out = out,
-          .addend = broadcast(arguments.addend, out),
-          .preactivation = as_matrix(arguments.preactivation),
-          .activation = arguments.activation,
-          .may_split_k = split_k_allowed(dtype_of(arguments.a))};
+  GemmProblem problem{.dtype = dtype_of(arguments.a),
+                      .a = as_matrix(arguments.a),
+                      .b = as_matrix(arguments.b),
+                      .outputs = {},
+                      .inputs = {},
+                      .epilogue = arguments.epilogue,
+                      .activation = arguments.activation,
+                      .may_split_k = split_k_allowed(dtype_of(arguments.a))};
+  std::ranges::transform(arguments.outputs, problem.outputs.begin(), as_matrix);
+  std::ranges::transform(arguments.inputs, problem.inputs.begin(),
+                         [&](const at::Tensor& input) { return broadcast(input, problem.out()); });
+  return problem;
 }
 
 bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
-  const GemmProblem problem = describe({a, b, {}});
+  const GemmProblem problem = describe({a, b});
   // Without split-K a row's bits must not depend on its batch, so the choice to pad must not depend on the batch
   // either.
   const bool always = forced_gemm_choice() >= 0 || !problem.may_split_k;
@@ -89,11 +93,11 @@ bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {
 
 bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments) {
   const std::optional<HopperProblem> hopper = for_hopper(call, arguments);
-  return hopper && !arguments.out.is_contiguous() && sums_rows(hopper->layout, hopper->problem.dtype);
+  return hopper && !arguments.out().is_contiguous() && sums_rows(hopper->layout, hopper->problem.dtype);
 }
 
 PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
-  if (arguments.out.numel() == 0) return PdlDependency::Waits;
+  if (arguments.out().numel() == 0) return PdlDependency::Waits;
   if constexpr (kHopperBuilt) {
     if (const std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
       const GemmPlan plan = plan_alone(*hopper, available_sms(call));
@@ -103,9 +107,9 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
     }
   }
   record_path("fallback_cublas");
-  run_on_cublas(call, arguments.out.is_contiguous()
+  run_on_cublas(call, arguments.out().is_contiguous()
                           ? arguments
-                          : GemmArguments{arguments.b.t(), arguments.a.t(), arguments.out.t()});
+                          : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
   return PdlDependency::Waits;
 }
 
@@ -133,9 +137,9 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
 
 std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b) {
   const GpuCall call(a);
-  GemmProblem problem = describe({a, b, {}});
+  GemmProblem problem = describe({a, b});
   if (should_pad(call, a, b)) problem = with_padded_operands(problem);
-  problem.out = {nullptr, problem.m(), problem.n(), problem.n(), 1};
+  problem.outputs[0] = {nullptr, problem.m(), problem.n(), problem.n(), 1};
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   std::vector<std::string> names;
   if (!layout || !hopper_gemm_allowed(problem.dtype, call.device())) return names;

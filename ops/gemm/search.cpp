@@ -28,7 +28,7 @@ Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const 
   std::array<std::pair<double, int>, kTiles.size()> order;
   int tiles = 0;
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
-    if (kTiles.at(tile).swaps != swaps || !tile_suits(problem, layout, kTiles.at(tile))) continue;
+    if (kTiles.at(tile).swaps != swaps || !tile_suits(problem, layout, tile)) continue;
     bounds.at(tile) = {problem, layout.with(kTiles.at(tile)), kTiles.at(tile), device};
     order.at(tiles++) = {bounds.at(tile).of_split(1), tile};
   }
@@ -71,7 +71,7 @@ GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, co
 }
 
 GemmDevice half_of(const GemmDevice& device) {
-  GemmDevice half{.share = device.share / 2};
+  GemmDevice half{.share = device.share / 2, .costs = device.costs};
   half.resident_clusters[1] = device.sm_count() / 2;
   // Odd clusters would leave lone SMs, which are of no use to the other GEMM's pairs of CTAs.
   for (int size = 2; size <= kMaxCluster; size += 2) {

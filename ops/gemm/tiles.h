@@ -35,6 +35,11 @@ struct Tile {
   /// rows, and so can fit a ragged number of tokens.
   bool swaps = false;
 
+  constexpr bool operator==(const Tile& other) const {
+    return m == other.m && n == other.n && schedule == other.schedule && mma_mode == other.mma_mode &&
+           swaps == other.swaps;
+  }
+
   [[nodiscard]] constexpr int consumers() const { return schedule == Schedule::Solo ? 1 : 2; }
   /// The number of warpgroups that work on one tile.
   [[nodiscard]] constexpr int math_warpgroups() const { return schedule == Schedule::Cooperative ? 2 : 1; }
@@ -72,7 +77,7 @@ struct Tile {
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
   /// quarter of a 128-byte line of the output.
   [[nodiscard]] constexpr int store_warps() const { return swaps ? 4 : 1; }
-  /// Whether the epilogue also takes an output or an addend that TMA cannot address.
+  /// Whether the epilogue also takes an output or an input that TMA cannot address.
   [[nodiscard]] constexpr bool moves_elements() const { return store_warps() == 1; }
 
   /// The values that a thread holds of one epilogue subtile (CUTLASS's EpilogueTile).
@@ -85,9 +90,12 @@ struct Tile {
     if (mma_mode == MmaMode::RS) return accumulators() / subtile_values(dtype);
     return warpgroup_m() / 64 * ceil_div(n / 2, subtile_values(dtype));
   }
+  [[nodiscard]] constexpr bool subtiles_overlap(DType dtype) const {
+    return subtiles(dtype) * subtile_values(dtype) > accumulators();
+  }
   [[nodiscard]] constexpr int subtile_bytes(DType dtype) const { return 32 * subtile_values(dtype) * size_of(dtype); }
 
-  /// Shared memory besides the mainloop's and the epilogue's stages: barriers, then one fp32 bias row for each
+  /// Shared memory besides the mainloop's and the epilogue's stages: barriers, then one fp32 input row for each
   /// consumer.
   [[nodiscard]] constexpr int bookkeeping_bytes() const { return 1024 + consumers() * 256 * 4; }
 };
@@ -139,5 +147,12 @@ inline constexpr std::array kTiles = {
     Tile{128, 64, Schedule::PingPong, MmaMode::RS},
     Tile{128, 32, Schedule::PingPong, MmaMode::RS},
 };
+
+/// The place of `tile` in kTiles. A tile that is not there fails to compile.
+constexpr int tile_index(const Tile& tile) {
+  int index = 0;
+  while (!(kTiles.at(index) == tile)) ++index;
+  return index;
+}
 
 }  // namespace fusekit

@@ -1,14 +1,20 @@
-// linear: the GEMM op (gemm/gemm_op.h) on x's rows and a transposed view of the weight, with autocast.
+// linear: the GEMM op (gemm/gemm_op.h) on x's rows and a transposed view of the weight.
 #include "activation/activation.h"
-#include "common/dispatch.h"
+#include "common/register_op.h"
 #include "fusekit/ops.h"
 #include "gemm/gemm_op.h"
 
 namespace fusekit {
 namespace {
 
-void check_linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
-                  std::string_view activation) {
+c10::SymDimVector output_shape(const at::Tensor& x, const at::Tensor& weight) {
+  c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
+  shape.back() = weight.sym_size(0);
+  return shape;
+}
+
+Activation check_linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
+                        std::string_view activation, const OptionalTensor& residual) {
   constexpr Checks kChecks("linear");
   kChecks.floating({"x", x});
   kChecks.min_rank({"x", x}, 1);
@@ -22,40 +28,58 @@ void check_linear(const at::Tensor& x, const at::Tensor& weight, const OptionalT
     kChecks.same_dtype({"bias", bias.value()}, {"x", x});
     kChecks.shape({"bias", bias.value()}, {weight.sym_size(0)});
   }
-  check_activation(kChecks, activation);
+  if (given(residual)) {
+    kChecks.residual_stream({"residual", residual.value()}, {"x", x});
+    kChecks.shape({"residual", residual.value()}, output_shape(x, weight));
+  }
+  return check_activation(kChecks, activation);
+}
+
+/// `tensor` with its leading dimensions merged into one.
+at::Tensor as_rows(const at::Tensor& tensor) {
+  if (tensor.dim() == 2) return tensor;
+  c10::SymInt rows = 1;
+  for (const c10::SymInt& size : tensor.sym_sizes().slice(0, tensor.dim() - 1)) rows *= size;
+  return tensor.reshape_symint({rows, tensor.sym_size(-1)});
 }
 
 at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
-                   std::string_view activation) {
-  check_linear(x, weight, bias, activation);
-  if (x.dim() == 2) return gemm_op(x, weight.t(), bias, activation);
-
-  c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end() - 1);
-  c10::SymInt rows = 1;
-  for (const c10::SymInt& size : shape) rows *= size;
-  shape.push_back(weight.sym_size(0));
-  return gemm_op(x.reshape_symint({rows, x.sym_size(-1)}), weight.t(), bias, activation).view_symint(shape);
+                   std::string_view activation, const OptionalTensor& residual) {
+  const bool activates = check_linear(x, weight, bias, activation, residual) != Activation::None;
+  const bool fuses_residual = given(residual) && !activates && residual->scalar_type() == x.scalar_type();
+  const OptionalTensor fused = fuses_residual ? OptionalTensor(as_rows(*residual)) : std::nullopt;
+  // Without a bias, a residual is a plain addend.
+  at::Tensor y = given(bias) ? gemm_op(as_rows(x), weight.t(), bias, activation, fused)
+                             : gemm_op(as_rows(x), weight.t(), fused, activation);
+  if (x.dim() != 2) y = y.view_symint(output_shape(x, weight));
+  return given(residual) && !fuses_residual ? y.add(*residual).contiguous() : y;
 }
 
+/// The operands go to the lower precision. A residual stream is never narrowed: in another dtype, it goes to fp32.
 at::Tensor forward_autocast(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
-                            std::string_view activation) {
+                            std::string_view activation, const OptionalTensor& residual) {
   const BelowAutocast guard;
-  return forward(autocast_operand(x), autocast_operand(weight), autocast_operand(bias), activation);
+  const autocast::Lower lower;
+  const at::Tensor lowered = autocast::apply(lower, x);
+  return forward(lowered, autocast::apply(lower, weight), autocast::apply(lower, bias), activation,
+                 autocast::apply(autocast::KeepFirst(lowered), residual));
 }
 
 }  // namespace
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias, Activation activation) {
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias, Activation activation,
+                  const OptionalTensor& residual) {
   static const auto op = find_op<decltype(forward)>("fusekit::linear");
-  return op.call(x, weight, bias, to_string(activation));
+  return op.call(x, weight, bias, to_string(activation), residual);
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
-  library.def("linear(Tensor x, Tensor weight, Tensor? bias=None, str activation=\"none\") -> Tensor",
-              {at::Tag::pt2_compliant_tag});
-  library.impl("linear", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(forward));
-  library.impl("linear", c10::DispatchKey::AutocastCPU, TORCH_FN(forward_autocast));
-  library.impl("linear", c10::DispatchKey::AutocastCUDA, TORCH_FN(forward_autocast));
+  register_op<forward>(library,
+                       "linear(Tensor x, Tensor weight, Tensor? bias=None, str activation=\"none\", *, "
+                       "Tensor? residual=None) -> Tensor")
+      .composite()
+      .on<forward_autocast>(c10::DispatchKey::AutocastCPU)
+      .on<forward_autocast>(c10::DispatchKey::AutocastCUDA);
 }
 
 }  // namespace fusekit

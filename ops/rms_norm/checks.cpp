@@ -18,10 +18,8 @@ void check_inputs(const Checks& checks, const at::Tensor& x, const OptionalTenso
   checks.shape({"weight", *weight}, {x.sym_size(-1)});
 }
 
-/// Mixed-precision training keeps its residual stream in fp32.
 void check_stream(const Checks& checks, Argument stream, Argument x) {
-  checks.same_device(stream, x);
-  x.tensor.element_size() == 2 ? checks.same_dtype_or_fp32(stream, x) : checks.same_dtype(stream, x);
+  checks.residual_stream(stream, x);
   checks.shape(stream, x.tensor.sym_sizes());
 }
 

@@ -191,6 +191,7 @@ TEST_P(Products, UnknownActivationIsRefused) {
   for (const std::string name : {"linear", "matmul"}) {
     const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("fusekit::" + name).c_str(), "");
     std::vector<c10::IValue> arguments = {a, a, std::nullopt, "swish"};
+    arguments.resize(op.schema().arguments().size());
     EXPECT_TRUE(refuses([&] { op.callBoxed(arguments); }, {name, "activation", "swish", "silu"}));
   }
 }

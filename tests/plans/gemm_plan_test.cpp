@@ -1,4 +1,4 @@
-// The GEMM engine's layouts, plans and cost model.
+// The Hopper GEMM's layouts, plans and cost model.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -6,24 +6,13 @@
 
 #include "common/arithmetic.h"
 #include "gemm/cost_model.h"
+#include "gemm/families.h"
 #include "gemm/padding.h"
 #include "gemm/search.h"
+#include "gemm_problems.h"
 
 namespace fusekit {
 namespace {
-
-constexpr GemmDevice kH100{{0, 132, 66, 39, 30, 22, 17, 15, 15}};
-
-Matrix matrix(int64_t rows, int64_t columns, bool row_major) {
-  alignas(kVectorBytes) static std::array<char, kVectorBytes> storage;
-  return row_major ? Matrix{storage.data(), rows, columns, round_up(columns, 8), 1}
-                   : Matrix{storage.data(), rows, columns, 1, round_up(rows, 8)};
-}
-
-GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType::Half, bool a_row_major = true,
-                    bool b_row_major = false) {
-  return {dtype, matrix(m, k, a_row_major), matrix(k, n, b_row_major), matrix(m, n, true), {}, {}, Activation::None};
-}
 
 GemmPlan best(const GemmProblem& problem, const GemmDevice& device = kH100) {
   return best_gemm_plan(problem, gemm_layout(problem).value(), device);
@@ -82,6 +71,16 @@ TEST(GemmPlan, LeavesTheCarveOutFree) {
   }
 }
 
+TEST(GemmPlan, AFamilyGetsOnlyItsOwnTiles) {
+  for_each_family([](auto family) {
+    for (const int64_t size : {8, 136, 1000, 7000}) {
+      GemmProblem problem = product(size, 4096, 2 * size);
+      problem.epilogue = &family.kTraits;
+      EXPECT_TRUE(family.kTraits.tiles.has(best(problem).choice.tile_index)) << family.kTraits.name << ' ' << size;
+    }
+  });
+}
+
 TEST(GemmChoice, NamesAreDistinct) {
   std::set<std::string> names;
   for (const GemmChoice& choice : all_gemm_choices()) EXPECT_TRUE(names.insert(choice.name()).second) << choice.name();
@@ -113,7 +112,7 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
   for (int round = 0; round < 500; ++round) {
     GemmProblem problem =
         product(size(), size(), size(), round % 3 == 0 ? DType::Float : DType::Half, true, round % 2 == 0);
-    if (round % 5 == 0) problem.addend = problem.out;
+    if (round % 5 == 0) problem.inputs[0] = input_like(problem.out());
     expect_launchable(problem, best(problem));
     for (const GemmChoice& choice : all_gemm_choices()) {
       if (const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100))
@@ -126,7 +125,7 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
 std::array<HopperProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
   const GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
   GemmProblem dw = product(out_features, rows, in_features, DType::Half, false, true);
-  dw.a_row_sums = dw.out.data;
+  dw.a_row_sums = dw.out().data;
   return {{{dx, gemm_layout(dx).value()}, {dw, gemm_layout(dw).value()}}};
 }
 
@@ -202,9 +201,9 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
 TEST(GemmCostModel, SwapsOnlyWhereTmaCanAddressTheEpilogue) {
   GemmProblem odd_output = product(196, 8192, 16896);
   GemmProblem odd_addend = odd_output;
-  odd_addend.addend = odd_addend.out;
-  ++odd_output.out.row_stride;
-  ++odd_addend.addend.row_stride;
+  odd_addend.inputs[0] = input_like(odd_addend.out());
+  ++odd_output.outputs[0].row_stride;
+  ++odd_addend.inputs[0].row_stride;
   EXPECT_FALSE(best(odd_output).layout.swapped);
   EXPECT_FALSE(best(odd_addend).layout.swapped);
 }

@@ -1,7 +1,7 @@
 // What a GEMM kernel knows at compile time (Config) and at run time (KernelParams).
 //
-// Only the tile and the element type are template arguments. Layouts, clusters, pipeline depth and the epilogue are
-// uniform branches outside the inner loop, which keeps the number of kernels small.
+// The tile, the element type and the epilogue family are template arguments. Layouts, clusters, pipeline depth and the
+// activation are uniform branches outside the inner loop, which keeps the number of kernels small.
 #pragma once
 
 #include <cuda.h>
@@ -10,19 +10,13 @@
 #include "common/arithmetic.h"
 #include "common/stream.h"
 #include "common/vector.cuh"
-#include "gemm/plan.h"
+#include "gemm/fragment_map.h"
+#include "gemm/tile_map.h"
 
 namespace fusekit::gemm {
 
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
-inline constexpr int kWgmmaM = 64;
-
-/// A tile's first row and column, in the kernel's orientation.
-struct Origin {
-  int m;
-  int n;
-};
 
 /// An SM stores more slowly than two warpgroups fill their epilogue stages. So the second warpgroup holds back this
 /// many of a tile's last k-tiles until the first warpgroup has issued all of its MMAs. Each epilogue then overlaps the
@@ -46,26 +40,22 @@ struct PipelineState {
   __device__ void advance(int stages) { advance(stages, {1, 0}); }
 };
 
-/// The order of the tiles (the raster), with its divisions done on the host.
-///
-/// Tiles are numbered down the columns of raster groups. The tiles in flight then form a rough square, which needs the
-/// fewest operand bytes from memory. A cluster's tiles count as one tile.
+/// A CTA's order of work, with the divisions done on the host.
 struct WorkOrder {
-  int tiles;
-  int full_groups;
-  cutlass::FastDivmod group_tiles, group_m, last_group_m;
+  Raster<cutlass::FastDivmod> raster;
   int k_tiles;                 ///< along K, for one CTA
   int longer_ranks;            ///< the split-K ranks that take one k-tile more
   PipelineState tile_advance;  ///< how far one tile moves the pipeline
   bool staggers;               ///< see kStagger
-  int addend_k_tile;           ///< the k-tile at which a TMA-loaded addend is first requested
+  int input_k_tile;            ///< the k-tile at which a TMA-loaded input is first requested
 };
 
-/// Which groups of the epilogue's phases have work to do before the store.
+/// Which of the epilogue's phases have work to do before the store. A CTA's first tile runs from a cold instruction
+/// cache, where each jump costs over 100 cycles, so these flags let one jump skip several phases.
 struct Phases {
   bool any;
-  bool adding_up;    ///< a split, or A's row sums
-  bool beyond_relu;  ///< the pre-activation, or another activation
+  bool reductions;   ///< split-K, or A's row sums
+  bool beyond_relu;  ///< the pre-activation is stored, or the activation is another than ReLU
 };
 
 struct KernelParams {
@@ -74,7 +64,7 @@ struct KernelParams {
   bool overtakes;  ///< skips the PDL wait; see PdlDependency
   Phases phases;
   GemmProblem problem;
-  CUtensorMap a, b, out, preactivation, addend;
+  CUtensorMap a, b, outputs[kMaxEpilogueOutputs], tma_input;
 };
 
 template <typename T>
@@ -89,21 +79,10 @@ constexpr int swizzle_atom_width(int extent, DType dtype) {
   return extent % span == 0 ? span : span / 2;
 }
 
-/// The shape, in the output, of one subtile of a store group's accumulators.
-struct SubtileShape {
-  int rows;
-  int columns;
-};
-
-constexpr SubtileShape subtile_shape(const Tile& tile, DType dtype, bool swapped) {
-  const int rows = tile.mma_mode == MmaMode::RS && !swapped ? 32 : 16;
-  const int columns = kWarpSize * tile.subtile_values(dtype) / rows;
-  return tile.swaps ? SubtileShape{columns, rows * tile.store_warps()} : SubtileShape{rows, columns};
-}
-
-template <typename Element, int kTileIndex, bool kIsSwapped>
+template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwapped>
 struct Config {
   using T = Element;
+  using Family = EpilogueFamily;
   static constexpr Tile kTile = kTiles[kTileIndex];
   static constexpr DType kDType = kDTypeOf<T>;
   static constexpr bool kSwapped = kIsSwapped;
@@ -129,13 +108,19 @@ struct Config {
   static constexpr int kStoreWarps = kTile.store_warps();
   static constexpr int kSubtileBytes = kStoreWarps * kTile.subtile_bytes(kDType);
   static constexpr int kSubtiles = kTile.subtiles(kDType);
-  static constexpr int kSubtileColumns = subtile_shape(kTile, kDType, kSwapped).columns;
+  static constexpr int kSubtileColumns = FragmentMap{kTile, kDType, kSwapped}.subtile_shape().column;
+  static constexpr bool kSumsRows = Family::kTraits.reduction == Reduction::RowSumsOfA && kTile.sums_rows(kDType);
 
   using Accumulators = Floats<kAccumulators>;  ///< one MMA-M iteration after another
+
+  __device__ static constexpr FragmentMap map() {
+    constexpr FragmentMap kMap{kTile, kDType, kSwapped};
+    return kMap;
+  }
 };
 
-/// Defined in one source file for each element type, so that the types compile in parallel.
-template <typename T>
+/// The build instantiates each element type and family in a file of its own (family_sm90.cu.in).
+template <typename T, typename Family>
 void launch_kernel(const KernelParams& params, const Stream& stream);
 
 }  // namespace fusekit::gemm

@@ -1,12 +1,7 @@
 // A consumer warpgroup: for each of its tiles, the mainloop and then the epilogue.
-//
-// The epilogue goes over all accumulators once for each of its phases. Every run-time choice is then one branch a tile,
-// followed by straight code; a branch for each subtile would cost more than the subtile's arithmetic. A CTA's first
-// tile runs from a cold instruction cache, where each jump costs over 100 cycles, so one jump skips several phases.
 #pragma once
 
-#include "activation/formulas.cuh"
-#include "gemm/device/addend.cuh"
+#include "gemm/device/epilogue.cuh"
 #include "gemm/device/mainloop.cuh"
 #include "gemm/device/scheduler.cuh"
 #include "gemm/device/split_k.cuh"
@@ -19,13 +14,12 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
   using cutlass::arch::NamedBarrier;
   constexpr int kBothConsumers = 2 * kWarpgroupThreads;
   const GemmPlan& plan = params.plan;
-  const GemmProblem& problem = params.problem;
   const Scheduler<C> scheduler(params);
   const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
   StageReader<C> reader(shared, plan);
   Staging<C> staging(plan, shared, consumer);
   const SplitK<C> split(shared, plan.choice, scheduler, staging.warp);
-  Addend<C> addend(params, shared, staging, split.owns());
+  Epilogue<C> epilogue(params, shared, staging, split.owns());
 
   int tile = scheduler.first_tile;
   const auto leave_tile_to_other = [&] {
@@ -36,8 +30,8 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
 
   while (scheduler.exists(tile)) {
     const Origin origin = scheduler.origin(tile);
-    staging.corner = position<C>(origin.m + first_row, origin.n);
-    addend.begin();
+    staging.corner = C::map().position(origin.m + first_row, origin.n);
+    epilogue.begin();
     // In ping-pong the order barrier makes the warpgroups take turns at the tensor cores. The barrier also keeps a
     // warpgroup from waiting on a stage more than one lap ahead, which an mbarrier's single phase bit could not tell
     // from a stage that is ready.
@@ -54,25 +48,19 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
         consumer == 0 ? NamedBarrier::arrive(kBothConsumers, kOrderBarrier)
                       : NamedBarrier::sync(kBothConsumers, kOrderBarrier);
       }
-      addend.during(k_tile);
+      epilogue.during(k_tile);
     });
 
-    if (C::kPingPong ||
-        params.phases
-            .any) {  // in ping-pong the other mainloop hides the jumps, and this branch would make the kernel spill
-      if (params.phases.adding_up) {
+    // In ping-pong the other warpgroup's mainloop hides the jumps, and the test of `any` would make the kernel spill.
+    if (C::kPingPong || params.phases.any) {
+      if (params.phases.reductions) {
         split.reduce(acc, row_sums);
         if (!split.owns()) break;
         if (row_sums.any()) row_sums.store(origin);
       }
-      addend.add_to(acc);
-      if (params.phases.beyond_relu) {
-        if (problem.preactivation.data != nullptr) staging.store(acc, problem.preactivation, params.preactivation);
-        if (problem.activation != Activation::Relu) activate<Accuracy::Fast>(problem.activation, acc);
-      }
-      if (problem.activation == Activation::Relu) activate<Accuracy::Fast>(Activation::Relu, acc);
+      epilogue.apply(acc);
     }
-    staging.store(acc, problem.out, params.out);
+    epilogue.template store<0>(acc);
     if (C::kPingPong) leave_tile_to_other();
   }
 

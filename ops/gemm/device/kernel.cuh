@@ -1,4 +1,4 @@
-// out = activation(A @ B + addend) on Hopper's tensor cores.
+// outputs = epilogue(A @ B, inputs) on Hopper's tensor cores.
 //
 // CTAs are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and run
 // ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into accumulators, and then
@@ -38,15 +38,15 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   }
 }
 
-template <typename T, int kTileIndex>
+template <typename T, typename Family, int kTileIndex>
 void launch_tile(const KernelParams& params, const Stream& stream) {
   const GemmPlan& plan = params.plan;
   const auto launch_config = [&](auto swapped) {
-    using C = Config<T, kTileIndex, decltype(swapped)::value>;
+    using C = Config<T, Family, kTileIndex, decltype(swapped)::value>;
     const int cluster = plan.choice.cluster();
     launch<kernel<C>>({dim3(plan.clusters * cluster), C::kThreads, plan.shared_bytes, cluster}, stream, params);
   };
-  if constexpr (!kTiles[kTileIndex].suits(kDTypeOf<T>)) {
+  if constexpr (!Family::kTraits.tiles.has(kTileIndex) || !kTiles[kTileIndex].suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);
   } else if constexpr (kTiles[kTileIndex].mma_mode == MmaMode::SS) {
     launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{});
@@ -55,15 +55,15 @@ void launch_tile(const KernelParams& params, const Stream& stream) {
   }
 }
 
-template <typename T, int... kTileIndices>
+template <typename T, typename Family, int... kTileIndices>
 void launch_any_tile(const KernelParams& params, const Stream& stream, std::integer_sequence<int, kTileIndices...>) {
   with_constant<kTileIndices...>(params.plan.choice.tile_index,
-                                 [&](auto index) { launch_tile<T, decltype(index)::value>(params, stream); });
+                                 [&](auto index) { launch_tile<T, Family, decltype(index)::value>(params, stream); });
 }
 
-template <typename T>
+template <typename T, typename Family>
 void launch_kernel(const KernelParams& params, const Stream& stream) {
-  launch_any_tile<T>(params, stream, std::make_integer_sequence<int, kTiles.size()>{});
+  launch_any_tile<T, Family>(params, stream, std::make_integer_sequence<int, kTiles.size()>{});
 }
 
 }  // namespace fusekit::gemm

@@ -74,10 +74,10 @@ class Mainloop {
   __device__ void through_registers(Accumulators& acc, Callback& issued) {
     static_assert(C::kMmaM == 2);
     const Descriptor<C, C::kN, true> b(reader_.data(0) + C::kM * kTileKBytes);
-    const Lane lane;
+    const Lane lane = this_lane();
     const int atom = (first_row_ + lane.warp * kWarpSize) * kTileKBytes;
     const auto read_pair = [&](int stage, int mma_m, int k) {
-      const int in_group = swizzled<kTileKBytes>((k % 8 + lane.pair) * kTileKBytes + interleaved_row(lane, mma_m) * 4);
+      const int in_group = swizzled<kTileKBytes>((k % 8 + lane.pair) * kTileKBytes + lane.interleaved_row(mma_m) * 4);
       return *reinterpret_cast<const uint2*>(reader_.data(stage) + atom + k / 8 * 8 * kTileKBytes + in_group);
     };
     int previous = 0;

@@ -17,7 +17,7 @@ class RowSums {
 
   /// `first_row` is the warpgroup's first row within the tile.
   __device__ RowSums(const KernelParams& params, Origin origin, int first_row) : problem_(params.problem) {
-    const int ctas = C::kTile.sums_rows(C::kDType) ? params.plan.row_sum_ctas : 0;
+    const int ctas = C::kSumsRows ? params.plan.row_sum_ctas : 0;
 #pragma unroll
     for (int i = 0; i < C::kMmaM; ++i) {
       const int mma_m = first_row / kWgmmaM + i;
@@ -59,7 +59,7 @@ class RowSums {
 
  private:
   const GemmProblem& problem_;
-  const Lane lane_;
+  const Lane lane_ = this_lane();
   int mma_m_ = -1;  ///< the tile's MMA-M iteration whose rows this warp sums, if any
 };
 

@@ -20,8 +20,8 @@ __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& sha
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
     cutlass::arch::fence_barrier_init();
-    if (spare == 0 && plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.out);
-    if (spare == 1 && plan.layout.addend == AddendKind::Tiled) cute::prefetch_tma_descriptor(&params.addend);
+    if (spare == 0 && plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.outputs[0]);
+    if (spare == 1 && plan.layout.loads(InputLoad::Tma)) cute::prefetch_tma_descriptor(&params.tma_input);
   }
   __syncwarp();
 }

@@ -3,7 +3,9 @@
 
 #include <cutlass/arch/barrier.h>
 
-#include "gemm/device/rank.cuh"
+#include <cute/arch/cluster_sm90.hpp>
+
+#include "gemm/device/config.cuh"
 
 namespace fusekit::gemm {
 
@@ -24,9 +26,9 @@ template <typename C>
 struct alignas(1024) SharedMemory {
   Barrier full[kMaxStages];
   Barrier empty[kMaxStages];
-  Barrier addend_full[2 * kWarpgroupWarps][kMaxEpilogueStages];
+  Barrier input_full[2 * kWarpgroupWarps][kMaxEpilogueStages];
   Barrier reduction_full[2 * kWarpgroupWarps];
-  alignas(1024) float bias[C::kConsumers][256];
+  alignas(1024) float input_row[C::kConsumers][256];
 
   __device__ std::byte* stage(int index) {
     static_assert(sizeof(SharedMemory) == C::kBookkeepingBytes && C::kStageBytes % 1024 == 0);
@@ -46,7 +48,7 @@ class StageReader {
       : shared_(shared),
         plan_(plan),
         ctas_(plan.choice.multicast_size()),
-        first_rank_(Rank(plan.choice).multicast_group_start) {}
+        first_rank_(Rank(plan.choice, cute::block_rank_in_cluster()).multicast_group_start) {}
 
   /// Waits for the next stage and returns its index.
   __device__ int acquire() {

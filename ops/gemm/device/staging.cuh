@@ -9,11 +9,6 @@
 
 namespace fusekit::gemm {
 
-template <typename T>
-__device__ T& element(const Matrix& matrix, Position at) {
-  return static_cast<T*>(matrix.data)[at.row * matrix.row_stride + at.column * matrix.column_stride];
-}
-
 template <typename C>
 class Staging {
  public:
@@ -30,9 +25,9 @@ class Staging {
     if (C::kStoreWarps > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + store_group());
   }
 
-  __device__ int epilogue_stages() const { return plan_.epilogue_stages; }
-  __device__ int after(int index) const { return index + 1 == epilogue_stages() ? 0 : index + 1; }
-  __device__ std::byte* epilogue_stage(int index) const { return first_stage_ + index * C::kSubtileBytes; }
+  __device__ int stages() const { return plan_.epilogue_stages; }
+  __device__ int after(int index) const { return index + 1 == stages() ? 0 : index + 1; }
+  __device__ std::byte* stage(int index) const { return first_stage_ + index * C::kSubtileBytes; }
   __device__ Position corner_of(int subtile) const { return corner + fragment.corner(subtile); }
 
   /// Rounds the accumulators and stores them in `target`, by TMA through `map` where the layout allows.
@@ -42,14 +37,13 @@ class Staging {
     int index = 0;
 #pragma unroll
     for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
-      if (subtile >= 2 && subtile >= epilogue_stages())
-        cute::tma_store_wait<1>();  // there are at least two epilogue stages
+      if (subtile >= 2 && subtile >= stages()) cute::tma_store_wait<1>();  // there are at least two epilogue stages
       sync();
-      fragment.write(acc, subtile, epilogue_stage(index));
+      fragment.write(acc, subtile, stage(index));
       cute::tma_store_fence();
       sync();
       if (leads()) {
-        cute::SM90_TMA_STORE_2D::copy(&map, epilogue_stage(index), corner_of(subtile).column, corner_of(subtile).row);
+        cute::SM90_TMA_STORE_2D::copy(&map, stage(index), corner_of(subtile).column, corner_of(subtile).row);
         cute::tma_store_arrive();
       }
       index = after(index);
@@ -66,7 +60,7 @@ class Staging {
       const Position place{static_cast<int>(i / C::kSubtileColumns), static_cast<int>(i % C::kSubtileColumns)};
       const Position at = corner_of(subtile) + place;
       if (at.row < matrix.rows && at.column < matrix.columns) {
-        body(*reinterpret_cast<T*>(Fragment<C>::address(epilogue_stage(0), place)), element<T>(matrix, at));
+        body(*reinterpret_cast<T*>(Fragment<C>::address(stage(0), place)), matrix.at<T>(at.row, at.column));
       }
     }
     __syncwarp();
@@ -82,7 +76,7 @@ class Staging {
   __device__ void store_elements(const typename C::Accumulators& acc, const Matrix& target) const {
 #pragma unroll
     for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
-      fragment.write(acc, subtile, epilogue_stage(0));
+      fragment.write(acc, subtile, stage(0));
       for_each_element(subtile, target, [](const T& staged, T& global) { global = staged; });
     }
   }

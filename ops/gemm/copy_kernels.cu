@@ -1,9 +1,8 @@
-// The fallback's epilogue, and the copies that give an operand a layout which the Hopper kernels can take.
-#include "gemm/helper_kernels.h"
+// The copies that give an operand a layout which the Hopper kernels can take.
+#include "gemm/copy_kernels.h"
 
 #include <algorithm>
 
-#include "activation/formulas.cuh"
 #include "common/arithmetic.h"
 #include "common/launch.cuh"
 #include "common/ptx/prefetch.cuh"
@@ -15,39 +14,6 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kPerThread = 4;
 constexpr unsigned kCtasPerSm = kThreadsPerSm / kThreads;
-
-template <typename T>
-__device__ T& element(const Matrix& matrix, int64_t row, int64_t column) {
-  return static_cast<T*>(matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
-}
-
-/// Single-element accesses, since the fallback is mostly for layouts that allow no wider ones. A thread has
-/// kPerThread of them in flight, and the warp's are adjacent.
-template <typename T>
-__global__ void __launch_bounds__(kThreads) epilogue(const float* sums, const __grid_constant__ GemmProblem p) {
-  const int64_t first = int64_t{blockIdx.x} * blockDim.x * kPerThread + threadIdx.x;
-  ptx::pdl_wait();
-  ptx::pdl_launch_dependents();
-
-  for (int64_t row = blockIdx.y * blockDim.y + threadIdx.y; row < p.m(); row += gridDim.y * blockDim.y) {
-    const auto for_each_column = [&](auto&& body) {
-#pragma unroll
-      for (int i = 0; i < kPerThread; ++i) {
-        if (first + i * blockDim.x < p.n()) body(i, first + i * blockDim.x);
-      }
-    };
-    Floats<kPerThread> values{};
-    for_each_column([&](int i, int64_t column) {
-      values[i] = sums[row * p.n() + column];
-      if (p.addend.data != nullptr) values[i] += static_cast<float>(element<T>(p.addend, row, column));
-    });
-    if (p.preactivation.data != nullptr) {
-      for_each_column([&](int i, int64_t column) { element<T>(p.preactivation, row, column) = values[i]; });
-    }
-    activate<kAccuracyFor<T>>(p.activation, values);
-    for_each_column([&](int i, int64_t column) { element<T>(p.out, row, column) = values[i]; });
-  }
-}
 
 /// A CTA's share of a PaddedCopy is `kPerThread * kThreads` consecutive vectors of the target, whatever its width.
 struct CopyCtas {
@@ -69,7 +35,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   constexpr int N = kVectorLength<T>;
   __shared__ alignas(kVectorBytes) char covers[kPerThread][kThreads][2 * kVectorBytes];
   const CopyCtas& ctas = blockIdx.x < one.count ? one : other;
-  const auto& [source, target] = ctas.copy;
+  const Matrix& source = ctas.copy.source;
+  const Matrix& target = ctas.copy.target;
   const int64_t first = int64_t{blockIdx.x - (blockIdx.x < one.count ? 0 : one.count)} * kPerThread * kThreads;
   const int64_t first_row = first / ctas.row_vectors;
   const char* runs[kPerThread];
@@ -80,8 +47,8 @@ __global__ void __launch_bounds__(kThreads, 4)
     const unsigned vector = first - first_row * ctas.row_vectors + i * kThreads + threadIdx.x;
     const int64_t row = first_row + vector / ctas.row_vectors;
     const int column = vector % ctas.row_vectors * N;
-    runs[i] = reinterpret_cast<const char*>(&element<T>(source, row, column));
-    targets[i] = &element<T>(target, row, column);
+    runs[i] = reinterpret_cast<const char*>(&source.at<T>(row, column));
+    targets[i] = &target.at<T>(row, column);
     counts[i] = row < target.rows ? min(static_cast<int>(target.columns) - column, N) : 0;
     if (blockIdx.x < first_wave && counts[i] > 0) ptx::prefetch_l2(runs[i]);
   }
@@ -124,7 +91,7 @@ __global__ void __launch_bounds__(kThreads)
   if (blockIdx.x < first_wave && column < source.columns) {
 #pragma unroll
     for (int r = 0; r < 4; ++r) {
-      if (row + r < source.rows) ptx::prefetch_l2(&element<float>(source, row + r, column));
+      if (row + r < source.rows) ptx::prefetch_l2(&source.at<float>(row + r, column));
     }
   }
   ptx::pdl_wait();
@@ -136,32 +103,21 @@ __global__ void __launch_bounds__(kThreads)
   for (int r = 0; r < 4; ++r) {
     if (row + r >= source.rows) break;
     if (column + 4 <= source.columns) {
-      square[r] = unpack(load_packed<4>(&element<float>(source, row + r, column)));
+      square[r] = unpack(load_packed<4>(&source.at<float>(row + r, column)));
     } else {
 #pragma unroll
       for (int c = 0; c < 4; ++c)
-        square[r][c] = column + c < source.columns ? element<float>(source, row + r, column + c) : 0;
+        square[r][c] = column + c < source.columns ? source.at<float>(row + r, column + c) : 0;
     }
   }
 #pragma unroll
   for (int c = 0; c < 4; ++c) {
     const Floats<4> turned{square[0][c], square[1][c], square[2][c], square[3][c]};
-    if (column + c < source.columns) store_packed(&element<float>(target, row, column + c), pack<float>(turned));
+    if (column + c < source.columns) store_packed(&target.at<float>(row, column + c), pack<float>(turned));
   }
 }
 
 }  // namespace
-
-void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream& stream) {
-  const int threads_per_row =
-      ceil_pow2(static_cast<int>(std::min<int64_t>(ceil_div(problem.n(), kPerThread), kThreads)));
-  const int rows_per_cta = kThreads / threads_per_row;
-  const dim3 grid(ceil_div(problem.n(), threads_per_row * kPerThread),
-                  std::min<int64_t>(ceil_div(problem.m(), rows_per_cta), 65535));
-  with_type(problem.dtype, [&](auto type) {
-    launch<epilogue<decltype(type)>>({grid, dim3(threads_per_row, rows_per_cta)}, stream, sums, problem);
-  });
-}
 
 void launch_padded_copies(const PaddedCopy& one, const PaddedCopy& other, DType dtype, const Stream& stream) {
   const CopyCtas first(one, dtype);

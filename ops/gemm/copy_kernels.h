@@ -1,13 +1,10 @@
-// Launchers of the element-wise kernels around a GEMM. These kernels run on any GPU.
+// Launchers of the kernels that copy a GEMM's operand into another layout.
 #pragma once
 
 #include "common/stream.h"
 #include "gemm/problem.h"
 
 namespace fusekit {
-
-/// Applies `problem`'s epilogue to `sums`, the contiguous fp32 value of its a @ b, which may be its output itself.
-void launch_epilogue(const float* sums, const GemmProblem& problem, const Stream& stream);
 
 /// A copy of `source` into `target`, whose rows TMA can fetch and are padded to whole vectors.
 struct PaddedCopy {

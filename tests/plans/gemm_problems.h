@@ -1,0 +1,30 @@
+// GEMMs for the tests of the planner. Nothing is read or written, so the addresses need only be aligned.
+#pragma once
+
+#include <array>
+
+#include "common/arithmetic.h"
+#include "gemm/plan.h"
+
+namespace fusekit {
+
+inline constexpr GemmDevice kH100{{0, 132, 66, 39, 30, 22, 17, 15, 15}};
+
+inline Matrix matrix(int64_t rows, int64_t columns, bool row_major) {
+  alignas(kVectorBytes) static std::array<char, 2 * kVectorBytes> storage;
+  return row_major ? Matrix{storage.data(), rows, columns, round_up(columns, 8), 1}
+                   : Matrix{storage.data(), rows, columns, 1, round_up(rows, 8)};
+}
+
+/// A matrix with the layout of `output`, at another address.
+inline Matrix input_like(Matrix output) {
+  output.data = static_cast<char*>(output.data) + kVectorBytes;
+  return output;
+}
+
+inline GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType::Half, bool a_row_major = true,
+                           bool b_row_major = false) {
+  return {dtype, matrix(m, k, a_row_major), matrix(k, n, b_row_major), {matrix(m, n, true)}, {}};
+}
+
+}  // namespace fusekit
