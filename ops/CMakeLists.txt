@@ -12,13 +12,14 @@ target_compile_features(fusekit INTERFACE cxx_std_20)
 target_link_libraries(fusekit PUBLIC fusekit::torch)
 fusekit_enable_warnings(fusekit)
 
-# Loading the precompiled header takes seconds, so only the files that use the dispatcher get it.
+# Even with the precompiled header, every file spends seconds on LibTorch's templates. So a folder's host files compile
+# as one, and must not define the same name.
 target_precompile_headers(fusekit PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<common/libtorch.h$<ANGLE-R>>")
+set_target_properties(fusekit PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS host_sources)
-  file(STRINGS ${source} uses_dispatcher REGEX "^#include .(common/(dispatch|register_op)|torch/library)\\.h")
-  if(NOT uses_dispatcher)
-    set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-  endif()
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 
 # GCC 13 sees an overrun in the vector<bool> of every Function::apply, where there is none. A pragma would not

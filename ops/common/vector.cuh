@@ -4,8 +4,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <array>
 #include <cstdint>
-#include <cuda/std/array>
 #include <type_traits>
 
 #include "common/dtype.h"
@@ -19,7 +19,7 @@ template <typename T>
 inline constexpr int kVectorLength = kVectorBytes / sizeof(T);
 
 template <size_t N>
-using Floats = cuda::std::array<float, N>;
+using Floats = std::array<float, N>;
 
 /// N elements held as whole words, so that two 16-bit elements are sure to share a register.
 template <typename T, size_t N = kVectorLength<T>>

@@ -18,7 +18,7 @@ inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// A thread's consecutive rows of a tile, in the order of summing.
 template <int kRows, int kColumns>
-using Patch = cuda::std::array<Floats<kColumns>, kRows>;
+using Patch = std::array<Floats<kColumns>, kRows>;
 
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
@@ -45,13 +45,13 @@ __device__ inline int highest_bit(unsigned bits) { return 31 - __clz(static_cast
 __device__ inline bool open_at(unsigned head_flags, int row) { return (head_flags & ((2U << row) - 1)) == 0; }
 
 template <size_t N>
-__device__ inline void add_if(bool wanted, cuda::std::array<float, N>& sums, const cuda::std::array<float, N>& terms) {
+__device__ inline void add_if(bool wanted, std::array<float, N>& sums, const std::array<float, N>& terms) {
 #pragma unroll
   for (int i = 0; i < N; ++i) sums[i] = wanted ? sums[i] + terms[i] : sums[i];
 }
 
 template <size_t N>
-__device__ inline cuda::std::array<float, N> shuffle_up(cuda::std::array<float, N> values, int distance) {
+__device__ inline std::array<float, N> shuffle_up(std::array<float, N> values, int distance) {
 #pragma unroll
   for (int i = 0; i < N; ++i) values[i] = __shfl_up_sync(kAllLanes, values[i], distance);
   return values;
@@ -59,7 +59,7 @@ __device__ inline cuda::std::array<float, N> shuffle_up(cuda::std::array<float, 
 
 /// Extends `total`, the sum of a thread's rows since their last segment head, over the earlier lanes.
 template <size_t N>
-__device__ inline void scan_lanes(cuda::std::array<float, N>& total, const ColumnLanes& lanes) {
+__device__ inline void scan_lanes(std::array<float, N>& total, const ColumnLanes& lanes) {
   const int lane = lane_index();
   const int reach = lane - highest_bit((lanes.with_heads & ((2U << lane) - 1)) | 1);
   for (int distance = lanes.stride; distance < kWarpSize; distance *= 2) {
@@ -70,7 +70,7 @@ __device__ inline void scan_lanes(cuda::std::array<float, N>& total, const Colum
 /// Turns each value into its running sum within the thread, and returns the last row's running sum within the warp.
 template <typename Values>
 __device__ inline auto scan_by_shuffles(Values& values, unsigned head_flags, const ColumnLanes& lanes) {
-  constexpr int kRows = cuda::std::tuple_size<Values>::value;
+  constexpr int kRows = std::tuple_size<Values>::value;
 #pragma unroll
   for (int row = 1; row < kRows; ++row) add_if((head_flags >> row & 1) == 0, values[row], values[row - 1]);
   auto total = values[kRows - 1];
@@ -80,9 +80,8 @@ __device__ inline auto scan_by_shuffles(Values& values, unsigned head_flags, con
 
 /// A thread's carry-in (its exclusive prefix), from the warp's carry-in and each lane's result of `scan_lanes`.
 template <size_t N>
-__device__ inline cuda::std::array<float, N> thread_carry_in(const cuda::std::array<float, N>& warp_carry_in,
-                                                             const cuda::std::array<float, N>& total,
-                                                             const ColumnLanes& lanes) {
+__device__ inline std::array<float, N> thread_carry_in(const std::array<float, N>& warp_carry_in,
+                                                       const std::array<float, N>& total, const ColumnLanes& lanes) {
   auto carry_in = shuffle_up(total, lanes.stride);
   if (lanes.is_first()) carry_in = {};
   add_if(!lanes.head_earlier(), carry_in, warp_carry_in);

@@ -116,8 +116,8 @@ Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor&
   return {std::move(y), std::move(z)};
 }
 
-at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
-                   const OptionalTensor& residual) {
+at::Tensor forward_with_autograd(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
+                                 std::string_view name, const OptionalTensor& residual) {
   if (!any_needs_gradient(a, b, addend, residual)) return compute(a, b, addend, name, residual, false).output;
   const Activation activation = parse_activation(name);
   const Computed computed = compute(a, b, addend, name, residual, needs_preactivation(activation));
@@ -131,6 +131,6 @@ at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTenso
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_gemm", TORCH_FN(forward)); }
+TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_gemm", TORCH_FN(forward_with_autograd)); }
 
 }  // namespace fusekit

@@ -20,13 +20,9 @@ class ClusterSum {
 
   __device__ explicit ClusterSum(ChunkSums& scratch) : chunks_(scratch, gridDim.x * warps(), kMostThreads / kWarpSize) {
 #if __CUDA_ARCH__ >= 900
-    namespace isa = cuda::ptx;
     __shared__ uint64_t arrived;
     arrived_ = &arrived;
-    if (threadIdx.x == 0) {
-      isa::mbarrier_init(arrived_, warps());
-      isa::fence_mbarrier_init(isa::sem_release, isa::scope_cluster);
-    }
+    if (threadIdx.x == 0) ptx::init_cluster_barrier(arrived_, warps());
     __syncthreads();  // for the padding of the chunks
     __cluster_barrier_arrive_relaxed();
     const unsigned receiver = threadIdx.x & (gridDim.x - 1);
@@ -40,15 +36,11 @@ class ClusterSum {
 
   __device__ float operator()([[maybe_unused]] Floats<1> parts) const {
 #if __CUDA_ARCH__ >= 900
-    namespace isa = cuda::ptx;
     const float chunk = sum_over_warp(parts);
     if (threadIdx.x % kWarpSize < gridDim.x) ptx::store_remote(target_, chunk, target_barrier_);
     __syncwarp();
     // The warp could arrive before it sends, but racecheck orders a send only before an arrival that follows the send.
-    if (threadIdx.x % kWarpSize == 0) {
-      isa::mbarrier_arrive_expect_tx(isa::sem_release, isa::scope_cta, isa::space_shared, arrived_,
-                                     gridDim.x * sizeof(float));
-    }
+    if (threadIdx.x % kWarpSize == 0) ptx::arrive_and_expect_bytes(arrived_, gridDim.x * sizeof(float));
     __syncwarp();
     ptx::wait_for_remote_stores(arrived_, 0);
 #endif

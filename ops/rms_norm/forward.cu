@@ -125,21 +125,25 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           plan.releases_at_once};
 }
 
+template <typename T>
+struct TypeTag {
+  using type = T;
+};
+
 /// Calls `body` with the type of the plan's sum over a row. A sum that is compiled for fewer threads has shorter code.
 template <typename Body>
 void with_row_sum(const NormPlan& plan, Body&& body) {
-  using cuda::std::type_identity;
   constexpr int kCtaThreads = NormPlan::kMaxThreadsOfOneVector;
   if (plan.cluster > 1) {
     return with_constant<kCtaThreads, 2 * kCtaThreads, 4 * kCtaThreads, 8 * kCtaThreads>(
         std::max(ceil_pow2(plan.cluster * plan.threads), kCtaThreads),
-        [&](auto threads) { body(type_identity<ClusterSum<decltype(threads)::value>>{}); });
+        [&](auto threads) { body(TypeTag<ClusterSum<decltype(threads)::value>>{}); });
   }
-  if (plan.vectors == 4) return body(type_identity<CtaSum<4, NormPlan::kMaxThreads>>{});
-  if (plan.vectors == 2) return body(type_identity<CtaSum<2, NormPlan::kMaxThreads>>{});
-  if (plan.threads > kCtaThreads / 2) return body(type_identity<CtaSum<1, kCtaThreads>>{});
-  if (plan.threads > kWarpSize) return body(type_identity<CtaSum<1, kCtaThreads / 2>>{});
-  body(type_identity<WarpSum>{});
+  if (plan.vectors == 4) return body(TypeTag<CtaSum<4, NormPlan::kMaxThreads>>{});
+  if (plan.vectors == 2) return body(TypeTag<CtaSum<2, NormPlan::kMaxThreads>>{});
+  if (plan.threads > kCtaThreads / 2) return body(TypeTag<CtaSum<1, kCtaThreads>>{});
+  if (plan.threads > kWarpSize) return body(TypeTag<CtaSum<1, kCtaThreads / 2>>{});
+  body(TypeTag<WarpSum>{});
 }
 
 }  // namespace

@@ -3,14 +3,12 @@
 
 #include "common/gpu_call.h"
 #include "common/record_path.h"
+#include "common/tensors.h"
 #include "rms_norm/checks.h"
 #include "rms_norm/kernels.h"
 
 namespace fusekit {
 namespace {
-
-using OptionalTensor = std::optional<at::Tensor>;
-using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
 /// The kernels take a weight of x's dtype or of fp32, so a 16-bit one beside an fp32 x is widened.
 at::Tensor kernel_weight(const OptionalTensor& weight, const at::Tensor& x) {

@@ -1,13 +1,22 @@
-# Appends to the list `sources` a file for each header in this folder and each element type. The files compile in
-# parallel, and a change to one family rebuilds no other. The family is the header's first struct.
+# Appends to the list `sources` a file for each header in this folder, so that a change to one family rebuilds no other.
+# A family with all tiles gets a file for each element type, to compile in parallel. The family is the header's first
+# struct.
 function(fusekit_instantiate_epilogues sources)
   file(GLOB headers CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.h)
   foreach(header IN LISTS headers)
     cmake_path(GET header STEM name)
     file(STRINGS ${header} declaration REGEX "^struct " LIMIT_COUNT 1)
     string(REGEX REPLACE "^struct ([A-Za-z0-9]+).*" "\\1" family "${declaration}")
-    foreach(type __half __nv_bfloat16 float)
-      set(source ${CMAKE_CURRENT_BINARY_DIR}/epilogues/${name}_${type}_sm90.cu)
+    file(STRINGS ${header} has_all_tiles REGEX "TileSet::all")
+    set(files "__half,__nv_bfloat16,float")
+    if(has_all_tiles)
+      string(REPLACE "," ";" files ${files})
+    endif()
+    foreach(types IN LISTS files)
+      string(REGEX REPLACE "[^,]+" "INSTANTIATE(\\0)" instances ${types})
+      string(REPLACE "," " " instances ${instances})
+      string(MAKE_C_IDENTIFIER ${name}_${types} stem)
+      set(source ${CMAKE_CURRENT_BINARY_DIR}/epilogues/${stem}_sm90.cu)
       configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../device/family_sm90.cu.in ${source} @ONLY)
       list(APPEND ${sources} ${source})
     endforeach()
