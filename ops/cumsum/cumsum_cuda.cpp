@@ -29,14 +29,23 @@ at::Tensor forward(const Arguments& arguments) {
     x = x.contiguous();
     layout = layout_of(x, arguments.dim);
   }
-  const Plan plan = make_plan({.layout = layout.value(),
-                               .dtype = dtype_of(x),
-                               .out_dtype = dtype_of(y),
-                               .aligned = reinterpret_cast<uintptr_t>(x.const_data_ptr()) % kVectorBytes == 0,
-                               .chunk_size = arguments.chunk_size,
-                               .has_offsets = arguments.cu_seqlens.defined(),
-                               .algorithm = arguments.algorithm},
-                              call.device().sm_count);
+  const Problem problem{.layout = layout.value(),
+                        .dtype = dtype_of(x),
+                        .out_dtype = dtype_of(y),
+                        .aligned = reinterpret_cast<uintptr_t>(x.const_data_ptr()) % kVectorBytes == 0,
+                        .chunk_size = arguments.chunk_size,
+                        .has_offsets = arguments.cu_seqlens.defined(),
+                        .algorithm = arguments.algorithm};
+  const bool plain = !arguments.reverse && !arguments.exclusive && arguments.scale == 1;
+  if (const std::optional<LinePlan> lines = plain ? make_line_plan(problem) : std::nullopt) {
+    void* totals = lines->tiles > 1 ? call.scratch(lines->scratch_floats() * size_of(DType::Float)) : nullptr;
+    record_path("cumsum_scan_lines");
+    launch_line_scan({x.const_data_ptr(), y.data_ptr(), static_cast<float*>(totals), problem.dtype, *lines},
+                     call.stream());
+    return y;
+  }
+
+  const Plan plan = make_plan(problem, call.device().sm_count);
   void* scratch = plan.chained ? call.scratch(plan.scratch_words() * int64_t{sizeof(uint32_t)}) : nullptr;
   if (recording_paths()) record_path(path_name(plan));
   launch_cumsum({.x = x.const_data_ptr(),

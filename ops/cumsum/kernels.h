@@ -1,10 +1,11 @@
-// The launcher of the cumsum kernels.
+// The launchers of the cumsum kernels.
 #pragma once
 
 #include <cstdint>
 
 #include "common/dtype.h"
 #include "common/stream.h"
+#include "cumsum/line_plan.h"
 #include "cumsum/plan.h"
 #include "cumsum/segments.h"
 
@@ -23,5 +24,15 @@ struct Params {
 };
 
 void launch_cumsum(const Params& params, const Stream& stream);
+
+struct LineParams {
+  const void* x = nullptr;
+  void* y = nullptr;
+  float* totals = nullptr;  ///< `plan.scratch_floats()` floats, uninitialised
+  DType dtype = DType::Float;
+  LinePlan plan;
+};
+
+void launch_line_scan(const LineParams& params, const Stream& stream);
 
 }  // namespace fusekit::scan
