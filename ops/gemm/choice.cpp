@@ -18,6 +18,10 @@ std::vector<GemmChoice> list_choices() {
       choice.tile_index = tile;
       if (choice.split == 1 || choice.tile().can_split()) choices.push_back(choice);
     }
+    for (GemmChoice choice : kWorkspaceClusters) {
+      choice.tile_index = tile;
+      if (choice.tile().can_split()) choices.push_back(choice);
+    }
   }
   return choices;
 }
@@ -32,6 +36,7 @@ std::string GemmChoice::name() const {
   if (tile().swaps) name += "_swapped";
   if (multicasts()) name.append("_").append(pair(cluster_m, cluster_n));
   if (split > 1) name.append("_split").append(std::to_string(split));
+  if (workspace) name += "_workspace";
   return name;
 }
 

@@ -9,12 +9,16 @@
 namespace fusekit {
 
 inline constexpr int kMaxCluster = 8;
+/// The limit on split-K through a workspace, and the slices that the second kernel loads at once.
+inline constexpr int kMaxSlices = 33;
+inline constexpr int kSlicesInFlight = 8;
 
 struct GemmChoice {
-  int tile_index = 0;  ///< into kTiles
-  int cluster_m = 1;   ///< CTAs above one another, which multicast their common B tile
-  int cluster_n = 1;   ///< CTAs side by side, which multicast their common A tile
-  int split = 1;       ///< CTAs or multicast groups that split K, and reduce through distributed shared memory
+  int tile_index = 0;      ///< into kTiles
+  int cluster_m = 1;       ///< CTAs above one another, which multicast their common B tile
+  int cluster_n = 1;       ///< CTAs side by side, which multicast their common A tile
+  int split = 1;           ///< CTAs or multicast groups that split K, and reduce through distributed shared memory
+  bool workspace = false;  ///< as many clusters as fit the device split K, and a second kernel reduces
 
   [[nodiscard]] constexpr const Tile& tile() const { return kTiles.at(tile_index); }
   /// The CTAs of a multicast group, which fill their stages together: 1, 2, 4 or 8.
@@ -34,6 +38,16 @@ inline constexpr std::array<GemmChoice, 24> kClusters = {{
     {0, 1, 1, 4}, {0, 2, 1, 4}, {0, 1, 2, 4},                                                                        //
     {0, 1, 1, 5}, {0, 1, 1, 6}, {0, 1, 1, 7}, {0, 1, 1, 8},
 }};
+
+/// The clusters of a tile that splits K through a workspace.
+inline constexpr std::array<GemmChoice, 8> kWorkspaceClusters = {{{0, 1, 1, 1, true},
+                                                                  {0, 2, 1, 1, true},
+                                                                  {0, 1, 2, 1, true},
+                                                                  {0, 2, 2, 1, true},
+                                                                  {0, 4, 1, 1, true},
+                                                                  {0, 1, 4, 1, true},
+                                                                  {0, 4, 2, 1, true},
+                                                                  {0, 2, 4, 1, true}}};
 
 const std::vector<GemmChoice>& all_gemm_choices();
 

@@ -54,8 +54,12 @@ struct CostConstants {
   double split = 422;
   double send_value = 12.6;
   double receive_value = 7.56;
-};
 
-inline constexpr CostConstants kH100Costs{};
+  // Cycles of split-K through a workspace.
+  double workspace = 2200;     // for the second kernel, however small
+  double partial_value = 10;   // to store one of a thread's accumulators, for each warpgroup
+  double partial_line = 0.05;  // for each 128-byte line of the workspace, written and read back
+  double partial_round = 600;  // for each kSlicesInFlight slices
+};
 
 }  // namespace fusekit

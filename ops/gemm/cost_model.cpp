@@ -8,6 +8,9 @@
 #include "common/arithmetic.h"
 
 namespace fusekit {
+
+const CostConstants kH100Costs;
+
 namespace {
 
 /// Like max(a, b), but a near tie costs more, as the units then hold each other up.
@@ -64,7 +67,7 @@ double l2_cycles(const GemmPlan& plan, const GemmDevice& device) {
   };
   return (cycles(plan.a_rows, choice.cluster_n, columns) +
           cycles(choice.tile().n, choice.cluster_m, in_flight / columns)) *
-         (choice.split > 1 ? c.split_line : 1);
+         (plan.k_ways() > 1 ? c.split_line : 1);
 }
 
 double k_tile_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device, double busy) {
@@ -120,6 +123,15 @@ double split_cycles(const CostConstants& c, const Tile& tile, int split) {
          (c.send_value * tile.math_warpgroups() / split + c.receive_value) * (split - 1) * tile.accumulators();
 }
 
+/// What takes the epilogue's place when K is split through a workspace.
+double workspace_cycles(const CostConstants& c, const GemmProblem& problem, const GemmPlan& plan) {
+  const Tile& tile = plan.choice.tile();
+  const double lines =
+      static_cast<double>(problem.m() * problem.n() * plan.slices) * size_of(DType::Float) / kTileKBytes;
+  return c.workspace + c.partial_value * tile.accumulators() * tile.math_warpgroups() + c.partial_line * lines +
+         c.partial_round * ceil_div(plan.slices - 1, kSlicesInFlight);
+}
+
 }  // namespace
 
 CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile,
@@ -145,14 +157,20 @@ double CyclesBound::of_split(int split) const {
   return bottleneck(work, dram_, costs_->memory_contention) + epilogue_ + split_cycles(*costs_, *tile_, split) * waves;
 }
 
+double CyclesBound::of_workspace() const {
+  return bottleneck(tiles_per_sm_ * mainloop_, dram_, costs_->memory_contention) + costs_->workspace +
+         costs_->partial_round + costs_->partial_value * tile_->accumulators() * tile_->math_warpgroups();
+}
+
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
   const CostConstants& c = *device.costs;
   const GemmChoice& choice = plan.choice;
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   const int waves = ceil_div(tiles, device.resident_clusters.at(choice.cluster()));
-  const double busy = 1.0 * tiles * choice.cluster() / (1.0 * waves * device.sm_count());
-  const double mainloop = ceil_div(plan.k_tiles, choice.split) * k_tile_cycles(problem, plan, device, busy);
-  const double epilogue = epilogue_cycles(c, problem, plan.layout, choice.tile());
+  const double busy = 1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count());
+  const double mainloop = ceil_div(plan.k_tiles, plan.k_ways()) * k_tile_cycles(problem, plan, device, busy);
+  const double epilogue =
+      choice.workspace ? workspace_cycles(c, problem, plan) : epilogue_cycles(c, problem, plan.layout, choice.tile());
   const double work = work_cycles(c, choice, waves, mainloop, epilogue);
   return (choice.multicasts() ? c.multicast_start : 0) +
          bottleneck(work, dram_cycles(problem, plan.layout, device), c.memory_contention) + epilogue +

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "gemm/cost_constants.h"
 #include "gemm/plan.h"
 
 namespace fusekit {
@@ -17,11 +18,14 @@ class CyclesBound {
   /// `layout` is as the tile's kernel sees it.
   CyclesBound(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile, const GemmDevice& device);
 
-  /// The bound for any split of K, or none.
+  /// The bound for any split of K within a cluster, or none.
   [[nodiscard]] double of_all() const { return std::max(tiles_per_sm_ * mainloop_, dram_) + epilogue_; }
   [[nodiscard]] double of_split(int split) const;
+  [[nodiscard]] double of_workspace() const;
   /// Whether `split` would take more than two waves.
   [[nodiscard]] bool fills_device(int split) const { return tiles_per_sm_ * split > 2; }
+  /// Whether the device has room for two slices of K at least.
+  [[nodiscard]] bool leaves_room() const { return tiles_per_sm_ * 2 <= 1; }
 
  private:
   const CostConstants* costs_ = nullptr;

@@ -4,7 +4,9 @@
 
 #include <climits>
 #include <optional>
+#include <utility>
 
+#include "common/gpu_call.h"
 #include "gemm/fallback.h"
 #include "gemm/settings.h"
 
@@ -28,17 +30,18 @@ uint32_t alignment_of(const void* address) {
   return static_cast<uint32_t>(bits & -bits);
 }
 
-/// The elements from row to row, if the rows are contiguous and apart.
-std::optional<int64_t> pitch_of(const Matrix& matrix) {
+/// The elements from row to row, if the rows are contiguous, and apart or broadcast.
+std::optional<int64_t> pitch_of(const Matrix& matrix, bool may_broadcast) {
   const int64_t pitch = matrix.rows == 1 ? matrix.columns : matrix.row_stride;
-  const bool dense = (matrix.column_stride == 1 || matrix.columns == 1) && pitch >= matrix.columns;
+  const bool dense =
+      (matrix.column_stride == 1 || matrix.columns == 1) && (pitch >= matrix.columns || (may_broadcast && pitch == 0));
   return dense && std::max(pitch, matrix.rows) <= INT_MAX ? std::optional(pitch) : std::nullopt;
 }
 
-std::optional<Operand> as_operand(const Matrix& matrix, DType dtype) {
-  const bool row_major = pitch_of(matrix).has_value();
+std::optional<Operand> as_operand(const Matrix& matrix, DType dtype, bool may_broadcast = false) {
+  const bool row_major = pitch_of(matrix, may_broadcast).has_value();
   const Matrix stored = row_major ? matrix : matrix.transposed();
-  const std::optional<int64_t> pitch = pitch_of(stored);
+  const std::optional<int64_t> pitch = pitch_of(stored, may_broadcast);
   if (!pitch) return std::nullopt;
   Operand operand{{}, row_major ? CUBLAS_OP_N : CUBLAS_OP_T, alignment_of(matrix.data)};
   check(cublasLtMatrixLayoutInit(&operand.layout, dtype == DType::Half ? CUDA_R_16F : CUDA_R_16BF, stored.columns,
@@ -48,21 +51,17 @@ std::optional<Operand> as_operand(const Matrix& matrix, DType dtype) {
 
 }  // namespace
 
-bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
-  // cuBLASLt adds one bias and one matrix C.
-  const Matrix* bias = nullptr;
+bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem) {
+  const Stream& stream = call.stream();
+  // A bias goes in as the matrix C, with a pitch of 0. Some algorithms round the product before their bias epilogue.
   const Matrix* source = nullptr;
   for (const Matrix& input : problem.inputs) {
-    if (input.data == nullptr) continue;
-    const bool is_row = input.row_stride == 0 && input.column_stride == 1 && alignment_of(input.data) >= kVectorBytes;
-    const Matrix*& role = is_row && bias == nullptr ? bias : source;
-    if (role != nullptr) return false;
-    role = &input;
+    if (input.data != nullptr && std::exchange(source, &input) != nullptr) return false;
   }
   const Matrix& out = problem.out();
   auto a = as_operand(problem.a, problem.dtype);
   auto b = as_operand(problem.b, problem.dtype);
-  auto c = as_operand(source != nullptr ? *source : out, problem.dtype);
+  auto c = as_operand(source != nullptr ? *source : out, problem.dtype, /*may_broadcast=*/true);
   auto d = as_operand(out, problem.dtype);
   if (problem.k() == 0 || !a || !b || !c || !d || c->operation != CUBLAS_OP_N) return false;
 
@@ -74,18 +73,14 @@ bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
   set(CUBLASLT_MATMUL_DESC_TRANSA, b->operation);
   set(CUBLASLT_MATMUL_DESC_TRANSB, a->operation);
   if (sm_carveout() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::max(stream.device.sm_count - sm_carveout(), 1));
-  if (bias != nullptr) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias->data);
-  }
 
   cublasLtMatmulPreferenceOpaque_t preference{};
   check(cublasLtMatmulPreferenceInit(&preference));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
   };
-  const std::size_t workspace_bytes = at::cuda::getCUDABlasLtWorkspaceSize();
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  constexpr std::size_t kMostWorkspace = std::size_t{32} << 20;  // as ATen gives cuBLAS on Hopper
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
          problem.may_split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b->alignment);
@@ -99,11 +94,12 @@ bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream) {
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(library, &matmul, &b->layout, &a->layout, &c->layout,
                                                                &d->layout, &preference, 1, &choice, &found);
   if (status != CUBLAS_STATUS_SUCCESS || found == 0) return false;
+  void* const workspace = choice.workspaceSize > 0 ? call.scratch(static_cast<int64_t>(choice.workspaceSize)) : nullptr;
   const float alpha = 1;
   const float beta = source != nullptr ? 1 : 0;
   check(cublasLtMatmul(library, &matmul, &alpha, problem.b.data, &b->layout, problem.a.data, &a->layout, &beta,
                        source != nullptr ? source->data : out.data, &c->layout, out.data, &d->layout, &choice.algo,
-                       at::cuda::getCUDABlasLtWorkspace(), workspace_bytes, stream.handle));
+                       workspace, choice.workspaceSize, stream.handle));
   return true;
 }
 

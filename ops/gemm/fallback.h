@@ -10,6 +10,6 @@ void run_on_cublas(GpuCall& call, const GemmArguments& arguments);
 
 /// One cuBLASLt call for a 16-bit GEMM that `only_adds`. Returns false, having launched nothing, if cuBLASLt
 /// cannot take the layouts. ATen's own call may round the partial sums of a split to 16 bits.
-bool run_on_cublaslt(const GemmProblem& problem, const Stream& stream);
+bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem);
 
 }  // namespace fusekit

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "common/gpu_call.h"
-#include "gemm/fallback_epilogue.h"
+#include "gemm/epilogue_kernel.h"
 
 namespace fusekit {
 namespace {
@@ -22,7 +22,8 @@ void run_in_fp32(const GpuCall& call, const GemmArguments& arguments, const Gemm
     return;
   }
   at::mm_out(out, arguments.a, arguments.b);
-  if (given > 0 || !problem.only_adds()) launch_fallback_epilogue(out.const_data_ptr<float>(), problem, call.stream());
+  if (given > 0 || !problem.only_adds())
+    launch_epilogue({out.data_ptr<float>(), 1, problem.n()}, problem, call.stream());
 }
 
 /// The GEMM of `count` rows from `first`.
@@ -58,7 +59,7 @@ void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, co
     } else {
       in_fp32 ? at::mm_out(product, a.to(at::kFloat), b) : at::mm_out(product, a, b, at::kFloat);
     }
-    launch_fallback_epilogue(product.const_data_ptr<float>(), some_rows(problem, first, rows), call.stream());
+    launch_epilogue({product.data_ptr<float>(), 1, problem.n()}, some_rows(problem, first, rows), call.stream());
   }
 }
 
@@ -67,7 +68,7 @@ void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, co
 void run_on_cublas(GpuCall& call, const GemmArguments& arguments) {
   const GemmProblem problem = describe(arguments);
   if (problem.dtype == DType::Float && !problem.in_place()) return run_in_fp32(call, arguments, problem);
-  if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(problem, call.stream())) return;
+  if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(call, problem)) return;
   run_through_scratch(call, arguments, problem);
 }
 

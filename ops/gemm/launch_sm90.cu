@@ -7,6 +7,7 @@
 #include "common/driver.h"
 #include "common/launch.cuh"
 #include "gemm/device/config.cuh"
+#include "gemm/epilogue_kernel.h"
 #include "gemm/families.h"
 
 namespace fusekit {
@@ -33,16 +34,15 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
 
 gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
   const Tile& tile = plan.choice.tile();
-  const int k_tiles = plan.k_tiles / plan.choice.split;
+  const int k_tiles = plan.k_tiles / plan.k_ways();
   gemm::WorkOrder order{};
   order.raster = decltype(order.raster)(plan);
   order.k_tiles = k_tiles;
-  order.longer_ranks = plan.k_tiles % plan.choice.split;
+  order.longer_ranks = plan.k_tiles % plan.k_ways();
   order.tile_advance = {k_tiles % plan.stages, static_cast<uint32_t>(k_tiles / plan.stages % 2)};
   // With more k-tiles than stages, the first warpgroup cannot reach the next tile's order barrier before the second
   // warpgroup has passed this tile's. Split-K and a TMA-loaded input make the warpgroups wait anyway.
-  order.staggers =
-      k_tiles > plan.stages + gemm::kStagger && plan.choice.split == 1 && !plan.layout.loads(InputLoad::Tma);
+  order.staggers = k_tiles > plan.stages + gemm::kStagger && plan.k_ways() == 1 && !plan.layout.loads(InputLoad::Tma);
   // Load an input late, when most loads of A and B have left, so that the input takes no bandwidth from A and B.
   order.input_k_tile = std::max(0, k_tiles - std::max(tile.subtiles(dtype), std::min(plan.stages - 1, k_tiles / 3)));
   return order;
@@ -51,7 +51,7 @@ gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
 gemm::Phases epilogue_phases(const GemmProblem& problem, const GemmPlan& plan) {
   const bool has_inputs = problem.inputs[0].data != nullptr || problem.inputs[1].data != nullptr;
   gemm::Phases phases{};
-  phases.reductions = plan.choice.split > 1 || plan.row_sum_ctas > 0;
+  phases.reductions = plan.k_ways() > 1 || plan.row_sum_ctas > 0;
   phases.beyond_relu = problem.outputs[1].data != nullptr ||
                        (problem.activation != Activation::None && problem.activation != Activation::Relu);
   phases.any = phases.reductions || has_inputs || !problem.only_adds();
@@ -124,12 +124,16 @@ const GemmDevice& gemm_device(const Stream& stream) {
   return by_context[stream.device.context_id] = query_device(stream);
 }
 
-void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency dependency, const Stream& stream) {
+void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency dependency, const Stream& stream,
+                 float* workspace) {
   gemm::KernelParams params = kernel_params(problem, plan, stream.device);
   params.overtakes = dependency == PdlDependency::OvertakesGemm;
+  params.partials = workspace_layout(problem, plan);
+  params.partials.data = workspace;
   with_family(*problem.epilogue, [&](auto family) {
     with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type), decltype(family)>(params, stream); });
   });
+  if (plan.slices > 1) launch_epilogue(params.partials, problem, stream);
 }
 
 }  // namespace fusekit

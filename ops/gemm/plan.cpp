@@ -29,7 +29,7 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const int wanted_epilogue_stages = plan.layout.loads(InputLoad::Tma) ? subtiles : std::min(subtiles, 2);
   // Where DRAM is the limit, a deeper pipeline only lets some CTAs starve others, and split-K waits for the slowest
   // CTA.
-  const int most_stages = plan.choice.split > 1 ? kMaxStages / 2 : kMaxStages;
+  const int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
 
   plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
                            most_stages);
@@ -50,6 +50,14 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
   const int most_clusters = (device.share < 1 ? 1 : 2) * device.resident_clusters.at(plan.choice.cluster());
   return split <= plan.k_tiles && plan.clusters <= most_clusters &&
          reduction_buffers * reduction_buffer_bytes <= kMinStages * tile.stage_bytes();
+}
+
+/// Gives the plan as many slices as run at once. The second kernel loads the epilogue's inputs, and cannot sum A's
+/// rows.
+bool split_through_workspace(const GemmProblem& problem, GemmPlan& plan, int resident_clusters) {
+  plan.slices = std::min({resident_clusters / (plan.cluster_tiles_m * plan.cluster_tiles_n), plan.k_tiles, kMaxSlices});
+  plan.layout.inputs = {};
+  return problem.may_split_k && problem.may_use_workspace && problem.a_row_sums == nullptr && plan.slices > 1;
 }
 
 /// Moves the last tiles back inside the operands; see tile_map.h. A TMA box must start on 16 bytes along the contiguous
@@ -130,10 +138,17 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;
+  if (choice.workspace && !split_through_workspace(problem, plan, resident)) return std::nullopt;
   plan.a_rows = plan.layout.a_k_major && choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
   plan.last_tile_m = plan.last_tile_n = std::numeric_limits<int>::max();
   if (!problem.needs_one_owner()) keep_tiles_inside(plan, m, n, problem.dtype);
   return plan;
+}
+
+Partials workspace_layout(const GemmProblem& problem, const GemmPlan& plan) {
+  constexpr int kSectorFloats = 8;
+  const int64_t pitch = round_up(problem.n(), kSectorFloats);
+  return {nullptr, plan.slices, pitch, problem.m() * pitch};
 }
 
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,

@@ -5,10 +5,13 @@
 #include <optional>
 
 #include "gemm/choice.h"
-#include "gemm/cost_constants.h"
 #include "gemm/problem.h"
 
 namespace fusekit {
+
+// Only declared here, so that a refit recompiles no kernel.
+struct CostConstants;
+extern const CostConstants kH100Costs;
 
 struct GemmDevice {
   /// For each cluster size, how many clusters run at once. Clusters don't span GPCs, so some SMs may be left over.
@@ -59,6 +62,7 @@ struct GemmPlan {
   int cluster_tiles_m = 0;  ///< the output in the kernel's orientation, in units of what one cluster covers
   int cluster_tiles_n = 0;
   int k_tiles = 0;
+  int slices = 1;          ///< of K, that go through the workspace; the grid's y dimension
   int a_rows = 0;          ///< the tile's rows that are loaded; the other rows' accumulators are never stored
   int last_tile_m = 0;     ///< no tile starts below this row, even if the tile then overlaps the tile above
   int last_tile_n = 0;     ///< no tile starts right of this column
@@ -68,6 +72,9 @@ struct GemmPlan {
   int stages = 0;
   int epilogue_stages = 0;  ///< subtiles that one store group can have on their way in or out (CUTLASS's StagesD)
   int shared_bytes = 0;
+
+  /// The CTAs that share the K of one tile.
+  [[nodiscard]] constexpr int k_ways() const { return choice.split * slices; }
 };
 
 /// Whether the problem's family has a kernel with tile number `index` that can compute the problem.
@@ -76,6 +83,9 @@ bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index)
 /// The plan for `choice`, or nothing if `choice` cannot compute the GEMM.
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device);
+
+/// The layout of a plan's workspace, without its address. The workspace has `slices * slice_stride` floats.
+Partials workspace_layout(const GemmProblem& problem, const GemmPlan& plan);
 
 /// Only the part of `plan_gemm` that says which CTA does what.
 std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,

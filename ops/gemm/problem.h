@@ -37,6 +37,7 @@ struct GemmProblem {
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
   bool may_split_k = true;
+  bool may_use_workspace = true;  ///< for split-K, which then takes a second launch
 
   [[nodiscard]] constexpr int64_t m() const { return a.rows; }
   [[nodiscard]] constexpr int64_t n() const { return b.columns; }
@@ -66,6 +67,14 @@ struct GemmProblem {
     turned.a_row_sums = nullptr;
     return turned;
   }
+};
+
+/// a @ b in fp32 in global memory, as the sum of `slices` row-major matrices.
+struct Partials {
+  float* data = nullptr;
+  int slices = 1;
+  int64_t pitch = 0;
+  int64_t slice_stride = 0;
 };
 
 /// A tile's last coordinate must fit an int.

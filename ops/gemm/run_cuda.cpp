@@ -50,6 +50,15 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   if (plan.row_sum_ctas > 0) record_path("bias_in_product");
 }
 
+/// Returns how the next kernel of the same op may depend on this GEMM.
+[[maybe_unused]] PdlDependency launch(GpuCall& call, const GemmProblem& problem, const GemmPlan& plan,
+                                      PdlDependency dependency) {
+  const int64_t floats = plan.slices > 1 ? plan.slices * workspace_layout(problem, plan).slice_stride : 0;
+  void* const workspace = floats > 0 ? call.scratch(floats * size_of(DType::Float)) : nullptr;
+  if constexpr (kHopperBuilt) launch_gemm(problem, plan, dependency, call.stream(), static_cast<float*>(workspace));
+  return floats > 0 ? PdlDependency::Waits : PdlDependency::OvertakesGemm;
+}
+
 [[maybe_unused]] GemmDevice available_sms(const GpuCall& call) {
   if constexpr (kHopperBuilt) return gemm_device(call.stream()).without(sm_carveout());
   return {};
@@ -102,8 +111,7 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
     if (const std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
       const GemmPlan plan = plan_alone(*hopper, available_sms(call));
       record(plan);
-      launch_gemm(hopper->problem, plan, PdlDependency::Waits, call.stream());
-      return PdlDependency::OvertakesGemm;
+      return launch(call, hopper->problem, plan, PdlDependency::Waits);
     }
   }
   record_path("fallback_cublas");
@@ -125,10 +133,10 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
                                 : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
       for (const GemmPlan& plan : pair.plans) record(plan);
       if (pair.side_by_side) record_path("side_by_side");
-      launch_gemm(problems.at(pair.first).problem, pair.plans.at(pair.first), PdlDependency::Waits, call.stream());
-      launch_gemm(problems.at(1 - pair.first).problem, pair.plans.at(1 - pair.first), PdlDependency::OvertakesGemm,
-                  call.stream());
-      return PdlDependency::OvertakesGemm;
+      const auto launch_one = [&](int i, PdlDependency dependency) {
+        return launch(call, problems.at(i).problem, pair.plans.at(i), dependency);
+      };
+      return launch_one(1 - pair.first, launch_one(pair.first, PdlDependency::Waits));
     }
   }
   run_gemm(call, one);

@@ -1,7 +1,9 @@
 #include "gemm/search.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <map>
 #include <span>
 
 #include "gemm/cost_model.h"
@@ -20,7 +22,7 @@ struct Candidate {
   double cycles = kNever;
 };
 
-/// The search runs on every call. So the likeliest tile comes first, and a choice is estimated only if its lower bound
+/// The likeliest tile comes first, and a choice is estimated only if its lower bound
 /// leaves room for a gain.
 Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const GemmLayout& layout,
                   const GemmDevice& device) {
@@ -35,28 +37,65 @@ Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const 
   std::sort(order.begin(), order.begin() + tiles);
 
   const auto hopeful = [&](double bound) { return bound * kLeastGain < best.cycles; };
+  const auto consider = [&](GemmChoice choice, int tile, double bound) {
+    choice.tile_index = tile;
+    const std::optional<GemmPlan> plan = hopeful(bound) ? plan_grid(problem, layout, choice, device) : std::nullopt;
+    const double cycles = plan ? estimate_cycles(problem, *plan, device) : kNever;
+    if (cycles < best.cycles) best = {choice, cycles};
+  };
   for (const auto& [unsplit, tile] : std::span(order).first(tiles)) {
-    if (!hopeful(bounds.at(tile).of_all())) continue;
-    int split = 1;
-    double bound = unsplit;
-    for (GemmChoice choice : kClusters) {
-      choice.tile_index = tile;
-      if (choice.split != split) {
-        if (!choice.tile().can_split() || bounds.at(tile).fills_device(choice.split)) break;
-        split = choice.split;
-        bound = bounds.at(tile).of_split(split);
+    const CyclesBound& bound = bounds.at(tile);
+    const bool can_split = kTiles.at(tile).can_split() && problem.may_split_k;
+    if (hopeful(bound.of_all())) {
+      int split = 1;
+      double least = unsplit;
+      for (const GemmChoice& choice : kClusters) {
+        if (choice.split != split) {
+          if (!can_split || bound.fills_device(choice.split)) break;
+          split = choice.split;
+          least = bound.of_split(split);
+        }
+        consider(choice, tile, least);
       }
-      const std::optional<GemmPlan> plan = hopeful(bound) ? plan_grid(problem, layout, choice, device) : std::nullopt;
-      const double cycles = plan ? estimate_cycles(problem, *plan, device) : kNever;
-      if (cycles < best.cycles) best = {choice, cycles};
+    }
+    if (can_split && problem.may_use_workspace && bound.leaves_room()) {
+      const double least = bound.of_workspace();
+      for (const GemmChoice& choice : kWorkspaceClusters) consider(choice, tile, least);
     }
   }
   return best;
 }
 
+/// Everything that the search depends on. Of the addresses, `layout` holds all that matters.
+using SearchKey = std::array<int64_t, 36>;
+
+SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevice& device) {
+  const auto number = [](auto value) { return static_cast<int64_t>(value); };
+  const auto numbers = [&](auto... values) { return SearchKey{number(values)...}; };
+  return std::apply(
+      [&](auto... resident_clusters) {
+        return numbers(p.m(), p.n(), p.k(), p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride,
+                       p.dtype, std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[1].data != nullptr,
+                       p.a_row_sums != nullptr, p.needs_one_owner(), p.may_split_k, p.may_use_workspace,
+                       layout.mma_mode, layout.swapped, layout.a_k_major, layout.b_k_major, layout.tiled_output,
+                       layout.inputs[0], layout.inputs[1], std::bit_cast<int64_t>(device.share),
+                       std::bit_cast<intptr_t>(device.costs), resident_clusters...);
+      },
+      device.resident_clusters);
+}
+
+/// A search takes the host longer than a launch, and a model has few shapes. So each thread remembers its results.
 Candidate search(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
-  const Candidate plain = improve({}, false, problem, layout, device);
-  return plain.cycles < kFewestCyclesToSwap ? plain : improve(plain, true, problem, layout, device);
+  constexpr std::size_t kMostRemembered = 4096;
+  thread_local std::map<SearchKey, Candidate> remembered;
+  if (remembered.size() >= kMostRemembered) remembered.clear();
+  const auto [entry, is_new] = remembered.try_emplace(key_of(problem, layout, device));
+  Candidate& best = entry->second;
+  if (is_new) {
+    best = improve({}, false, problem, layout, device);
+    if (best.cycles >= kFewestCyclesToSwap) best = improve(best, true, problem, layout, device);
+  }
+  return best;
 }
 
 GemmPlan plan_of(const GemmProblem& problem, const GemmLayout& layout, const Candidate& found,
@@ -81,14 +120,17 @@ GemmDevice half_of(const GemmDevice& device) {
 }
 
 PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const GemmDevice& device) {
-  const auto find = [&](int i, const GemmDevice& on) {
-    return search(problems.at(i).problem, problems.at(i).layout, on);
+  // A second launch would come between the two GEMMs, unless it follows both.
+  const auto find = [&](int i, const GemmDevice& on, bool is_last = false) {
+    GemmProblem problem = problems.at(i).problem;
+    problem.may_use_workspace &= is_last;
+    return search(problem, problems.at(i).layout, on);
   };
   const auto plans = [&](const std::array<Candidate, 2>& found, const GemmDevice& on) {
     return std::array{plan_of(problems[0].problem, problems[0].layout, found[0], on),
                       plan_of(problems[1].problem, problems[1].layout, found[1], on)};
   };
-  const std::array in_turn = {find(0, device), find(1, device)};
+  const std::array in_turn = {find(0, device), find(1, device, /*is_last=*/true)};
   if (device.sm_count() < 2) return {plans(in_turn, device)};
   const GemmDevice half = half_of(device);
   std::array beside = {find(0, half), find(1, half)};

@@ -145,9 +145,13 @@ TEST_P(Launches, ForwardIsExactlyOne) {
     c.run(inputs);
     if (recorder.paths().front().starts_with("fallback")) return testing::AssertionSuccess();
     ++on_own_kernels;
-    // The documented exceptions: a padded copy of an operand, and a 16-bit weight beside an fp32 x.
+    // The documented exceptions: a padded copy of an operand, split-K through a workspace, and a 16-bit weight beside
+    // an fp32 x.
     const bool widens = inputs.back().is_floating_point() && inputs.back().itemsize() < inputs.front().itemsize();
-    const std::size_t expected = recorder.paths().front() == "padded_copy" || widens ? 2 : 1;
+    const std::size_t expected =
+        1 + (widens ? 1 : 0) + std::ranges::count_if(recorder.paths(), [](const std::string& path) {
+          return path == "padded_copy" || path.ends_with("_workspace");
+        });
     const std::size_t launches = Captured([&] { c.run(inputs); }).launches();
     return testing::AssertionResult(launches == expected) << launches << " launches";
   });

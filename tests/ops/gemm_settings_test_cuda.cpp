@@ -104,8 +104,8 @@ TEST_P(GemmSettings, PlansFollowTheCurrentContext) {
     const std::vector<std::string> on_all = paths_of(x, weight);
     const c10::cuda::CUDAStreamGuard guard(green->Stream());
     // 16 tiles fill the green context, and need a split on the whole GPU.
-    const bool right =
-        on_16 != on_all && on_all.front().find("split") != std::string::npos && paths_of(x, weight) == on_16;
+    const bool splits = on_all.front().find("split") != std::string::npos || on_all.front().ends_with("_workspace");
+    const bool right = on_16 != on_all && splits && paths_of(x, weight) == on_16;
     std::_Exit(right && cudaDeviceSynchronize() == cudaSuccess ? EXIT_SUCCESS : EXIT_FAILURE);
   };
   EXPECT_EXIT(green_first(), testing::ExitedWithCode(EXIT_SUCCESS), "");

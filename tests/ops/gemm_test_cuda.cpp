@@ -53,6 +53,7 @@ TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
   const auto operand = at::zeros({1096, 136}, at::device(device()).dtype(at::kHalf));
   Cases cases;
   for (const std::string& kernel : gemm_kernels(operand.t(), operand)) {
+    if (kernel.ends_with("_workspace")) continue;  // their second kernel does not see the operands
     // From one tile across the weight's gradient to more tiles than can share that gradient's rows.
     for (const std::int64_t in_features : {24, 264, 1160}) {
       const std::int64_t out_features = in_features == 264 ? 136 : 72;

@@ -1,6 +1,7 @@
 // The Hopper GEMM's layouts, plans and cost model.
 #include <gtest/gtest.h>
 
+#include <future>
 #include <random>
 #include <set>
 
@@ -58,7 +59,7 @@ TEST(GemmPadding, CopiesOnlyWhatTmaRefusesAndOnlyWhereItIsReused) {
 TEST(GemmPlan, NoSplitWhereItIsForbidden) {
   GemmProblem problem = product(128, 30000, 256);
   problem.may_split_k = false;
-  EXPECT_EQ(best(problem).choice.split, 1);
+  EXPECT_EQ(best(problem).k_ways(), 1);
   EXPECT_FALSE(problem.transposed().may_split_k);
 }
 
@@ -66,7 +67,8 @@ TEST(GemmPlan, LeavesTheCarveOutFree) {
   for (const int carveout : {1, 8, 31, 500}) {
     for (const GemmProblem& problem : {product(4096, 4096, 4096), product(128, 30000, 1024), product(700, 900, 700)}) {
       const GemmPlan plan = best(problem, kH100.without(carveout));
-      EXPECT_LE(plan.clusters * plan.choice.cluster(), std::max(kH100.sm_count() - carveout, 1)) << plan.choice.name();
+      EXPECT_LE(plan.clusters * plan.choice.cluster() * plan.slices, std::max(kH100.sm_count() - carveout, 1))
+          << plan.choice.name();
     }
   }
 }
@@ -98,11 +100,12 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_TRUE(plan.choice.split == 1 || plan.last_tile_m % tile.warp_m() == 0);
   EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
-  EXPECT_GE(plan.k_tiles, plan.choice.split);
+  EXPECT_GE(plan.k_tiles, plan.k_ways());
+  EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= kH100.resident_clusters.at(plan.choice.cluster()));
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
   EXPECT_GE(plan.epilogue_stages, std::min(2, tile.subtiles(problem.dtype)));
   EXPECT_GT(plan.clusters, 0);
-  EXPECT_TRUE(plan.choice.split == 1 || plan.clusters == plan.cluster_tiles_m * plan.cluster_tiles_n);
+  EXPECT_TRUE(plan.k_ways() == 1 || plan.clusters == plan.cluster_tiles_m * plan.cluster_tiles_n);
 }
 
 TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
@@ -123,8 +126,9 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
 
 /// The two GEMMs of a linear layer's backward, with the bias's gradient.
 std::array<HopperProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
-  const GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
+  GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
   GemmProblem dw = product(out_features, rows, in_features, DType::Half, false, true);
+  dx.may_use_workspace = dw.may_use_workspace = false;
   dw.a_row_sums = dw.out().data;
   return {{{dx, gemm_layout(dx).value()}, {dw, gemm_layout(dw).value()}}};
 }
@@ -151,6 +155,7 @@ TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
     const auto problems = backward(size(), size(), size());
     const PairPlan pair = best_pair_plan(problems, kH100);
     for (int i = 0; i < 2; ++i) expect_launchable(problems.at(i).problem, pair.plans.at(i));
+    EXPECT_EQ(pair.plans.at(pair.first).slices, 1);
     if (!pair.side_by_side) continue;
     ++side_by_side;
     const GemmPlan& first = pair.plans.at(pair.first);
@@ -176,15 +181,40 @@ TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
       if (!plan) continue;
       const double cost = estimate_cycles(problem, *plan, kH100);
       const CyclesBound bound(problem, plan->layout, choice.tile(), kH100);
-      ASSERT_LE(std::max(bound.of_all(), bound.of_split(choice.split)), 1.03 * cost) << choice.name();
+      ASSERT_LE(choice.workspace ? bound.of_workspace() : std::max(bound.of_all(), bound.of_split(choice.split)),
+                1.03 * cost)
+          << choice.name();
       if (choice.tile().swaps && found < kFewestCyclesToSwap) continue;
       ASSERT_LE(found, 1.05 * cost) << choice.name() << ' ' << problem.m() << ' ' << problem.k() << ' ' << problem.n();
     }
   }
 }
 
+// The search remembers its results, and a fresh thread has none.
+TEST(GemmCostModel, AChoiceDoesNotDependOnEarlierCalls) {
+  std::vector<GemmProblem> problems;
+  for (const int64_t m : {8, 305, 1801}) {
+    for (int variant = 0; variant < 9; ++variant) {
+      GemmProblem problem = product(m, 8192, 256, variant == 1 ? DType::Float : DType::Half, true, variant == 2);
+      if (variant == 3) problem.inputs[0] = input_like(problem.out());
+      if (variant == 4) problem.inputs[0] = problem.out();
+      if (variant == 5) problem.activation = Activation::Gelu;
+      if (variant == 6) problem.epilogue = &BiasResidual::kTraits;
+      problem.may_split_k = variant != 7;
+      problem.may_use_workspace = variant != 8;
+      problems.push_back(problem);
+    }
+  }
+  for (const GemmProblem& problem : problems) {
+    for (const GemmDevice& device : {kH100, half_of(kH100), kH100.without(8)}) {
+      const auto choose = [&] { return best(problem, device).choice.name(); };
+      EXPECT_EQ(choose(), std::async(std::launch::async, choose).get());
+    }
+  }
+}
+
 TEST(GemmCostModel, SplitsLongThinProductsAndNotLargeOnes) {
-  EXPECT_GT(best(product(128, 30000, 256)).choice.split, 1);
+  EXPECT_GT(best(product(128, 30000, 256)).k_ways(), 1);
   const GemmChoice large = best(product(6000, 5000, 7000)).choice;
   EXPECT_EQ(large.split, 1);
   EXPECT_GE(large.tile().m * large.tile().n, 128 * 128);

@@ -24,7 +24,11 @@ inline Matrix input_like(Matrix output) {
 
 inline GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType::Half, bool a_row_major = true,
                            bool b_row_major = false) {
-  return {dtype, matrix(m, k, a_row_major), matrix(k, n, b_row_major), {matrix(m, n, true)}, {}};
+  return {.dtype = dtype,
+          .a = matrix(m, k, a_row_major),
+          .b = matrix(k, n, b_row_major),
+          .outputs = {matrix(m, n, true)},
+          .inputs = {}};
 }
 
 }  // namespace fusekit

@@ -64,6 +64,7 @@ struct KernelParams {
   bool overtakes;  ///< skips the PDL wait; see PdlDependency
   Phases phases;
   GemmProblem problem;
+  Partials partials;
   CUtensorMap a, b, outputs[kMaxEpilogueOutputs], tma_input;
 };
 

@@ -3,6 +3,7 @@
 
 #include "gemm/device/epilogue.cuh"
 #include "gemm/device/mainloop.cuh"
+#include "gemm/device/partial_tile.cuh"
 #include "gemm/device/scheduler.cuh"
 #include "gemm/device/split_k.cuh"
 #include "gemm/device/staging.cuh"
@@ -54,6 +55,10 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     // In ping-pong the other warpgroup's mainloop hides the jumps, and the test of `any` would make the kernel spill.
     if (C::kPingPong || params.phases.any) {
       if (params.phases.reductions) {
+        if (C::kCanSplit && plan.slices > 1) {
+          store_partial_tile(acc, params, staging);
+          break;
+        }
         split.reduce(acc, row_sums);
         if (!split.owns()) break;
         if (row_sums.any()) row_sums.store(origin);

@@ -44,7 +44,8 @@ void launch_tile(const KernelParams& params, const Stream& stream) {
   const auto launch_config = [&](auto swapped) {
     using C = Config<T, Family, kTileIndex, decltype(swapped)::value>;
     const int cluster = plan.choice.cluster();
-    launch<kernel<C>>({dim3(plan.clusters * cluster), C::kThreads, plan.shared_bytes, cluster}, stream, params);
+    launch<kernel<C>>({dim3(plan.clusters * cluster, plan.slices), C::kThreads, plan.shared_bytes, cluster}, stream,
+                      params);
   };
   if constexpr (!Family::kTraits.tiles.has(kTileIndex) || !kTiles[kTileIndex].suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);

@@ -14,8 +14,8 @@ class Scheduler {
   __device__ explicit Scheduler(const KernelParams& params)
       : rank(params.plan.choice, cute::block_rank_in_cluster()),
         first_tile(cute::cluster_id_in_grid().x),
-        first_k_tile(rank.k * params.order.k_tiles + min(rank.k, params.order.longer_ranks)),
-        k_tiles(params.order.k_tiles + (rank.k < params.order.longer_ranks ? 1 : 0)),
+        first_k_tile(k_way() * params.order.k_tiles + min(k_way(), params.order.longer_ranks)),
+        k_tiles(params.order.k_tiles + (k_way() < params.order.longer_ranks ? 1 : 0)),
         plan_(params.plan),
         order_(params.order) {}
 
@@ -30,6 +30,9 @@ class Scheduler {
   const int k_tiles;
 
  private:
+  /// K is split within the cluster or along the grid's y dimension, never both.
+  __device__ int k_way() const { return C::kCanSplit ? rank.k + blockIdx.y : 0; }
+
   const GemmPlan& plan_;
   const WorkOrder& order_;
 };
