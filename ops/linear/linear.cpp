@@ -78,8 +78,7 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
                        "linear(Tensor x, Tensor weight, Tensor? bias=None, str activation=\"none\", *, "
                        "Tensor? residual=None) -> Tensor")
       .composite()
-      .on<forward_autocast>(c10::DispatchKey::AutocastCPU)
-      .on<forward_autocast>(c10::DispatchKey::AutocastCUDA);
+      .autocast_kernel<forward_autocast>();
 }
 
 }  // namespace fusekit

@@ -117,6 +117,39 @@ TEST_P(Products, SumIsRoundedOnlyAfterTheAddend) {
   });
 }
 
+TEST_P(Products, AResidualIsAddedBeforeTheOneRounding) {
+  on_every_path([](std::int64_t width) {
+    // The product with its bias overflows fp16.
+    const at::Tensor x = at::full({width, width}, 64, on_device(at::kHalf));
+    const at::Tensor bias = at::full({width}, 1024, x.options());
+    const at::Tensor residual = at::full_like(x, -32768).requires_grad_();
+    const at::Tensor y = linear(x, x, bias, Activation::None, residual);
+    EXPECT_TRUE(near(y, static_cast<double>(4096 * width + 1024 - 32768)));
+    y.backward(x);
+    EXPECT_TRUE(same_bits(residual.grad(), x));
+  });
+}
+
+TEST_P(Products, AResidualComesAfterTheActivation) {
+  const at::Tensor x = at::ones({3, 8, 8}, on_device(at::kHalf));
+  EXPECT_TRUE(near(linear(x, -x[0], std::nullopt, Activation::Relu, -x), -1));
+}
+
+TEST_P(Products, AnFp32ResidualStreamIsNotNarrowed) {
+  const at::Tensor x = at::full({8, 8}, 0x1p-7, on_device(at::kBFloat16));
+  const at::Tensor y = linear(x, x, std::nullopt, Activation::None, at::ones({8, 8}, on_device(at::kFloat)));
+  EXPECT_EQ(y.scalar_type(), at::kFloat);
+  EXPECT_TRUE(near(y, 1 + 0x1p-11));
+}
+
+TEST_P(Products, AWrongShapeNamesOnlyWhatMustMatch) {
+  const at::Tensor x = at::ones({4, 64}, on_device(at::kHalf));
+  const at::Tensor weight = at::ones({192, 64}, x.options());
+  EXPECT_TRUE(refuses([&] { fusekit::linear(x, weight.t()); }, {"weight's last dimension", "64", "[64, 192]"}));
+  EXPECT_TRUE(
+      refuses([&] { linear(x, weight, std::nullopt, Activation::None, x); }, {"residual", "[4, 192]", "[4, 64]"}));
+}
+
 TEST_P(Products, SumsStayInFp32WhenLibTorchAllowsFp16Sums) {
   at::globalContext().setAllowFP16AccumulationCuBLAS(true);
   const auto restore = c10::make_scope_exit([] { at::globalContext().setAllowFP16AccumulationCuBLAS(false); });

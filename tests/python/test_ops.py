@@ -46,6 +46,14 @@ class Views(DeviceTest):
                     self.assert_identical(outputs_and_gradients(call, tensors), expected)
 
 
+class Residual(DeviceTest):
+    def test_linear_with_a_residual_passes_opcheck(self):
+        x, weight, bias = CASES["linear"].tensors(self.device)
+        residual = torch.randn(*x.shape[:-1], len(weight), device=self.device, requires_grad=True)
+        for args in ((x, weight, bias), (x, weight), (x, weight, bias, "gelu")):
+            torch.library.opcheck(torch.ops.fusekit.linear.default, args, {"residual": residual})
+
+
 class Checkpointing(DeviceTest):
     def test_recomputing_gives_the_same_gradients(self):
         for name, case in CASES.items():
@@ -77,6 +85,14 @@ class Autocast(DeviceTest):
                 with self.subTest(name, dtype=dtype):
                     tensors = CASES[name].tensors(self.device)
                     self.check(CASES[name], tensors, [dtype] * len(tensors), dtype)
+
+    def test_linear_keeps_an_fp32_residual(self):
+        x, weight, bias = CASES["linear"].tensors(self.device)
+        residual = torch.randn(*x.shape[:-1], len(weight), device=self.device)
+        with torch.autocast(self.device, torch.bfloat16):
+            y = torch.ops.fusekit.linear(x, weight, bias, residual=residual)
+            expected = torch.ops.fusekit.linear(x, weight, bias) + residual
+        self.assert_identical([y], [expected])
 
     def test_the_other_ops_keep_their_precision(self):
         for name in sorted(CASES.keys() - {*PRODUCTS, "rms_norm_no_weight"}):

@@ -89,13 +89,13 @@ class Matmul {
   [[nodiscard]] at::Tensor run(const Tensors& in, const cublasLtMatmulAlgo_t& algorithm,
                                const at::Tensor& workspace) const {
     const at::Tensor d = at::empty(shape_, in[0].options());
-    const bool matrix_addend = in.size() > 2 && !bias_;
+    const bool matrix_addend = in.size() > (bias_ ? 3 : 2);
     if (bias_) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, in[2].data_ptr());
     const float alpha = 1;
     const float beta = matrix_addend ? 1 : 0;
     check(cublasLtMatmul(library(), operation_.get(), &alpha, in[1].data_ptr(), b_.get(), in[0].data_ptr(), a_.get(),
-                         &beta, (matrix_addend ? in[2] : d).data_ptr(), d_.get(), d.data_ptr(), d_.get(), &algorithm,
-                         workspace.data_ptr(), workspace.nbytes(), c10::cuda::getCurrentCUDAStream()));
+                         &beta, (matrix_addend ? in.back() : d).data_ptr(), d_.get(), d.data_ptr(), d_.get(),
+                         &algorithm, workspace.data_ptr(), workspace.nbytes(), c10::cuda::getCurrentCUDAStream()));
     return has_epilogue(activation_) ? d : formula::activate(d, activation_);
   }
 
@@ -117,6 +117,7 @@ class Matmul {
 std::vector<Provider> cublaslt_providers(const Product& product, Activation activation, bool tf32) {
   const auto in_range = [](const Operand& operand) { return operand.elements() > 0 && operand.elements() <= INT_MAX; };
   if (!in_range(product.a) || !in_range(product.b)) return {};
+  if (product.has_residual && activation != Activation::None) return {};  // cuBLASLt adds C before the activation
 
   const Matmul matmul(product, activation, tf32);
   const at::Tensor workspace = at::empty({kWorkspaceBytes}, at::device(at::kCUDA).dtype(at::kByte));

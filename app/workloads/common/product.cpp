@@ -65,6 +65,24 @@ Provider fused_provider(std::string name, const Product& product, Activation act
   return provider;
 }
 
+/// `function` of all inputs but the last, plus `term` of the last.
+Function plus_last(const Function& function, at::Tensor (*term)(const at::Tensor&)) {
+  return [=](const Tensors& in) -> Tensors { return {function({in.begin(), in.end() - 1})[0].add(term(in.back()))}; };
+}
+
+void add_residual(Problem& problem, Activation activation) {
+  const auto itself = [](const at::Tensor& residual) { return residual; };
+  problem.inputs.push_back(problem.outputs[0].as("residual", 1));
+  problem.providers.back().call = plus_last(problem.providers.back().call, itself);
+  problem.reference = plus_last(problem.reference, itself);
+  problem.magnitude = plus_last(problem.magnitude, rising_abs);
+  if (const Function distance = problem.distance_to_kink) {
+    problem.distance_to_kink = [=](const Tensors& in) { return distance({in.begin(), in.end() - 1}); };
+  }
+  // After an activation, the residual is added by a kernel of its own.
+  if (activation != Activation::None) problem.intermediate_roundings = 1;
+}
+
 /// The engine's kernels that can run the forward product.
 std::vector<std::string> kernel_choices(const Product& product, c10::Device device, bool tf32) {
   const Tf32Switch tf32_switch(tf32);
@@ -121,6 +139,7 @@ Problem product_problem(Product product, const ProductOptions& options) {
     if (!whole || activation != Activation::None) problem.backward_bytes += product.addend->bytes();
   }
   if (has_kink(activation)) problem.distance_to_kink = plain(z, Activation::None);
+  if (product.has_residual) add_residual(problem, activation);
   return problem;
 }
 

@@ -1,6 +1,7 @@
 // What the workloads of linear and matmul share: `activation(a @ b + addend)`, its costs, bounds and providers.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,20 +11,24 @@
 
 namespace fusekit::app {
 
-/// The inputs are `a`, `b` and, if there is one, the addend: a bias, or anything that broadcasts to the output.
+/// The inputs are `a`, `b`, the addend if there is one (a bias, or anything that broadcasts to the output), and the
+/// residual if there is one.
 struct Product {
   Operand a;  ///< [..., K]
   Operand b;  ///< [K, N], or [N, K] if `b_transposed`
   std::optional<Operand> addend = std::nullopt;
   bool b_transposed = false;
 
-  /// The op before its activation, in plain ATen calls.
+  /// Whether a tensor like the output is added after the activation.
+  bool has_residual = false;
+
+  /// The op before its activation, in plain ATen calls. The residual is not among the arguments.
   at::Tensor (*preactivation)(const Tensors&) = nullptr;
 
   /// If set, a form of `preactivation` that eager PyTorch runs faster, for the `torch` baseline.
   at::Tensor (*faster_preactivation)(const Tensors&) = nullptr;
 
-  at::Tensor (*fused)(const Tensors&, Activation) = nullptr;
+  std::function<at::Tensor(const Tensors&, Activation)> fused;
 };
 
 struct ProductOptions {
@@ -35,7 +40,8 @@ struct ProductOptions {
 };
 
 /// `x` is `[..., K]`.
-Product linear_product(const Shape& x, std::int64_t out_features, bool has_bias, at::ScalarType dtype);
+Product linear_product(const Shape& x, std::int64_t out_features, bool has_bias, at::ScalarType dtype,
+                       bool has_residual = false);
 
 Product matmul_product(std::int64_t m, std::int64_t k, std::int64_t n, const std::optional<Shape>& addend,
                        at::ScalarType dtype);

@@ -28,7 +28,8 @@ Cases with_epilogues(MakeCase make, const std::vector<Product>& shapes, at::Scal
 
 Cases typical(MakeCase make, at::ScalarType dtype) {
   return {make({72, 136, 88, Shape{72, 88}, Activation::Gelu, true}, dtype),
-          make({40, 64, 200, Shape{200}, Activation::Relu}, dtype), make({19, 37, 45}, dtype)};
+          make({40, 64, 200, Shape{200}, Activation::Relu}, dtype), make({19, 37, 45}, dtype),
+          make({.m = 76, .k = 72, .n = 152, .addend = Shape{152}, .tf32 = true, .residual = true}, dtype)};
 }
 
 Cases awkward(MakeCase make, at::ScalarType dtype) {
@@ -37,7 +38,7 @@ Cases awkward(MakeCase make, at::ScalarType dtype) {
       {65, 72, 72},      {127, 56, 264},    {129, 1000, 120},  {33, 129, 17},     {256, 1, 256},   {300, 8, 1},
       {16, 16384, 64},   {128, 9216, 512},  {513, 520, 1032},  {70001, 16, 24},   {24, 16, 70008}, {2049, 264, 2312},
       {1000, 1001, 264}, {264, 512, 1001},  {1024, 3072, 768}, {4096, 256, 1024}, {2051, 67, 256}, {300, 588, 200},
-      {3, 2730, 520},    {130, 2731, 3419}, {305, 10752, 256}};
+      {3, 2730, 520},    {130, 2731, 3419}, {305, 10752, 256}, {40000, 64, 72}};
   shapes.insert(shapes.end(), 36, {72, 40, 136});  // Every activation on the engine, with several addends.
   shapes.insert(shapes.end(), 9, {13, 21, 35});    // And on a shape that TMA cannot address.
   return with_epilogues(make, shapes, dtype);
@@ -51,9 +52,11 @@ Case random_product(MakeCase make, Random& random, at::ScalarType dtype) {
   const std::int64_t m = random.size(1500);
   const std::int64_t k = width(4096);
   const std::int64_t n = width(1024);
-  return make(
-      {m, k, n, nth_addend(random.between(0, 6), m, n), nth_activation(random.between(0, 8)), !random.one_in(4)},
-      dtype);
+  Product product{
+      m, k, n, nth_addend(random.between(0, 6), m, n), nth_activation(random.between(0, 8)), !random.one_in(4)};
+  product.residual = random.one_in(3);
+  if (product.residual && !random.one_in(4)) product.activation = Activation::None;
+  return make(product, dtype);
 }
 
 OpSpec spec(const std::string& name, MakeCase make, const std::vector<WrongShape>& wrong_shapes) {

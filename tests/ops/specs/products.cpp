@@ -36,7 +36,8 @@ Case matmul_case(const Product& product, at::ScalarType dtype) {
 
 Case linear_case(const Product& product, at::ScalarType dtype, std::optional<std::int64_t> batch) {
   const Shape x = batch ? Shape{*batch, product.m, product.k} : Shape{product.m, product.k};
-  return product_case("linear", app::linear_product(x, product.n, product.addend.has_value(), dtype), product);
+  return product_case("linear", app::linear_product(x, product.n, product.addend.has_value(), dtype, product.residual),
+                      product);
 }
 
 Cases every_engine_choice(const std::vector<Product>& shapes) {

@@ -26,6 +26,8 @@ struct Product {
   bool tf32 = false;
   /// An engine choice to force, unless empty.
   std::string kernel = {};
+  /// For linear only.
+  bool residual = false;
 };
 
 Case matmul_case(const Product& product, at::ScalarType dtype);
