@@ -15,7 +15,8 @@ fusekit_enable_warnings(fusekit)
 # Even with the precompiled header, every file spends seconds on LibTorch's templates. So a folder's host files compile
 # as one, and must not define the same name.
 target_precompile_headers(fusekit PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<common/libtorch.h$<ANGLE-R>>")
-set_target_properties(fusekit PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+fusekit_unity_build(fusekit)
+set_target_properties(fusekit PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS host_sources)
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME folder)

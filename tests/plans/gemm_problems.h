@@ -11,7 +11,7 @@ namespace fusekit {
 inline constexpr GemmDevice kH100{{0, 132, 66, 39, 30, 22, 17, 15, 15}};
 
 inline Matrix matrix(int64_t rows, int64_t columns, bool row_major) {
-  alignas(kVectorBytes) static std::array<char, 2 * kVectorBytes> storage;
+  alignas(kVectorBytes) static std::array<char, std::size_t{2} * kVectorBytes> storage;
   return row_major ? Matrix{storage.data(), rows, columns, round_up(columns, 8), 1}
                    : Matrix{storage.data(), rows, columns, 1, round_up(rows, 8)};
 }

@@ -171,7 +171,7 @@ void time_random_products(int count, uint64_t seed) {
   write_header(std::cout, gemm_device(stream));
   while (count > 0) {
     Product product = draw_product(random);
-    if (1.0 * size_of(product.dtype) * product.m * product.k * product.n > kMostFlops) continue;
+    if (static_cast<double>(size_of(product.dtype) * product.m * product.k * product.n) > kMostFlops) continue;
     const std::vector<GemmPlan> plans = likely_plans(product, gemm_device(stream), random);
     Ring& inputs = product.dtype == DType::Float ? wide : narrow;
     write_sample(std::cout, {product, time_plans(product, plans, inputs, outputs, stream)});
