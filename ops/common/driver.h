@@ -17,13 +17,4 @@ Function driver_function(const char* name, unsigned version) {
   return reinterpret_cast<Function>(function);
 }
 
-/// Runs `call`, which returns a CUresult, and throws on failure. A thread that has made no runtime call yet, such as
-/// autograd's, has no context for the driver to use, and gets the primary context of `device`.
-template <typename Call>
-void call_driver(int device, const Call& call) {
-  if (call() == CUDA_SUCCESS) return;
-  check_cuda(cudaSetDevice(device));
-  check_cuda(call());  // the driver's error codes are the runtime's
-}
-
 }  // namespace fusekit

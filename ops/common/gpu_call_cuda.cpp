@@ -45,6 +45,7 @@ std::optional<Rows> as_rows(const at::Tensor& tensor) {
 
   Rows rows;
   rows.data = address_of(tensor);
+  rows.storage_end = static_cast<const char*>(tensor.storage().data()) + tensor.storage().nbytes();
   rows.column_stride = tensor.size(-1) > 1 ? tensor.stride(-1) : 1;
   rows.inner_stride = outer[0].stride;
   rows.middle_stride = outer[1].stride;

@@ -8,6 +8,7 @@ namespace fusekit {
 /// Up to three outer dimensions with any strides. All strides count elements.
 struct Rows {
   void* data = nullptr;  ///< null for an operand that is left out
+  const char* storage_end = nullptr;
   int64_t column_stride = 1;
   int64_t inner_stride = 0;
   int64_t middle_stride = 0;

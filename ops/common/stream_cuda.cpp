@@ -10,12 +10,16 @@ namespace fusekit {
 namespace {
 
 DeviceInfo describe_context(int index, CUstream stream) {
+  static const auto current = driver_function<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent", 4000);
   static const auto context_of = driver_function<PFN_cuStreamGetCtx_v9020>("cuStreamGetCtx", 9020);
   static const auto id_of = driver_function<PFN_cuCtxGetId_v12000>("cuCtxGetId", 12000);
   static const auto resource_of = driver_function<PFN_cuCtxGetDevResource_v12040>("cuCtxGetDevResource", 12040);
   CUcontext context = nullptr;
   unsigned long long id = 0;
-  call_driver(index, [&] { return context_of(stream, &context); });
+  // A thread that has made no runtime call yet, such as autograd's, has no context for the driver to use.
+  check_cuda(current(&context));
+  if (context == nullptr) check_cuda(cudaSetDevice(index));
+  check_cuda(context_of(stream, &context));
   check_cuda(id_of(context, &id));
 
   thread_local DeviceInfo last;

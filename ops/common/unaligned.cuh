@@ -13,11 +13,19 @@ namespace fusekit {
 __device__ inline int misalignment(const void* address) { return reinterpret_cast<uintptr_t>(address) % kVectorBytes; }
 
 /// Copies the vector at byte `offset` of those that cover the `bytes` at `run`, to the same offset from `target`. What
-/// lies past the run becomes zeros.
+/// lies past the run becomes zeros. `storage_end` is the end of the memory that holds the run.
 template <ptx::Reuse kReuse>
-__device__ inline void copy_covering_vector(char* target, const char* run, int bytes, int offset) {
+__device__ inline void copy_covering_vector(char* target, const char* run, int bytes, int offset,
+                                            const char* storage_end) {
   const int wanted = max(min(misalignment(run) + bytes - offset, kVectorBytes), 0);
-  ptx::copy_async<kReuse>(target + offset, run - misalignment(run) + (wanted > 0 ? offset : 0), wanted);
+  const char* const source = run - misalignment(run) + (wanted > 0 ? offset : 0);
+  if (source + kVectorBytes <= storage_end) return ptx::copy_async<kReuse>(target + offset, source, wanted);
+    // compute-sanitizer takes a cp.async for a read of the whole vector, however few bytes are wanted.
+#pragma unroll 1
+  for (int byte = 0; byte < kVectorBytes; byte += sizeof(uint16_t)) {
+    *reinterpret_cast<uint16_t*>(target + offset + byte) =
+        byte < wanted ? *reinterpret_cast<const uint16_t*>(source + byte) : 0;
+  }
 }
 
 /// The N elements at byte `offset`, which may be negative, from the aligned `base` in shared memory.

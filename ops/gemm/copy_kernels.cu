@@ -56,12 +56,13 @@ __global__ void __launch_bounds__(kThreads, 4)
   ptx::pdl_launch_dependents();
 
   const bool contiguous = source.column_stride == 1;
+  const char* const end = reinterpret_cast<const char*>(&source.at<T>(source.rows - 1, source.columns));
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     char* const cover = covers[i][threadIdx.x];
     if (contiguous && counts[i] > 0) {
-      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), 0);
-      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), kVectorBytes);
+      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), 0, end);
+      copy_covering_vector<ptx::Reuse::WithinSm>(cover, runs[i], counts[i] * sizeof(T), kVectorBytes, end);
     } else if (!contiguous) {
 #pragma unroll
       for (int j = 0; j < N; ++j) {

@@ -15,8 +15,8 @@ namespace {
 
 /// The TMA descriptor of `matrix`, which `has_tma_rows`. Boxes that reach past the edge are filled with zeros, or
 /// clipped.
-CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows, int box_columns,
-                       const DeviceInfo& device) {
+CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows,
+                       int box_columns) {
   const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.columns), static_cast<cuuint64_t>(matrix.rows)};
   const cuuint64_t pitch =
       round_up((matrix.rows == 1 ? matrix.columns : matrix.row_stride) * element_bytes, kVectorBytes);
@@ -25,10 +25,8 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
   const auto swizzle = box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   CUtensorMap map;
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled", 12000);
-  call_driver(device.index, [&] {
-    return encode(&map, type, 2, matrix.data, extents, &pitch, box, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                  swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  });
+  check_cuda(encode(&map, type, 2, matrix.data, extents, &pitch, box, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 
@@ -58,7 +56,7 @@ gemm::Phases epilogue_phases(const GemmProblem& problem, const GemmPlan& plan) {
   return phases;
 }
 
-gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& plan, const DeviceInfo& device) {
+gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
   const int bytes = size_of(problem.dtype);
@@ -68,14 +66,14 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int multicast_width) {
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
     const int depth = kTileKBytes / bytes;
-    if (k_major) return tensor_map(operand, type, bytes, extent / multicast_width, depth, device);
+    if (k_major) return tensor_map(operand, type, bytes, extent / multicast_width, depth);
     return tensor_map(operand.transposed(), type, bytes, depth / multicast_width,
-                      gemm::swizzle_atom_width(extent, problem.dtype), device);
+                      gemm::swizzle_atom_width(extent, problem.dtype));
   };
   const auto subtile_map = [&](const Matrix& matrix) {
     const gemm::Position shape = gemm::FragmentMap{tile, problem.dtype, layout.swapped}.subtile_shape();
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-    return tensor_map(matrix, type, bytes, shape.row, shape.column, device);
+    return tensor_map(matrix, type, bytes, shape.row, shape.column);
   };
 
   gemm::KernelParams params{};
@@ -126,7 +124,7 @@ const GemmDevice& gemm_device(const Stream& stream) {
 
 void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency dependency, const Stream& stream,
                  float* workspace) {
-  gemm::KernelParams params = kernel_params(problem, plan, stream.device);
+  gemm::KernelParams params = kernel_params(problem, plan);
   params.overtakes = dependency == PdlDependency::OvertakesGemm;
   params.partials = workspace_layout(problem, plan);
   params.partials.data = workspace;

@@ -89,7 +89,8 @@ class StagedOperand {
     const int end = padded > 0 ? shift_ + padded * source.element_bytes : 0;
 #pragma unroll 1
     for (int offset = threadIdx.x * kVectorBytes; offset < end; offset += blockDim.x * kVectorBytes) {
-      copy_covering_vector<kReuse>(buffer_, source.start, source.width * source.element_bytes, offset);
+      copy_covering_vector<kReuse>(buffer_, source.start, source.width * source.element_bytes, offset,
+                                   operand_.storage_end);
     }
   }
 
