@@ -38,7 +38,7 @@ bool padding_pays(const GemmProblem& problem) {
   // On unaligned operands cuBLAS multiplies several times more slowly than our kernels, but reads memory nearly as
   // fast. So a copy pays when each copied element enters many multiplications.
   constexpr double kLeastReuse = 48;
-  const double multiplications = 1.0 * problem.m() * problem.n() * problem.k();
+  const double multiplications = static_cast<double>(problem.m() * problem.n()) * static_cast<double>(problem.k());
   return multiplications >= kLeastReuse * static_cast<double>(padded_elements(problem));
 }
 

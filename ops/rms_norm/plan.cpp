@@ -77,7 +77,9 @@ NormPlan plan_streaming(const NormShape& shape, const StreamingKernel& kernel, c
 
   // Several tiles must each be whole rounds of the sum's slots, and leave room for a second CTA.
   int threads = NormPlan::kStreamingThreads;
-  const auto tile_vectors = [&] { return static_cast<int>(std::min<int64_t>(share, NormPlan::kMaxVectors * threads)); };
+  const auto tile_vectors = [&] {
+    return static_cast<int>(std::min<int64_t>(share, int64_t{threads} * NormPlan::kMaxVectors));
+  };
   const auto fits = [&] {
     return kernel.row_shared_bytes(tile_vectors() * length) * (clustered || tile_vectors() == total ? 1 : 2) <= room;
   };
