@@ -24,4 +24,7 @@ struct ColumnSums {
 /// Adds the partial rows into the result. Does nothing without partial rows.
 void finish_column_sums(const ColumnSums& sums, const Stream& stream);
 
+/// The same for two results of one width, in one launch.
+void finish_column_sums(const ColumnSums& first, const ColumnSums& second, const Stream& stream);
+
 }  // namespace fusekit
