@@ -88,6 +88,12 @@ void with_type(DType dtype, Body&& body) {
   }
 }
 
+/// Calls `body` with a value of T, or of float if `dtype` says so.
+template <typename T, typename Body>
+void with_type_or_float(DType dtype, Body&& body) {
+  dtype == DType::Float ? body(float{}) : body(T{});
+}
+
 /// Calls `body` with `flag` as a compile-time constant.
 template <typename Body>
 void with_flag(bool flag, Body&& body) {

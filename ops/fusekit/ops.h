@@ -36,6 +36,16 @@ std::tuple<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& x, const at::T
 void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const std::optional<at::Tensor>& weight,
                    double eps = kDefaultEps, double weight_offset = 0.0);
 
+/// Rotary position embedding of `q`, `[B, T, Hq, D]`, and `k`, `[B, T, Hk, D]`. `cos` and `sin` are `[T, R/2]`,
+/// `[1, T, R/2]` or `[B, T, R/2]`, and get no gradient. Pair i of a head is channels `(i, i + R/2)`, or with
+/// `interleaved` `(2i, 2i + 1)`, and channels from R on pass. A norm weight `[D]` first applies `rms_norm` to each
+/// head.
+std::tuple<at::Tensor, at::Tensor> rope(const at::Tensor& q, const at::Tensor& k, const at::Tensor& cos,
+                                        const at::Tensor& sin, bool interleaved = false,
+                                        const std::optional<at::Tensor>& q_norm_weight = std::nullopt,
+                                        const std::optional<at::Tensor>& k_norm_weight = std::nullopt,
+                                        double eps = kDefaultEps);
+
 /// RWKV-7's key update, `k * (1 + (a - 1) * ka)`. `k` and `a` are `[..., D]`; `ka` is `[D]` or `[1, ..., 1, D]`.
 at::Tensor k_update(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka);
 

@@ -18,12 +18,6 @@ __device__ inline void for_each_vector(Body&& body) {
   for (int v = 0; v < kVectors; ++v) body(v, static_cast<int>((v * blockDim.x + threadIdx.x) * kVectorLength<T>));
 }
 
-/// Calls `body` with a value of T, or of float if `dtype` says so.
-template <typename T, typename Body>
-void with_type_or_float(DType dtype, Body&& body) {
-  dtype == DType::Float ? body(float{}) : body(T{});
-}
-
 /// Calls `body` with values of T and S.
 template <typename Body>
 void with_stream_types(const NormProblem& problem, Body&& body) {

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/function.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -67,7 +68,9 @@ TEST_P(Gradients, OnlyThoseAskedForAreComputed) {
     const Tensors outputs = c.run(leaves(c, sample.inputs));
     const at::NoGradGuard no_grad;
     std::set<const void*> computed;
-    for (const at::Tensor& gradient : final_gradients(*outputs[0].grad_fn(), sample.upstream)) {
+    const auto dependent = std::ranges::find_if(outputs, &at::Tensor::requires_grad);
+    ASSERT_NE(dependent, outputs.end());
+    for (const at::Tensor& gradient : final_gradients(*dependent->grad_fn(), sample.upstream)) {
       computed.insert(gradient.const_data_ptr());
     }
     EXPECT_EQ(computed.size(), 1U) << "asked for d_" << c.inputs[asked].name;

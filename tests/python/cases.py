@@ -22,6 +22,7 @@ class Case:
     args: tuple = ()
     kwargs: dict = field(default_factory=dict)
     in_place: bool = False
+    constants: tuple[int, ...] = ()  # the places of tensors that get no gradient
 
     @property
     def overload(self):
@@ -29,10 +30,11 @@ class Case:
 
     def tensors(self, device, dtype=torch.float32, rows=6):
         generator = torch.Generator().manual_seed(rows)
-        return [
-            shape and torch.randn(shape, generator=generator).to(device, dtype).requires_grad_(not self.in_place)
-            for shape in self.shapes(rows)
-        ]
+        tensors = [shape and torch.randn(shape, generator=generator).to(device, dtype) for shape in self.shapes(rows)]
+        for place, tensor in enumerate(tensors):
+            if tensor is not None and place not in self.constants:
+                tensor.requires_grad_(not self.in_place)
+        return tensors
 
     def options(self, device):
         return {name: value.to(device) if torch.is_tensor(value) else value for name, value in self.kwargs.items()}
@@ -57,6 +59,13 @@ CASES = {
     "rms_norm_out": Case("rms_norm_out", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
     "add_rms_norm": Case("add_rms_norm", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)]),
     "add_rms_norm_": Case("add_rms_norm_", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
+    "rope": Case("rope", lambda n: [(2, n, 4, WIDTH), (2, n, 3, WIDTH), (n, 32), (n, 32)], constants=(2, 3)),
+    "rope_options": Case(
+        "rope",
+        lambda n: [(2, n, 4, WIDTH), (2, n, 3, WIDTH), (2, n, 16), (2, n, 16)],
+        kwargs={"interleaved": True, "k_norm_weight": torch.linspace(0.5, 2, WIDTH), "eps": 1e-5},
+        constants=(2, 3),
+    ),
     "cumsum": Case("cumsum", lambda n: [(2, n, WIDTH)], (-2,)),
     "cumsum_options": Case(
         "cumsum",

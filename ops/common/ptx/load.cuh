@@ -24,6 +24,14 @@ __device__ inline void load_if(bool wanted, const void* source, uint32_t* words)
 #undef FUSEKIT_LOAD_IF
 }
 
+/// `load_if` for 8 bytes.
+__device__ inline void load_two_words_if(bool wanted, const void* source, uint32_t* words) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
+               : "+r"(words[0]), "+r"(words[1])
+               : "l"(source), "r"(static_cast<int>(wanted))
+               : "memory");
+}
+
 /// A load that sees the `store_relaxed` of another CTA, but orders no other access.
 __device__ inline uint32_t load_relaxed(const uint32_t* address) {
   uint32_t word;

@@ -1,0 +1,87 @@
+// rope: the schema, the C++ entry point, autograd and autocast.
+#include "rope/rope.h"
+
+#include "common/register_op.h"
+#include "fusekit/ops.h"
+
+namespace fusekit {
+namespace {
+
+struct Rope : torch::autograd::Function<Rope> {
+  enum Saved : std::uint8_t { kQ, kK, kCos, kSin, kQWeight, kKWeight };
+
+  static variable_list forward(AutogradContext* context, const at::Tensor& q, const at::Tensor& k,
+                               const at::Tensor& cos, const at::Tensor& sin, bool interleaved,
+                               const OptionalTensor& q_norm_weight, const OptionalTensor& k_norm_weight, double eps) {
+    const BelowAutograd guard;
+    auto [q_turned, k_turned] = rope(q, k, cos, sin, interleaved, q_norm_weight, k_norm_weight, eps);
+    const auto has_gradient = [](const at::Tensor& x, const OptionalTensor& weight) {
+      return x.requires_grad() || (given(weight) && weight->requires_grad());
+    };
+    const bool q_has_gradient = has_gradient(q, q_norm_weight);
+    const bool k_has_gradient = has_gradient(k, k_norm_weight);
+    if (!q_has_gradient) context->mark_non_differentiable({q_turned});
+    if (!k_has_gradient) context->mark_non_differentiable({k_turned});
+    context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
+    // A turn is linear, so only a norm needs its input again.
+    context->save_for_backward({q_has_gradient && given(q_norm_weight) ? q : at::Tensor(),
+                                k_has_gradient && given(k_norm_weight) ? k : at::Tensor(), cos, sin,
+                                q_norm_weight.value_or(at::Tensor()), k_norm_weight.value_or(at::Tensor())});
+    context->saved_data["interleaved"] = interleaved;
+    context->saved_data["eps"] = eps;
+    return {q_turned, k_turned};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    static const auto op = find_op<decltype(rope_host::backward)>("fusekit::_rope_backward");
+    const variable_list saved = context->get_saved_variables();
+    // Autograd numbers only the tensors that were given.
+    const size_t k_weight_index = saved[kQWeight].defined() ? kKWeight : kQWeight;
+    const auto wants = [&](Saved side, size_t index) {
+      return grads[side].defined() && context->needs_input_grad(index);
+    };
+    auto [dq, dk, dq_weight, dk_weight] =
+        op.call(if_defined(grads[kQ]), if_defined(grads[kK]), if_defined(saved[kQ]), if_defined(saved[kK]), saved[kCos],
+                saved[kSin], context->saved_data["interleaved"].toBool(), if_defined(saved[kQWeight]),
+                if_defined(saved[kKWeight]), context->saved_data["eps"].toDouble(),
+                {wants(kQ, kQ), wants(kK, kK), saved[kQWeight].defined() && wants(kQ, kQWeight),
+                 saved[kKWeight].defined() && wants(kK, k_weight_index)});
+    return {dq, dk, {}, {}, {}, dq_weight, dk_weight, {}};
+  }
+};
+
+/// q and k meet at the wider of their dtypes. Angles and weights of that dtype or of fp32 stay as they are.
+TensorPair rope_autocast(const at::Tensor& q, const at::Tensor& k, const at::Tensor& cos, const at::Tensor& sin,
+                         bool interleaved, const OptionalTensor& q_norm_weight, const OptionalTensor& k_norm_weight,
+                         double eps) {
+  const BelowAutocast guard;
+  const autocast::Promote promote(q, k);
+  const at::Tensor cast_q = promote.cast(q);
+  const autocast::KeepFirst keep(cast_q);
+  return rope(cast_q, promote.cast(k), keep.cast(cos), keep.cast(sin), interleaved,
+              autocast::apply(keep, q_norm_weight), autocast::apply(keep, k_norm_weight), eps);
+}
+
+}  // namespace
+
+TensorPair rope(const at::Tensor& q, const at::Tensor& k, const at::Tensor& cos, const at::Tensor& sin,
+                bool interleaved, const OptionalTensor& q_norm_weight, const OptionalTensor& k_norm_weight,
+                double eps) {
+  static const auto op = find_op<decltype(rope)>("fusekit::rope");
+  return op.call(q, k, cos, sin, interleaved, q_norm_weight, k_norm_weight, eps);
+}
+
+TORCH_LIBRARY_FRAGMENT(fusekit, library) {
+  register_op<rope>(library,
+                    "rope(Tensor q, Tensor k, Tensor cos, Tensor sin, *, bool interleaved=False, "
+                    "Tensor? q_norm_weight=None, Tensor? k_norm_weight=None, float eps=1e-6) -> (Tensor, Tensor)")
+      .host<rope_host::forward>()
+      .autograd<Rope>()
+      .autocast_kernel<rope_autocast>();
+  register_internal_op<rope_host::backward>(
+      library,
+      "_rope_backward(Tensor? q_dy, Tensor? k_dy, Tensor? q, Tensor? k, Tensor cos, Tensor sin, bool interleaved, "
+      "Tensor? q_norm_weight, Tensor? k_norm_weight, float eps, bool[4] wanted) -> (Tensor, Tensor, Tensor, Tensor)");
+}
+
+}  // namespace fusekit
