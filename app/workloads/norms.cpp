@@ -1,5 +1,6 @@
 #include "workloads/norms.h"
 
+#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/rms_norm.h>
 
 #include <algorithm>
@@ -21,16 +22,28 @@ at::ScalarType weight_dtype(Weight weight, at::ScalarType dtype) {
 }
 
 OptionalTensor weight_in(const Norm& norm, const Tensors& in) {
-  return norm.weight == Weight::None ? std::nullopt : std::optional(in.back());
+  return norm.weight == Weight::None ? std::nullopt
+                                     : std::optional(in[in.size() - (norm.bias == Weight::None ? 1 : 2)]);
+}
+
+OptionalTensor bias_in(const Norm& norm, const Tensors& in) {
+  return norm.bias == Weight::None ? std::nullopt : std::optional(in.back());
 }
 
 at::Tensor plus(const at::Tensor& tensor, double offset) { return offset == 0 ? tensor : tensor.add(offset); }
 
-at::Tensor inverse_rms(const at::Tensor& x, double eps) {
-  return x.square().mean(-1, /*keepdim=*/true).add(eps).rsqrt();
+at::Tensor row_mean(const at::Tensor& x) { return x.mean(-1, /*keepdim=*/true); }
+
+at::Tensor inverse_rms(const at::Tensor& x, double eps) { return row_mean(x.square()).add(eps).rsqrt(); }
+
+Tensors fused_layer_norm(const Norm& norm, const Tensors& in) {
+  if (!norm.adds()) return {layer_norm(in[0], weight_in(norm, in), bias_in(norm, in), norm.eps)};
+  const auto [y, sum] = add_layer_norm(in[0], in[1], weight_in(norm, in), bias_in(norm, in), norm.eps);
+  return {y, sum};
 }
 
 Tensors fused(const Norm& norm, const Tensors& in) {
+  if (norm.centered) return fused_layer_norm(norm, in);
   if (norm.form == Form::Plain) return {rms_norm(in[0], weight_in(norm, in), norm.eps, norm.offset)};
   if (norm.form == Form::Out) {
     const at::Tensor& out = in[norm.onto_x ? 0 : 1];
@@ -49,30 +62,43 @@ Tensors fused(const Norm& norm, const Tensors& in) {
 /// return new tensors rather than pay for a copy.
 Tensors formula(const Norm& norm, const Tensors& in) {
   const at::Tensor sum = norm.adds() ? widened(in[0]).add(in[1]) : widened(in[0]);
-  at::Tensor y = sum.mul(inverse_rms(sum, norm.eps));
-  if (norm.weight != Weight::None) y = y.mul(plus(in.back().to(y.scalar_type()), norm.offset));
+  const at::Tensor centered = norm.centered ? sum.sub(row_mean(sum)) : sum;
+  at::Tensor y = centered.mul(inverse_rms(centered, norm.eps));
+  if (const OptionalTensor weight = weight_in(norm, in)) y = y.mul(plus(weight->to(y.scalar_type()), norm.offset));
+  if (const OptionalTensor bias = bias_in(norm, in)) y = y.add(*bias);
   y = y.to(in[0].scalar_type());
   return norm.adds() ? Tensors{y, sum.to(in[1].scalar_type())} : Tensors{y};
 }
 
 Tensors with_aten(const Norm& norm, const Tensors& in) {
-  const at::Tensor sum = norm.adds() ? in[0].add(in[1]) : in[0];
+  // Beside fp32 parameters, autocast gives ATen's layer norm an fp32 input.
+  const at::Tensor x = norm.centered && norm.weight == Weight::Fp32 ? widened(in[0]) : in[0];
+  const at::Tensor sum = norm.adds() ? x.add(in[1]) : x;
   const OptionalTensor weight = weight_in(norm, in);
   const OptionalTensor factor = weight ? plus(weight->to(sum.scalar_type()), norm.offset) : weight;
-  const at::Tensor y = at::rms_norm(sum, {sum.size(-1)}, factor, norm.eps).to(in[0].scalar_type());
+  OptionalTensor bias = bias_in(norm, in);
+  if (bias) bias = bias->to(sum.scalar_type());
+  const at::Tensor normalized = norm.centered ? at::layer_norm(sum, {sum.size(-1)}, factor, bias, norm.eps)
+                                              : at::rms_norm(sum, {sum.size(-1)}, factor, norm.eps);
+  const at::Tensor y = normalized.to(in[0].scalar_type());
   return norm.adds() ? Tensors{y, sum} : Tensors{y};
 }
 
 Tensors magnitude(const Norm& norm, const Tensors& in) {
-  const at::Tensor sum = rising_abs(norm.adds() ? in[0].add(in[1]) : in[0]);
-  const at::Tensor factor = inverse_rms(sum, norm.eps);
-  at::Tensor y = sum.mul(with_slope_of(factor, factor.neg()));  // the factor falls as the row grows
-  if (norm.weight != Weight::None) y = y.mul(rising_abs(in.back()).add(std::abs(norm.offset)));
+  const at::Tensor exact = norm.adds() ? in[0].add(in[1]) : in[0];
+  const at::Tensor sum = rising_abs(exact);
+  const at::Tensor centered = norm.centered ? sum.add(row_mean(sum)) : sum;
+  // The factor is the true one. It falls as the row spreads, by half its cube for each unit of the mean square.
+  const at::Tensor factor = inverse_rms(norm.centered ? exact.sub(row_mean(exact)) : exact, norm.eps).detach();
+  at::Tensor y = centered.mul(with_slope_of(factor, row_mean(centered.square()).mul(factor.pow(3)).div(2)));
+  if (const OptionalTensor weight = weight_in(norm, in)) y = y.mul(rising_abs(*weight).add(std::abs(norm.offset)));
+  if (const OptionalTensor bias = bias_in(norm, in)) y = y.add(rising_abs(*bias));
   return norm.adds() ? Tensors{y, sum} : Tensors{y};
 }
 
 std::string objection(const config::Case& item) {
-  if (item.params.flag("in_place") && item.pass != "fwd") return "an in-place norm has no backward, only the pass fwd";
+  const bool in_place = item.params.contains("in_place") && item.params.flag("in_place");
+  if (in_place && item.pass != "fwd") return "an in-place norm has no backward, only the pass fwd";
   return item.params.number("eps") < 0 ? "eps must not be negative" : "";
 }
 
@@ -94,6 +120,27 @@ Workload norm_workload(std::string name, Form form, Form in_place_form) {
           }};
 }
 
+Workload layer_norm_workload(std::string name, Form form) {
+  using enum config::OptionType;
+  std::vector<config::OptionSpec> options = {
+      {"eps", Float, kDefaultLayerNormEps}, {"bias", Bool, true}, {"mixed_precision", Bool, false}};
+  return {{.name = std::move(name), .axes = {"rows", "hidden"}, .options = std::move(options), .objection = objection},
+          [=](const config::Case& item, c10::Device /*device*/) {
+            const bool mixed = item.params.flag("mixed_precision");
+            const Weight parameters = mixed ? Weight::Fp32 : Weight::Same;
+            const Norm norm{.form = form,
+                            .weight = parameters,
+                            .eps = item.params.number("eps"),
+                            .fp32_residual = mixed,
+                            .centered = true,
+                            .bias = item.params.flag("bias") ? parameters : Weight::None};
+            const Shape shape = {item.params.integer("rows"), item.params.integer("hidden")};
+            return norm_problem(norm, shape, parse_dtype(item.dtype));
+          }};
+}
+
+const RegisterWorkload kLayer(layer_norm_workload("layer_norm", Form::Plain));
+const RegisterWorkload kAddLayer(layer_norm_workload("add_layer_norm", Form::Add));
 const RegisterWorkload kPlain(norm_workload("rms_norm", Form::Plain, Form::Out));
 const RegisterWorkload kAdd(norm_workload("add_rms_norm", Form::Add, Form::AddInPlace));
 
@@ -112,8 +159,10 @@ Problem norm_problem(const Norm& norm, const Shape& shape, at::ScalarType dtype)
   if (norm.adds() && norm.fp32_residual && dtype != at::kDouble) residual.dtype = at::kFloat;
   const Operand weight{
       .shape = {shape.back()}, .dtype = weight_dtype(norm.weight, dtype), .has_gradient = x.has_gradient};
+  const Operand bias{.shape = weight.shape, .dtype = weight_dtype(norm.bias, dtype)};
+  const std::string aten_path = norm.centered ? "at::layer_norm" : "at::rms_norm";
 
-  // The backward of add_rms_norm reads the rounded sum, which enters a term twice, and three more times through the
+  // With a residual, the backward reads the rounded sum, which enters a term twice, and three more times through the
   // row's statistic, where the roundings average out.
   const double saved_sum = norm.adds() ? (2 + 3 / std::sqrt(width + 1)) * unit_roundoff(residual.dtype) : 0;
   // The backward reads x or the sum, and each incoming gradient. A residual of x's dtype shares x's gradient.
@@ -123,7 +172,7 @@ Problem norm_problem(const Norm& norm, const Shape& shape, at::ScalarType dtype)
       .outputs = {x.as("the norm")},
       .providers = {{"fused", std::bind_front(fused, norm)},
                     {"torch", std::bind_front(formula, norm), "composite"},
-                    {"aten", std::bind_front(with_aten, norm), norm.adds() ? "add + at::rms_norm" : "at::rms_norm"}},
+                    {"aten", std::bind_front(with_aten, norm), norm.adds() ? "add + " + aten_path : aten_path}},
       .reference = std::bind_front(formula, norm),
       .magnitude = std::bind_front(magnitude, norm),
       .tolerance = {.forward = arithmetic_error(dtype, width),
@@ -140,6 +189,10 @@ Problem norm_problem(const Norm& norm, const Shape& shape, at::ScalarType dtype)
   }
   for (Operand& output : problem.outputs) output.written = false;
   if (norm.weight != Weight::None) problem.inputs.push_back(weight.as("weight", std::sqrt(rows)));
+  if (norm.bias != Weight::None) {
+    problem.inputs.push_back(bias.as("bias", std::sqrt(rows)));
+    problem.backward_bytes += bias.bytes();
+  }
   return problem;
 }
 

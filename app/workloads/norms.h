@@ -1,4 +1,4 @@
-// rms_norm, add_rms_norm and their in-place forms, which share a formula and their kernels.
+// rms_norm and layer_norm in all their forms, which share a formula and their kernels.
 #pragma once
 
 #include <cstdint>
@@ -20,12 +20,14 @@ struct Norm {
   double offset = 0;
   bool onto_x = false;  ///< for `Form::Out`: whether `out` is `x` itself
   bool fp32_residual = false;
+  bool centered = false;       ///< a layer norm, which has no offset and no form that writes
+  Weight bias = Weight::None;  ///< of a layer norm
 
   [[nodiscard]] bool adds() const { return form == Form::Add || form == Form::AddInPlace; }
   [[nodiscard]] bool writes() const { return form == Form::Out || form == Form::AddInPlace; }
 };
 
-/// The inputs are `x`, then `out` or `residual` if the form has one, then `weight` if there is one.
+/// The inputs are `x`, then `out` or `residual` if the form has one, then `weight` and `bias` if there are such.
 Problem norm_problem(const Norm& norm, const Shape& shape, at::ScalarType dtype);
 
 }  // namespace fusekit::app

@@ -24,41 +24,62 @@ __device__ inline void store_sums(const ColumnSums& sums, int row_split, int64_t
 }
 
 /// Adds up the CTA's `values` in a fixed order, and stores the sums in partial row `row_split`. The whole CTA must
-/// call.
+/// call. Several results share the barrier; they have one width, and any of them may be null.
 ///
 /// Thread t holds sums for the N columns from `first_column + t % threads_per_row * N`. `threads_per_row` is a power of
 /// two below a warp, or whole warps. `kCapacity` is the most threads that hold distinct sums once each warp has added
 /// its own.
-template <int kCapacity, size_t N>
-__device__ inline void store_column_sums(const ColumnSums& sums, int row_split, int64_t first_column,
-                                         int threads_per_row, Floats<N> values) {
-  __shared__ alignas(kVectorBytes) float staged[kCapacity * N];
+template <int kCapacity, size_t N, size_t kResults>
+__device__ inline void store_column_sums(const std::array<const ColumnSums*, kResults>& results, int row_split,
+                                         int64_t first_column, int threads_per_row,
+                                         std::array<Floats<N>, kResults> values) {
+  __shared__ alignas(kVectorBytes) float staged[kResults][kCapacity * N];
+  const auto for_each_result = [](auto&& body) {
+#pragma unroll
+    for (int r = 0; r < kResults; ++r) body(r);
+  };
   const int thread = thread_in_cta();
   const int threads = blockDim.x * blockDim.y;
 #pragma unroll 1
   for (int distance = threads_per_row; distance < kWarpSize; distance *= 2) {
+    for_each_result([&](int r) {
 #pragma unroll
-    for (float& value : values) value += __shfl_xor_sync(~0U, value, distance);
+      for (float& value : values[r]) value += __shfl_xor_sync(~0U, value, distance);
+    });
   }
   const int per_warp = min(threads_per_row, kWarpSize);
   if (thread % kWarpSize < per_warp) {
-    store_packed(staged + (thread / kWarpSize * per_warp + thread % kWarpSize) * N, pack<float>(values));
+    for_each_result([&](int r) {
+      store_packed(staged[r] + (thread / kWarpSize * per_warp + thread % kWarpSize) * N, pack<float>(values[r]));
+    });
   }
   __syncthreads();
 
   const int filled = threads / kWarpSize * per_warp * N;
 #pragma unroll 1
-  for (int offset = thread * 4; offset < threads_per_row * N && first_column + offset < sums.width;
+  for (int offset = thread * 4; offset < threads_per_row * N && first_column + offset < results[0]->width;
        offset += threads * 4) {
-    Floats<4> total{};
+    Floats<4> totals[kResults] = {};
 #pragma unroll 4
     for (int index = offset; index < filled; index += threads_per_row * N) {
-      const Floats<4> term = unpack(load_packed<4>(staged + index));
+      for_each_result([&](int r) {
+        const Floats<4> term = unpack(load_packed<4>(staged[r] + index));
 #pragma unroll
-      for (int i = 0; i < 4; ++i) total[i] += term[i];
+        for (int i = 0; i < 4; ++i) totals[r][i] += term[i];
+      });
     }
-    store_sums(sums, row_split, first_column + offset, total);
+    for_each_result([&](int r) {
+      if (kResults > 1 && results[r]->result == nullptr) return;
+      store_sums(*results[r], row_split, first_column + offset, totals[r]);
+    });
   }
+}
+
+/// The same for one result.
+template <int kCapacity, size_t N>
+__device__ inline void store_column_sums(const ColumnSums& sums, int row_split, int64_t first_column,
+                                         int threads_per_row, const Floats<N>& values) {
+  store_column_sums<kCapacity, N, 1>({&sums}, row_split, first_column, threads_per_row, {values});
 }
 
 }  // namespace fusekit

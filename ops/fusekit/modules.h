@@ -122,4 +122,62 @@ class RMSNormImpl : public torch::nn::Cloneable<RMSNormImpl> {
 
 TORCH_MODULE(RMSNorm);
 
+struct LayerNormOptions {
+  LayerNormOptions(std::int64_t width) : width_(width) {}  // NOLINT(google-explicit-constructor): as in torch::nn
+
+  /// The size of the input's last dimension.
+  TORCH_ARG(std::int64_t, width);
+  TORCH_ARG(double, eps) = kDefaultLayerNormEps;
+  /// Whether there are parameters.
+  TORCH_ARG(bool, elementwise_affine) = true;
+  /// Whether the parameters include a bias.
+  TORCH_ARG(bool, bias) = true;
+};
+
+/// `layer_norm` over the last dimension. It has the parameters of torch::nn::LayerNorm, so each loads the other's
+/// checkpoints.
+///
+///     fusekit::LayerNorm norm(768);
+///     fusekit::LayerNorm unbiased(fusekit::LayerNormOptions(768).bias(false));
+class LayerNormImpl : public torch::nn::Cloneable<LayerNormImpl> {
+ public:
+  explicit LayerNormImpl(const LayerNormOptions& norm_options) : options(norm_options) { LayerNormImpl::reset(); }
+
+  void reset() override {
+    const bool affine = options.elementwise_affine();
+    const bool biased = affine && options.bias();
+    weight = register_parameter("weight", affine ? torch::empty({options.width()}) : at::Tensor(), affine);
+    bias = register_parameter("bias", biased ? torch::empty({options.width()}) : at::Tensor(), biased);
+    reset_parameters();
+  }
+
+  void reset_parameters() {
+    if (weight.defined()) torch::nn::init::ones_(weight);
+    if (bias.defined()) torch::nn::init::zeros_(bias);
+  }
+
+  at::Tensor forward(const at::Tensor& x) {
+    return fusekit::layer_norm(x, detail::if_defined(weight), detail::if_defined(bias), options.eps());
+  }
+
+  /// `add_layer_norm`: the norm of `x + residual`, and that sum.
+  std::tuple<at::Tensor, at::Tensor> forward_with_residual(const at::Tensor& x, const at::Tensor& residual) {
+    return fusekit::add_layer_norm(x, residual, detail::if_defined(weight), detail::if_defined(bias), options.eps());
+  }
+
+  void pretty_print(std::ostream& stream) const override {
+    stream << "fusekit::LayerNorm(" << options.width() << ", eps=" << options.eps()
+           << ", elementwise_affine=" << (options.elementwise_affine() ? "true" : "false")
+           << ", bias=" << (bias.defined() ? "true" : "false") << ")";
+  }
+
+  LayerNormOptions options;
+  /// `[width]`, or undefined without `elementwise_affine`.
+  at::Tensor weight;
+  /// `[width]`, or undefined without `elementwise_affine` or `bias`.
+  at::Tensor bias;
+};
+
+TORCH_MODULE(LayerNorm);
+
 }  // namespace fusekit

@@ -16,6 +16,7 @@
 namespace fusekit {
 
 inline constexpr double kDefaultEps = 1e-6;
+inline constexpr double kDefaultLayerNormEps = 1e-5;
 
 /// `x * rsqrt(mean(x^2) + eps) * (weight + weight_offset)` over the last dimension.
 /// `weight` has x's dtype or fp32, or any dtype beside an fp32 x. Without one the last factor is 1.
@@ -35,6 +36,17 @@ std::tuple<at::Tensor, at::Tensor> add_rms_norm(const at::Tensor& x, const at::T
 /// `add_rms_norm` in place: `x` gets the norm and `residual` the sum. Refuses tensors that need a gradient.
 void add_rms_norm_(const at::Tensor& x, const at::Tensor& residual, const std::optional<at::Tensor>& weight,
                    double eps = kDefaultEps, double weight_offset = 0.0);
+
+/// `(x - mean(x)) * rsqrt(variance(x) + eps) * weight + bias` over the last dimension.
+/// `weight` and `bias` each have x's dtype or fp32, or any dtype beside an fp32 x.
+at::Tensor layer_norm(const at::Tensor& x, const std::optional<at::Tensor>& weight,
+                      const std::optional<at::Tensor>& bias, double eps = kDefaultLayerNormEps);
+
+/// `(layer_norm(s), s)` with `s = x + residual`, under the rules of `add_rms_norm`.
+std::tuple<at::Tensor, at::Tensor> add_layer_norm(const at::Tensor& x, const at::Tensor& residual,
+                                                  const std::optional<at::Tensor>& weight,
+                                                  const std::optional<at::Tensor>& bias,
+                                                  double eps = kDefaultLayerNormEps);
 
 /// Rotary position embedding of `q`, `[B, T, Hq, D]`, and `k`, `[B, T, Hk, D]`. `cos` and `sin` are `[T, R/2]`,
 /// `[1, T, R/2]` or `[B, T, R/2]`, and get no gradient. Pair i of a head is channels `(i, i + R/2)`, or with

@@ -12,65 +12,73 @@ namespace {
 constexpr int kThreads = NormBackwardPlan::kMaxThreads;
 
 /// The sums of dweight leave no registers for a second row, so the next row is prefetched into L2 instead.
-template <typename T, typename S, typename W, int kVectors>
+template <typename T, typename S, typename W, bool kCentered, int kVectors>
 __global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
-  using Work = ResidentBackward<T, S, W, kVectors>;
-  __shared__ ChunkSums scratch[2];
+  using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
+  __shared__ typename Work::Scratch scratch[2];
   const int64_t step = int64_t{gridDim.x} * blockDim.y;
   Work(p, int64_t{blockIdx.x} * blockDim.y + threadIdx.y).prefetch();
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
-  Floats<kVectorLength<T>> dweight[kVectors] = {};
+  ParameterSums<kVectorLength<T>, kCentered> sums[kVectors] = {};
   int turn = 0;
   for (int64_t first = int64_t{blockIdx.x} * blockDim.y; first < p.rows; first += step) {
     Work work(p, first + threadIdx.y);
     work.load();
     Work(p, first + step + threadIdx.y).prefetch();
-    work.store_gradients(scratch[turn ^= 1],
-                         [&](int v, int, const auto& terms, float scale) { terms.add_dweight(dweight[v], scale); });
+    work.store_gradients(scratch[turn ^= 1], [&](int v, int, const auto& terms) { terms.add_to(sums[v]); });
   }
-  store_partial_dweight<T>(p, dweight);
+  store_partial_rows<T, kCentered>(p, sums);
 }
 
+/// The CTAs on an SM: two where a thread can do with 64 registers.
+template <typename T, typename S, typename W, bool kCentered, int kVectors>
+constexpr int kTwoRoleCtas = (kVectors == 1 && (!kCentered || sizeof(S) == sizeof(T))) ||
+                                     (kVectors == 2 && sizeof(W) + sizeof(S) == 2 * sizeof(T))
+                                 ? 2
+                                 : 1;
+
 /// The CTAs that sum columns come first in the grid, as a column takes longer than a row.
-template <typename T, typename S, typename W, int kVectors>
-__global__ void __launch_bounds__(kThreads,
-                                  kVectors == 1 || (kVectors == 2 && sizeof(W) + sizeof(S) == 2 * sizeof(T)) ? 2 : 1)
+template <typename T, typename S, typename W, bool kCentered, int kVectors>
+__global__ void __launch_bounds__(kThreads, kTwoRoleCtas<T, S, W, kCentered, kVectors>)
     norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
   const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
-  if (cta < 0) return sum_dweight_columns<T, S, true>(p, plan);
+  if (cta < 0) return sum_dweight_columns<T, S, kCentered, true>(p, plan);
 
-  __shared__ ChunkSums scratch;
-  ResidentBackward<T, S, W, kVectors> work(p, int64_t{cta} * blockDim.y + threadIdx.y);
+  using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
+  __shared__ typename Work::Scratch scratch;
+  Work work(p, int64_t{cta} * blockDim.y + threadIdx.y);
   if (cta < plan.rows.first_wave) work.prefetch();
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
   work.load();
-  work.store_gradients(scratch, [&](int, int column, const auto& terms, float scale) {
+  work.store_gradients(scratch, [&](int, int column, const auto& terms) {
     // In a batch of one row there is nothing to sum.
-    if (plan.column_tiles > 0 || p.dweight.result == nullptr || threadIdx.y > 0 || column >= p.width) return;
-    Floats<kVectorLength<T>> dweight{};
-    terms.add_dweight(dweight, scale);
-    store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(dweight));
+    if (plan.column_tiles > 0 || threadIdx.y > 0 || column >= p.width) return;
+    ParameterSums<kVectorLength<T>, kCentered> sums{};
+    terms.add_to(sums);
+    if (p.dweight.result != nullptr) store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front()));
+    if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, 0, column, sums.back());
   });
 }
 
 void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits + plan.rows.ctas),
                           dim3(plan.rows.threads, plan.rows.rows_per_cta)};
-  with_norm_types(problem, [&](auto t, auto s, auto w) {
+  with_norm_types(problem, [&](auto t, auto s, auto w, auto centered) {
     using T = decltype(t);
     using S = decltype(s);
     using W = decltype(w);
     with_constant<1, 2, 4>(plan.rows.vectors, [&](auto vectors) {
       constexpr int kVectors = decltype(vectors)::value;
-      if constexpr (kVectors > NormBackwardPlan::most_vectors(sizeof(S) > sizeof(T))) {
+      constexpr bool kCentered = decltype(centered)::value;
+      if constexpr (kVectors > NormBackwardPlan::most_vectors(sizeof(T), sizeof(S) > sizeof(T), kCentered)) {
         check_cuda(cudaErrorInvalidValue);
       } else if (plan.persistent) {
-        launch<norm_backward_persistent<T, S, W, kVectors>>(shape, stream, problem);
+        launch<norm_backward_persistent<T, S, W, kCentered, kVectors>>(shape, stream, problem);
       } else {
-        launch<norm_backward_two_roles<T, S, W, kVectors>>(shape, stream, problem, plan);
+        launch<norm_backward_two_roles<T, S, W, kCentered, kVectors>>(shape, stream, problem, plan);
       }
     });
   });
@@ -81,7 +89,7 @@ void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, 
 void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   plan.rows.vectors > 0 ? launch_resident(problem, plan, stream)
                         : launch_norm_backward_streaming(problem, plan, stream);
-  finish_column_sums(problem.dweight, stream);
+  finish_column_sums(problem.dweight, problem.dbias, stream);
 }
 
 }  // namespace fusekit

@@ -1,8 +1,9 @@
-// With r = rsqrt(mean(s^2) + eps), which the forward saved, and g = dy * (weight + offset):
+// With c and r = rsqrt(mean(c^2) + eps) as in the forward, and g = dy * (weight + offset):
 //
-//   ds = r * (g - s * r^2 * mean(g * s)) + dsum        dweight = the sum over rows of dy * s * r
+//   ds = r * (g - c * r^2 * mean(g * c)) + dsum        dweight = the sum over rows of dy * c * r
 //
-// s is the norm's input: x, or x + residual. ds is the gradient of both.
+// s is the norm's input: x, or x + residual. ds is the gradient of both. A layer norm also takes mean(g) off the first
+// g, and its dbias is the sum over rows of dy.
 #pragma once
 
 #include "common/column_sums.cuh"
@@ -11,10 +12,21 @@
 
 namespace fusekit {
 
-/// The same N columns of s and of dy, and the arithmetic on those columns.
-template <size_t N>
+/// Sums over rows, for N columns of dweight and, in a layer norm, of dbias.
+template <size_t N, bool kCentered>
+using ParameterSums = std::array<Floats<N>, 1 + kCentered>;
+
+/// The sums over a row that ds needs.
+struct RowTotals {
+  float g_dot_c;
+  float g;  ///< only a layer norm has it
+};
+
+/// The same N columns of c and of dy, and the arithmetic on those columns.
+template <size_t N, bool kCentered>
 struct BackwardTerms {
-  Floats<N> s, dy;
+  __device__ BackwardTerms(const Floats<N>& s, const Floats<N>& gradient, RowStatistics row)
+      : c(centered_on<kCentered>(row.mean, s)), dy(gradient), scale(row.scale) {}
 
   __device__ Floats<N> g(const NormProblem& p, const Floats<N>& weight) const {
     Floats<N> values;
@@ -23,47 +35,61 @@ struct BackwardTerms {
     return values;
   }
 
-  __device__ float g_dot_s(const NormProblem& p, const Floats<N>& weight) const { return dot(g(p, weight), s); }
-
-  /// `row_dot` is the sum of `g_dot_s` over the row.
-  __device__ Floats<N> ds(const NormProblem& p, const Floats<N>& weight, float scale, float row_dot,
+  __device__ Floats<N> ds(const NormProblem& p, const Floats<N>& weight, RowTotals totals,
                           const Floats<N>& dsum) const {
-    const float slope = row_dot * p.inverse_width * scale * scale;  // in this order, lest r^2 underflow
-    Floats<N> values = g(p, weight);
+    const float slope = totals.g_dot_c * p.inverse_width * scale * scale;  // in this order, lest r^2 underflow
+    Floats<N> values = centered_on<kCentered>(__fmul_rn(totals.g, p.inverse_width), g(p, weight));
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = fmaf(scale, fmaf(-slope, s[i], values[i]), dsum[i]);
+    for (int i = 0; i < N; ++i) values[i] = fmaf(scale, fmaf(-slope, c[i], values[i]), dsum[i]);
     return values;
   }
 
-  __device__ void add_dweight(Floats<N>& dweight, float scale) const {
+  __device__ void add_to(ParameterSums<N, kCentered>& sums) const {
 #pragma unroll
-    for (int i = 0; i < N; ++i) dweight[i] = fmaf(dy[i], s[i] * scale, dweight[i]);
+    for (int i = 0; i < N; ++i) {
+      sums[0][i] = fmaf(dy[i], c[i] * scale, sums[0][i]);
+      if constexpr (kCentered) sums[1][i] += dy[i];
+    }
   }
+
+  Floats<N> c, dy;
+  float scale;
 };
 
-/// BackwardTerms as they lie in memory.
+/// s and dy as they lie in memory.
 template <typename T, typename S>
 struct PackedTerms {
   static constexpr size_t N = kVectorLength<T>;
   Packed<S, N> s;
   Packed<T, N> dy;
 
-  __device__ BackwardTerms<N> unpacked() const { return {unpack(s), unpack(dy)}; }
+  template <bool kCentered>
+  __device__ BackwardTerms<N, kCentered> unpacked(RowStatistics row) const {
+    return {unpack(s), unpack(dy), row};
+  }
 };
 
-__device__ inline float saved_scale(const NormProblem& p, int64_t row) { return row < p.rows ? p.scales[row] : 0.0f; }
+/// `store_column_sums` of the parameters' gradients.
+template <size_t N, size_t kResults>
+__device__ inline void store_parameter_sums(const NormBackward& p, int row_split, int64_t first_column,
+                                            int threads_per_row, const std::array<Floats<N>, kResults>& sums) {
+  std::array<const ColumnSums*, kResults> results{&p.dweight};
+  if constexpr (kResults > 1) results[1] = &p.dbias;
+  store_column_sums<NormBackwardPlan::kMaxThreads>(results, row_split, first_column, threads_per_row, sums);
+}
 
-/// Adds up a persistent CTA's sums of dweight into the CTA's partial row. The whole CTA must call.
-template <typename T, int kVectors>
-__device__ inline void store_partial_dweight(const NormBackward& p,
-                                             const Floats<kVectorLength<T>> (&dweight)[kVectors]) {
+/// Adds up a persistent CTA's sums into the CTA's partial rows. The whole CTA must call.
+template <typename T, bool kCentered, int kVectors>
+__device__ inline void store_partial_rows(const NormBackward& p,
+                                          const ParameterSums<kVectorLength<T>, kCentered> (&sums)[kVectors]) {
   for_each_vector<T, kVectors>([&](int v, int column) {
     const int first_column = v * blockDim.x * kVectorLength<T>;
     if (blockDim.y > 1 && first_column < p.width) {
       __syncthreads();
-      store_column_sums<NormBackwardPlan::kMaxThreads>(p.dweight, blockIdx.x, first_column, blockDim.x, dweight[v]);
+      store_parameter_sums(p, blockIdx.x, first_column, blockDim.x, sums[v]);
     } else if (column < p.width) {
-      store_sums(p.dweight, blockIdx.x, column, dweight[v]);
+      if (!kCentered || p.dweight.result != nullptr) store_sums(p.dweight, blockIdx.x, column, sums[v].front());
+      if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, blockIdx.x, column, sums[v].back());
     }
   });
 }

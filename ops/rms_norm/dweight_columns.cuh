@@ -1,4 +1,5 @@
-// The weight's gradient by a reading of its own: a CTA sums a column tile over some or all of the rows.
+// The gradients of the weight and the bias by a reading of their own: a CTA sums a column tile over some or all of the
+// rows.
 #pragma once
 
 #include "rms_norm/backward_math.cuh"
@@ -7,7 +8,7 @@ namespace fusekit {
 
 /// The grid's first `plan.column_tiles * plan.row_splits` CTAs call this function. With `kVectorized`, the rows must
 /// also be evenly spaced.
-template <typename T, typename S, bool kVectorized>
+template <typename T, typename S, bool kCentered, bool kVectorized>
 __device__ void sum_dweight_columns(const NormBackward& p, const NormBackwardPlan& plan) {
   constexpr int N = kVectorLength<T>;
   constexpr int kInFlight = kVectorized ? 4 * sizeof(T) / sizeof(S) : 1;
@@ -26,20 +27,20 @@ __device__ void sum_dweight_columns(const NormBackward& p, const NormBackwardPla
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
-  Floats<N> dweight{};
+  ParameterSums<N, kCentered> sums{};
 #pragma unroll 1
   for (; row < p.rows; row += kInFlight * step) {
     PackedTerms<T, S> terms[kInFlight];
-    float scales[kInFlight];
+    RowStatistics statistics[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       terms[i] = {load(S{}, p.x, row + i * step), load(T{}, p.dy, row + i * step)};
-      scales[i] = saved_scale(p, row + i * step);
+      statistics[i] = saved_statistics<kCentered>(p, row + i * step);
     }
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) terms[i].unpacked().add_dweight(dweight, scales[i]);
+    for (int i = 0; i < kInFlight; ++i) terms[i].template unpacked<kCentered>(statistics[i]).add_to(sums);
   }
-  store_column_sums<NormBackwardPlan::kMaxThreads>(p.dweight, row_split, first_column, plan.threads_per_row, dweight);
+  store_parameter_sums(p, row_split, first_column, plan.threads_per_row, sums);
 }
 
 }  // namespace fusekit

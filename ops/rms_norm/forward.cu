@@ -19,30 +19,33 @@ struct ResidentForward {
   void* data[kOperands];
   int64_t stride[kOperands];
   const void* weight;
-  float* scales;
+  float* statistics;
   int rows, width;
   float inverse_width, eps, weight_offset;
   int prefetch_begin, prefetch_end;  ///< rows
   bool evenly_spaced, releases_at_once;
+  const void* bias;  ///< on a third line, which only a layer norm reads
 };
 
-/// The CTAs on an SM. With one vector of each operand a thread can do with 32 registers, unless an fp32 weight or
-/// residual takes more. An SM is then full of threads, which a batch small enough for clusters does not need.
-template <typename T, typename S, typename W, bool kResidual, typename RowSum>
-constexpr int kResidentCtas =
-    RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) && (!kResidual || sizeof(S) == 2)
-        ? kThreadsOfTargetSm / NormPlan::kMaxThreads
-        : 1;
+/// The CTAs on an SM. With one vector of each operand a thread can do with 32 registers, unless a bias, or an fp32
+/// weight or residual, takes more. An SM is then full of threads, which a batch small enough for clusters does not
+/// need.
+template <typename T, typename S, typename W, bool kResidual, bool kCentered, typename RowSum>
+constexpr int kResidentCtas = !kCentered && RowSum::kVectors == 1 && !kSpansCluster<RowSum> && sizeof(W) == sizeof(T) &&
+                                      (!kResidual || sizeof(S) == 2)
+                                  ? kThreadsOfTargetSm / NormPlan::kMaxThreads
+                                  : 1;
 
-template <typename T, typename S, typename W, bool kResidual, typename RowSum>
-__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, kResidual, RowSum>)
+template <typename T, typename S, typename W, bool kResidual, bool kCentered, typename RowSum>
+__global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, kResidual, kCentered, RowSum>)
     norm_forward_resident(const __grid_constant__ ResidentForward p, const __grid_constant__ NormForward whole) {
   constexpr int N = kVectorLength<T>;
   constexpr int kVectors = RowSum::kVectors;
   constexpr bool kCluster = kSpansCluster<RowSum>;
   // With the most vectors there are no registers to hold wide weights until the sum is known.
   constexpr bool kEarlyWeights =
-      kVectors * sizeof(S) < NormPlan::kMaxVectors * sizeof(T) || (!kResidual && sizeof(W) == sizeof(T));
+      kVectors * sizeof(S) < NormPlan::kMaxVectors * sizeof(T) || (!kResidual && !kCentered && sizeof(W) == sizeof(T));
+  constexpr bool kEarlyBiases = kCentered && kVectors == 1;
   if (p.releases_at_once) ptx::pdl_launch_dependents();
   const int row = kCluster ? blockIdx.y : blockIdx.x * blockDim.y + threadIdx.y;
   int64_t offsets[p.kOperands];
@@ -63,19 +66,24 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
   T* const y = start(T{}, p.kY);
   S* const sum = kResidual ? start(S{}, p.kSum) : nullptr;
   const W* const weight = computed_now(static_cast<const W*>(p.weight) + first);
+  const W* bias = static_cast<const W*>(p.bias) + first;
+  if (kEarlyBiases) bias = computed_now(bias);
   const int left = row < p.rows ? p.width - first : 0;
   const auto inside = [&](int v) { return v * step < left; };
   const auto weighted = [&](int v) { return inside(v) && p.weight != nullptr; };
+  const auto biased = [&](int v) { return kCentered && inside(v) && p.bias != nullptr; };
 
   if (row >= p.prefetch_begin && row < p.prefetch_end) {
     for_each_vector<T, kVectors>([&](int v, int) {
       if (inside(v)) ptx::prefetch_l2(x + v * step);
       if (kResidual && inside(v)) ptx::prefetch_l2(residual + v * step);
       if (row == p.prefetch_begin && weighted(v)) ptx::prefetch_l2(weight + v * step);
+      if (row == p.prefetch_begin && biased(v)) ptx::prefetch_l2(bias + v * step);
     });
   }
-  __shared__ ChunkSums scratch;
-  const RowSum sum_over_row(scratch);
+  __shared__ ChunkSums scratch[1 + kCentered];
+  const RowSum sum_over_row(scratch[0]);
+  const std::conditional_t<kCentered, RowSum, WarpSum> sum_for_mean(scratch[kCentered]);  // a WarpSum costs nothing
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
@@ -83,6 +91,9 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
   Packed<S, N> residuals[kVectors] = {};
   Packed<W, N> weights[kVectors];
   const auto load_weights = [&](int v, int) { weights[v] = load_packed_if<N>(weighted(v), weight + v * step); };
+  Packed<W, N> biases[kVectors] = {};
+  const auto load_biases = [&](int v, int) { biases[v] = load_packed_if<N>(biased(v), bias + v * step); };
+  if (kEarlyBiases) for_each_vector<T, kVectors>(load_biases);
   if (kEarlyWeights)
     for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds the weights' loads back until x has arrived
   for_each_vector<T, kVectors>([&](int v, int) {
@@ -90,30 +101,53 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
     if (kResidual) residuals[v] = load_packed_if<N>(inside(v), residual + v * step);
   });
 
+  float first_element = 0.0f;
+  if (kCentered && row < p.rows) {
+    first_element = static_cast<float>(x[-first]);
+    if (kResidual) first_element += static_cast<float>(residual[-first]);
+  }
+
   Floats<N> sums[kVectors];
   Floats<kVectors> squares;
   for_each_vector<T, kVectors>([&](int v, int) {
     sums[v] = unpack(xs[v]);
     if (kResidual)
-      sums[v] = add_residual(sums[v], unpack(residuals[v]), std::is_same_v<S, __half> && p.scales != nullptr);
+      sums[v] = add_residual(sums[v], unpack(residuals[v]), std::is_same_v<S, __half> && p.statistics != nullptr);
     squares[v] = dot(sums[v], sums[v]);
     if (kResidual) store_packed_if(inside(v), sum + v * step, pack<S>(sums[v]));
   });
-  const float scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
+  RowStatistics statistics{};
+  if constexpr (kCentered) {
+    Floats<kVectors> distances;
+    for_each_vector<T, kVectors>([&](int v, int) {
+      const float distance = sum_in_order(centered_on<true>(first_element, sums[v]));
+      distances[v] = inside(v) ? distance : 0.0f;
+    });
+    statistics.mean = row_mean(first_element, sum_for_mean(distances), p.inverse_width);
+    for_each_vector<T, kVectors>([&](int v, int) {
+      const Floats<N> centered = centered_on<true>(statistics.mean, sums[v]);
+      const float square = dot(centered, centered);
+      squares[v] = inside(v) ? square : 0.0f;
+    });
+  }
+  statistics.scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
 
   for_each_vector<T, kVectors>([&](int v, int column) {
     if (!kEarlyWeights) load_weights(v, column);
-    if (!kResidual && kVectors > 1) sums[v] = unpack(kept_packed(xs[v]));
-    store_packed_if(inside(v), y + v * step, pack<T>(normalize(sums[v], scale, unpack(weights[v]), p.weight_offset)));
+    if (kCentered && !kEarlyBiases) load_biases(v, column);
+    if (!kResidual && !kCentered && kVectors > 1) sums[v] = unpack(kept_packed(xs[v]));
+    const Floats<N> ys =
+        normalize<kCentered>(sums[v], statistics, unpack(weights[v]), p.weight_offset, unpack(biases[v]));
+    store_packed_if(inside(v), y + v * step, pack<T>(ys));
   });
-  if (p.scales != nullptr && first == 0 && inside(0)) p.scales[row] = scale;
+  if (p.statistics != nullptr && first == 0 && inside(0)) save_statistics<kCentered>(p.statistics, row, statistics);
 }
 
 ResidentForward condense(const NormForward& p, const NormPlan& plan) {
   return {{p.x.data, p.residual.data, p.y.data, p.sum.data},
           {p.x.inner_stride, p.residual.inner_stride, p.y.inner_stride, p.sum.inner_stride},
           p.weight.data,
-          p.scales,
+          p.statistics,
           static_cast<int>(p.rows),
           static_cast<int>(p.width),
           p.inverse_width,
@@ -122,7 +156,8 @@ ResidentForward condense(const NormForward& p, const NormPlan& plan) {
           plan.ctas_before_prefetch * plan.rows_per_cta,
           (plan.ctas_before_prefetch + plan.first_wave) * plan.rows_per_cta,
           (p.x.inner_size | p.residual.inner_size | p.y.inner_size | p.sum.inner_size) == 0,
-          plan.releases_at_once};
+          plan.releases_at_once,
+          p.bias.data};
 }
 
 template <typename T>
@@ -152,17 +187,20 @@ void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const
   if (plan.vectors == 0) return launch_norm_forward_streaming(problem, plan, stream);
   const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.ctas) : dim3(plan.ctas);
   const LaunchShape shape{grid, dim3(plan.threads, plan.rows_per_cta), 0, plan.cluster};
-  with_norm_types(problem, [&](auto t, auto s, auto w) {
+  with_norm_types(problem, [&](auto t, auto s, auto w, auto centered) {
     using T = decltype(t);
     using S = decltype(s);
     using W = decltype(w);
     with_row_sum(plan, [&](auto row_sum) {
       using RowSum = typename decltype(row_sum)::type;
+      constexpr bool kCentered = decltype(centered)::value;
       const ResidentForward condensed = condense(problem, plan);
-      if (problem.residual.data == nullptr) {
-        launch<norm_forward_resident<T, T, W, false, RowSum>>(shape, stream, condensed, problem);
+      if constexpr (kCentered && kSpansCluster<RowSum>) {
+        check_cuda(cudaErrorInvalidValue);
+      } else if (problem.residual.data == nullptr) {
+        launch<norm_forward_resident<T, T, W, false, kCentered, RowSum>>(shape, stream, condensed, problem);
       } else if constexpr (RowSum::kVectors * kVectorLength<T> * NormPlan::kMaxThreads <= NormPlan::kMaxResidualWidth) {
-        launch<norm_forward_resident<T, S, W, true, RowSum>>(shape, stream, condensed, problem);
+        launch<norm_forward_resident<T, S, W, true, kCentered, RowSum>>(shape, stream, condensed, problem);
       } else {
         check_cuda(cudaErrorInvalidValue);
       }

@@ -1,7 +1,11 @@
-// y = s * rsqrt(mean(s^2) + eps) * (weight + offset), where s is x or x + residual.
+// y = c * rsqrt(mean(c^2) + eps) * (weight + offset) + bias. With s = x or x + residual, c is s, or for a layer norm
+// s - mean(s).
+//
+// A layer norm takes two sums in turn, as mean(s^2) - mean(s)^2 cancels when the mean is far from zero. The first sum
+// is of the distances from the row's first element, so that it too stays small, and a constant row has an exact mean.
 #pragma once
 
-#include "common/vector.cuh"
+#include "rms_norm/norm_types.cuh"
 
 namespace fusekit {
 
@@ -18,15 +22,23 @@ __device__ inline Floats<N> add_residual(Floats<N> sum, const Floats<N>& residua
   return sum;
 }
 
+__device__ inline float row_mean(float first_element, float sum_of_distances, float inverse_width) {
+  return fmaf(sum_of_distances, inverse_width, first_element);
+}
+
 __device__ inline float row_scale(float sum_of_squares, float inverse_width, float eps) {
   return rsqrtf(fmaf(sum_of_squares, inverse_width, eps));
 }
 
-template <size_t N>
-__device__ inline Floats<N> normalize(Floats<N> sum, float scale, const Floats<N>& weight, float offset) {
+template <bool kCentered, size_t N>
+__device__ inline Floats<N> normalize(const Floats<N>& sum, RowStatistics row, const Floats<N>& weight, float offset,
+                                      const Floats<N>& bias) {
+  Floats<N> y = centered_on<kCentered>(row.mean, sum);
 #pragma unroll
-  for (int i = 0; i < N; ++i) sum[i] = sum[i] * scale * (weight[i] + offset);
-  return sum;
+  for (int i = 0; i < N; ++i) {
+    y[i] = kCentered ? fmaf(y[i] * row.scale, weight[i] + offset, bias[i]) : y[i] * row.scale * (weight[i] + offset);
+  }
+  return y;
 }
 
 }  // namespace fusekit

@@ -6,8 +6,23 @@
 namespace fusekit {
 namespace {
 
-template <typename T>
-__global__ void __maxnreg__(NormPlan::kStreamingRegisters)
+/// Before Hopper, a layer norm would spill with the registers that the plan counts on.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+constexpr int kMoreRegistersIfCentered = 8;
+#else
+constexpr int kMoreRegistersIfCentered = 0;
+#endif
+
+/// The distances from `center` of the first `count` values, and then zeros.
+template <size_t N>
+__device__ Floats<N> distances_from(float center, Floats<N> values, int count) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = i < count ? values[i] - center : 0.0f;
+  return values;
+}
+
+template <typename T, bool kCentered>
+__global__ void __maxnreg__(NormPlan::kStreamingRegisters + (kCentered ? kMoreRegistersIfCentered : 0))
     norm_forward_streaming(const __grid_constant__ NormForward p, const __grid_constant__ NormPlan plan) {
   const RowWalk<T> walk(p, plan);
   const int64_t row = walk.first_row() + threadIdx.y;
@@ -15,6 +30,7 @@ __global__ void __maxnreg__(NormPlan::kStreamingRegisters)
   StagedOperand<T> x(p.x, p.dtype, plan.tile_width, memory);
   StagedOperand<T> residual(p.residual, p.stream_dtype, plan.tile_width, memory);
   StagedOperand<T, ptx::Reuse::WithinSm> weight(p.weight, p.weight_dtype, plan.tile_width, memory);
+  StagedOperand<T, ptx::Reuse::WithinSm> bias(p.bias, p.weight_dtype, plan.tile_width, memory);
   const bool with_residual = p.residual.data != nullptr;
   if (blockIdx.x < plan.first_wave) {
     x.prefetch(walk.first_tile(row));
@@ -27,35 +43,59 @@ __global__ void __maxnreg__(NormPlan::kStreamingRegisters)
     x.stage(tile);
     residual.stage(tile);
     weight.stage({0, tile.first, tile.width});
+    if (kCentered) bias.stage({0, tile.first, tile.width});
   };
   const auto load_sum = [&](int column) {
-    const bool saved_in_fp16 = std::is_same_v<T, __half> && p.stream_dtype == p.dtype && p.scales != nullptr;
+    const bool saved_in_fp16 = std::is_same_v<T, __half> && p.stream_dtype == p.dtype && p.statistics != nullptr;
     return with_residual ? add_residual(x.load(column), residual.load(column), saved_in_fp16) : x.load(column);
   };
-  const auto squares = [&](int, int column) {
-    const auto sum = load_sum(column);
-    return dot(sum, sum);
+  // A layer norm's center is the row's first element during the first sum, and then the mean.
+  float center = 0.0f;
+  bool has_mean = !kCentered;
+  if (kCentered) {
+    const RowTile front{row, 0, row < p.rows ? 1 : 0};
+    center = TileAddress<T>(p.x, p.dtype, front).front();
+    if (with_residual) center += TileAddress<T>(p.residual, p.stream_dtype, front).front();
+  }
+  const auto term = [&](const RowTile& tile, int, int column) {
+    const auto values = kCentered ? distances_from(center, load_sum(column), tile.width - column) : load_sum(column);
+    return has_mean ? dot(values, values) : sum_in_order(values);
   };
-  walk.sum_then_write(row, stage, squares, [&](const RowTile& tile, float total) {
-    const float scale = row_scale(total, p.inverse_width, p.eps);
-    if (p.scales != nullptr && tile.first == 0 && tile.width > 0 && threadIdx.x == 0) p.scales[row] = scale;
+  const auto take_mean = [&](float total) {
+    if (has_mean) return false;
+    center = row_mean(center, total, p.inverse_width);
+    has_mean = true;
+    return true;
+  };
+  walk.sum_then_write(row, stage, term, take_mean, [&](const RowTile& tile, float total) {
+    const RowStatistics statistics{row_scale(total, p.inverse_width, p.eps), center};
+    if (p.statistics != nullptr && tile.first == 0 && tile.width > 0 && threadIdx.x == 0) {
+      save_statistics<kCentered>(p.statistics, row, statistics);
+    }
     const TileAddress<T> y(p.y, p.dtype, tile);
     const TileAddress<T> sum(p.sum, p.stream_dtype, tile);
     walk.for_each_run(y, tile, [&](int column) {
       const auto values = load_sum(column);
       if (with_residual) sum.store(column, values);
-      y.store(column, normalize(values, scale, weight.load(column), p.weight_offset));
+      const auto biases = kCentered ? bias.load(column) : decltype(values){};
+      y.store(column, normalize<kCentered>(values, statistics, weight.load(column), p.weight_offset, biases));
     });
   });
 }
 
 }  // namespace
 
-bool norms_have_clusters(const DeviceInfo& device) { return has_hopper_code<norm_forward_streaming<float>>(device); }
+bool norms_have_clusters(const DeviceInfo& device) {
+  return has_hopper_code<norm_forward_streaming<float, false>>(device);
+}
 
 void launch_norm_forward_streaming(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
-  with_type(problem.dtype,
-            [&](auto t) { launch<norm_forward_streaming<decltype(t)>>(streaming_shape(plan), stream, problem, plan); });
+  with_type(problem.dtype, [&](auto t) {
+    with_flag(problem.centered, [&](auto centered) {
+      launch<norm_forward_streaming<decltype(t), decltype(centered)::value>>(streaming_shape(plan), stream, problem,
+                                                                             plan);
+    });
+  });
 }
 
 }  // namespace fusekit

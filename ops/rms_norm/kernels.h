@@ -1,4 +1,4 @@
-// Launchers of the norm kernels. One pair serves both rms_norm and add_rms_norm.
+// Launchers of the norm kernels. One pair serves rms_norm and layer_norm, each with and without a residual.
 #pragma once
 
 #include "common/column_sums.h"
@@ -11,13 +11,15 @@ struct NormProblem {
   DType dtype;
   DType stream_dtype;  ///< of the residual, the sum and their gradients: `dtype` or fp32
   DType weight_dtype;  ///< `dtype` or fp32
+  bool centered;       ///< a layer norm: each row's mean is taken off, and there may be a bias
   int64_t rows;
   int64_t width;
   float inverse_width;
   float weight_offset;  ///< with a null weight, the whole factor
   Rows x;
   Rows weight;
-  float* scales;  ///< one rsqrt(mean(x^2) + eps) a row: written by the forward unless null, read by the backward
+  /// For each row its scale and, if `centered`, its mean. Written by the forward unless null, and read by the backward.
+  float* statistics;
 };
 
 /// `residual` and `sum` are both null for a plain norm. An output may be the very same rows as an input.
@@ -26,16 +28,18 @@ struct NormForward : NormProblem {
   Rows residual;
   Rows y;
   Rows sum;
+  Rows bias;  ///< in `weight_dtype`; may be null
 };
 
-/// For add_rms_norm, `x` is the sum and `dsum` the sum's own gradient. `dsum` and each result may be null. `dresidual`
+/// With a residual, `x` is the sum and `dsum` the sum's own gradient. `dsum` and each result may be null. `dresidual`
 /// is `dx` again in `stream_dtype`, and is null where `stream_dtype` is `dtype`.
 struct NormBackward : NormProblem {
   Rows dy;
   Rows dsum;
   Rows dx;
   Rows dresidual;
-  ColumnSums dweight;
+  ColumnSums dweight;  ///< has its `width` even if only `dbias` is wanted
+  ColumnSums dbias;
 };
 
 bool norms_have_clusters(const DeviceInfo& device);

@@ -22,6 +22,7 @@ struct Limits {
   int vectors;
   int row_threads;
   int cta_threads;
+  int least_row_threads = kWarpSize;  ///< that have work, in a row of several vectors a thread
 
   [[nodiscard]] bool hold(const NormShape& shape) const {
     return row_vectors(shape) <= int64_t{vectors} * row_threads && shape.rows <= kMaxCtas / 2;
@@ -32,7 +33,7 @@ struct Limits {
 /// rows.
 NormPlan split_rows(const NormShape& shape, int vectors, Limits limits, int64_t wished_rows, const DeviceInfo& device) {
   const int64_t total = row_vectors(shape);
-  while (vectors > 1 && total < int64_t{vectors} * kWarpSize) vectors /= 2;
+  while (vectors > 1 && total < int64_t{vectors} * limits.least_row_threads) vectors /= 2;
   while (vectors < limits.vectors && total > int64_t{vectors} * limits.row_threads) vectors *= 2;
 
   NormPlan plan;
@@ -106,15 +107,20 @@ std::optional<DType> stream_dtype_if(const NormShape& shape, bool present) {
 
 NormPlan plan_streaming_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device) {
   const bool small = shape.rows * row_vectors(shape) <= int64_t{device.sm_count} * NormPlan::kStreamingThreads;
-  return plan_streaming(
-      shape,
-      {.staged = {shape.dtype, stream_dtype_if(shape, kind.with_residual), dtype_or_fp32(shape, shape.wide_weight)},
-       .registers = NormPlan::kStreamingRegisters,
-       .static_shared_bytes = kBookkeepingBytes,
-       .vectors = small ? 1 : NormPlan::kMaxVectors,
-       .cta_threads = 128,
-       .with_clusters = kind.with_clusters},
-      device);
+  const DType weight = dtype_or_fp32(shape, shape.wide_weight);
+  const std::optional<DType> bias = shape.centered ? std::optional(weight) : std::nullopt;
+  return plan_streaming(shape,
+                        {.staged = {shape.dtype, stream_dtype_if(shape, kind.with_residual), weight, bias},
+                         .registers = NormPlan::kStreamingRegisters,
+                         .static_shared_bytes = kBookkeepingBytes,
+                         .vectors = small ? 1 : NormPlan::kMaxVectors,
+                         .cta_threads = 128,
+                         .with_clusters = kind.with_clusters},
+                        device);
+}
+
+int most_summed_vectors(const NormShape& shape) {
+  return NormBackwardPlan::most_summed_vectors(size_of(shape.dtype), shape.centered);
 }
 
 NormPlan plan_streaming_backward(const NormShape& shape, NormBackwardKind kind, const DeviceInfo& device) {
@@ -123,8 +129,8 @@ NormPlan plan_streaming_backward(const NormShape& shape, NormBackwardKind kind, 
                         {.staged = {shape.dtype, stream_dtype_if(shape, true), stream_dtype_if(shape, kind.with_dsum),
                                     dtype_or_fp32(shape, shape.wide_weight)},
                          .registers = NormBackwardPlan::kStreamingRegisters,
-                         .static_shared_bytes = kBookkeepingBytes + kColumnSumBytes,
-                         .vectors = shape.rows <= device.sm_count ? 2 : NormPlan::kMaxVectors,
+                         .static_shared_bytes = kBookkeepingBytes + kColumnSumBytes * (shape.centered ? 2 : 1),
+                         .vectors = shape.rows <= device.sm_count ? 2 : most_summed_vectors(shape),
                          .cta_threads = 128,
                          .with_clusters = kind.with_clusters},
                         device);
@@ -159,6 +165,10 @@ void plan_column_tiles(NormBackwardPlan& plan, const NormShape& shape, int threa
 int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
   const int64_t total = row_vectors(shape);
   if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave) return 1;
+  // A layer norm holds a row through two sums, and needs more rows in flight. Rows that would leave as many lanes idle
+  // with two vectors get four.
+  const bool fills_lanes = round_up(total, 4 * kWarpSize) == round_up(total, 2 * kWarpSize);
+  if (shape.centered && !with_residual && !one_wave && fills_lanes) return 4;
   return !with_residual && (total > 1024 || (total >= 256 && !one_wave)) ? 4 : 2;
 }
 
@@ -182,16 +192,18 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
   const int residual_vectors = shape.wide_stream ? 2 : 1;
   const int64_t loaded = row_vectors(shape) * (kind.with_residual ? 1 + residual_vectors : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
-  constexpr Limits kLimits{NormPlan::kMaxVectors, NormPlan::kMaxThreads, 128};
-  if (!shape.vectorized || !kLimits.hold(shape) || (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
+  const Limits limits{NormPlan::kMaxVectors, NormPlan::kMaxThreads, 128,
+                      shape.centered ? kWarpSize * 3 / 4 : kWarpSize};
+  if (!shape.vectorized || !limits.hold(shape) || (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
   const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
-  NormPlan plan = split_rows(shape, vectors, kLimits, rows_per_sm(shape, device), device);
+  NormPlan plan = split_rows(shape, vectors, limits, rows_per_sm(shape, device), device);
 
-  // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts.
+  // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts. A layer norm would pay
+  // for that twice.
   constexpr int64_t kMostVectorsForOneSm = 256;
-  if (kind.with_clusters && loaded > kMostVectorsForOneSm) {
+  if (kind.with_clusters && !shape.centered && loaded > kMostVectorsForOneSm) {
     // Next to a backward, many clusters cost more time than the clusters save.
     plan = share_rows(shape, kind.for_backward ? device.sm_count / 2 : 2 * device.sm_count).value_or(plan);
   }
@@ -218,13 +230,15 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   constexpr int64_t kMostVectorsToReadTwice = 1 << 20;
   constexpr int kMostRowsToReadTwice = 2048;
   const bool small = shape.rows <= kMostRowsToReadTwice && shape.rows * row_vectors(shape) <= kMostVectorsToReadTwice;
-  Limits limits{NormBackwardPlan::most_vectors(shape.wide_stream), kThreads, kThreads / 2};
+  Limits limits{NormBackwardPlan::most_vectors(size_of(shape.dtype), shape.wide_stream, shape.centered), kThreads,
+                kThreads / 2};
   const bool suits_two_roles = shape.evenly_spaced || !kind.wants_dweight;
 
   NormBackwardPlan plan;
   if (!shape.vectorized || !limits.hold(shape) || !(kind.wants_dx || suits_two_roles)) {
     if (kind.wants_dx) plan.rows = plan_streaming_backward(shape, kind, device);
-    plan.persistent = kind.wants_dweight && plan.rows.tile_width >= shape.width;
+    plan.persistent = kind.wants_dweight && plan.rows.tile_width >= shape.width &&
+                      row_vectors(shape) <= int64_t{most_summed_vectors(shape)} * plan.rows.threads;
     if (plan.persistent) {
       plan.rows.ctas = std::min(plan.rows.ctas, plan.rows.first_wave);
     } else if (kind.wants_dweight) {

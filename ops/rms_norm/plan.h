@@ -44,14 +44,22 @@ struct NormPlan {
   int row_shared_bytes = 0;
 };
 
-/// The weight's gradient is a sum over all rows, and is had in one of two ways.
+/// The weight's gradient, like the bias's, is a sum over all rows, and is had in one of two ways.
 struct NormBackwardPlan {
   static constexpr int kMaxThreads = 512;
   static constexpr int kColumnTileThreads = 256;  ///< where the column tiles have a launch of their own
   static constexpr int kStreamingRegisters = 128;
 
-  /// The vectors that a thread has registers for. `wide_stream` is an fp32 residual stream beside a 16-bit x.
-  static constexpr int most_vectors(bool wide_stream) { return wide_stream ? 2 : NormPlan::kMaxVectors; }
+  /// The vectors whose sums over rows a thread has registers for. A layer norm has two sums for each element.
+  static constexpr int most_summed_vectors(int element_bytes, bool centered) {
+    return centered && element_bytes == 2 ? 2 : NormPlan::kMaxVectors;
+  }
+
+  /// The vectors that a thread of a resident kernel can hold. `wide_stream` is an fp32 residual stream beside a 16-bit
+  /// x.
+  static constexpr int most_vectors(int element_bytes, bool wide_stream, bool centered) {
+    return wide_stream ? 2 : most_summed_vectors(element_bytes, centered);
+  }
 
   NormPlan rows;
   /// CTAs loop over the rows and keep partial sums in registers. The data is read once, but the partial rows take a
@@ -77,19 +85,20 @@ struct NormShape {
   bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
   bool wide_stream = false;   ///< the residual stream is fp32, and `dtype` is not
   bool wide_weight = false;   ///< the weight is fp32, and `dtype` is not
+  bool centered = false;      ///< a layer norm
 };
 
 struct NormForwardKind {
   bool with_residual;
   bool with_clusters;         ///< what `norms_have_clusters` says of the device
-  bool for_backward = false;  ///< the forward saves the rows' scales
+  bool for_backward = false;  ///< the forward saves the rows' statistics
 };
 
 NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const DeviceInfo& device);
 
 struct NormBackwardKind {
   bool wants_dx;
-  bool wants_dweight;
+  bool wants_dweight;  ///< or dbias
   bool with_dsum = false;
   bool with_clusters = false;
 };

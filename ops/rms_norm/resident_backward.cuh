@@ -5,9 +5,12 @@
 
 namespace fusekit {
 
-template <typename T, typename S, typename W, int kVectors>
+template <typename T, typename S, typename W, bool kCentered, int kVectors>
 class ResidentBackward {
  public:
+  /// A ChunkSums for each of the row's sums.
+  using Scratch = ChunkSums[1 + kCentered];
+
   __device__ ResidentBackward(const NormBackward& p, int64_t row)
       : p_(p),
         row_(row),
@@ -33,35 +36,51 @@ class ResidentBackward {
       if (kRoomy) weights_[v] = weight_.load(column);
       if (kRoomy) dsums_[v] = dsum_.load(column);
     });
-    scale_ = saved_scale(p_, row_);
+    statistics_ = saved_statistics<kCentered>(p_, row_);
   }
 
   /// Stores the inputs' gradients. The whole CTA must call; see ChunkSums for `scratch`. Also calls `visit(v, column,
-  /// terms, scale)` for each vector, while the vector is still in registers.
+  /// terms)` for each vector, while the vector is still in registers.
   template <typename Visit>
-  __device__ void store_gradients(ChunkSums& scratch, Visit&& visit) {
-    Floats<kVectors> dots;
-    for_each_vector<T, kVectors>(
-        [&](int v, int column) { dots[v] = terms_[v].unpacked().g_dot_s(p_, weight(v, column)); });
-    const float row_dot = sum_over_row<NormBackwardPlan::kMaxThreads>(dots, scratch);
+  __device__ void store_gradients(Scratch& scratch, Visit&& visit) {
+    const RowTotals totals = sum_row(scratch);
     for_each_vector<T, kVectors>([&](int v, int column) {
       if (kVectors > 1) terms_[v] = {kept_packed(terms_[v].s), kept_packed(terms_[v].dy)};
       if (kVectors > 1 && kRoomy) weights_[v] = kept_packed(weights_[v]);
       const Packed<S, N> dsum = kRoomy ? dsums_[v] : dsum_.load(column);
-      const Floats<N> ds = terms_[v].unpacked().ds(p_, weight(v, column), scale_, row_dot, unpack(dsum));
+      const Floats<N> ds = terms(v).ds(p_, weight(v, column), totals, unpack(dsum));
       dx_.store(column, ds);
       if (sizeof(S) > sizeof(T)) dresidual_.store(column, ds);
-      visit(v, column, terms_[v].unpacked(), scale_);
+      visit(v, column, terms(v));
     });
   }
 
  private:
   static constexpr size_t N = kVectorLength<T>;
-  /// With the most vectors there are no registers for weights or dsum, which are then loaded where they are used.
-  static constexpr bool kRoomy = kVectors < NormPlan::kMaxVectors;
+  /// With the most vectors, or a layer norm's two of an fp32 stream, there are no registers for weights or dsum, which
+  /// are then loaded where they are used.
+  static constexpr bool kRoomy = kVectors < (kCentered && sizeof(S) > sizeof(T) ? 2 : NormPlan::kMaxVectors);
   template <typename Element>
   using AlignedRow = Row<Element, true, N, int>;
 
+  __device__ RowTotals sum_row(Scratch& scratch) const {
+    Floats<kVectors> dots, gs;
+    for_each_vector<T, kVectors>([&](int v, int column) {
+      const Floats<N> g = terms(v).g(p_, weight(v, column));
+      dots[v] = dot(g, terms(v).c);
+      gs[v] = sum_in_order(g);
+    });
+    if constexpr (kCentered) {
+      const float2 both = two_sums_over_row<NormBackwardPlan::kMaxThreads>(dots, gs, scratch);
+      return {both.x, both.y};
+    } else {
+      return {sum_over_row<NormBackwardPlan::kMaxThreads>(dots, scratch[0]), 0.0f};
+    }
+  }
+
+  __device__ BackwardTerms<N, kCentered> terms(int v) const {
+    return terms_[v].template unpacked<kCentered>(statistics_);
+  }
   __device__ Floats<N> weight(int v, int column) const { return unpack(kRoomy ? weights_[v] : weight_.load(column)); }
 
   const NormBackward& p_;
@@ -73,7 +92,7 @@ class ResidentBackward {
   PackedTerms<T, S> terms_[kVectors];
   Packed<W, N> weights_[kVectors];
   Packed<S, N> dsums_[kVectors];
-  float scale_;
+  RowStatistics statistics_;
 };
 
 }  // namespace fusekit

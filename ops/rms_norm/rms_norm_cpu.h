@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "common/tensors.h"
+#include "rms_norm/arguments.h"
 
 namespace fusekit::norm_host {
 
@@ -17,12 +17,18 @@ TensorPair add_forward(const at::Tensor& x, const at::Tensor& residual, const Op
 void add_forward_in_place(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight, double eps,
                           double offset);
 
-/// The norm, the sum if there is a residual, and each row's scale for the backward.
-TensorTriple forward_and_scales(const at::Tensor& x, const OptionalTensor& residual, const OptionalTensor& weight,
-                                double eps, double offset);
+at::Tensor layer_forward(const at::Tensor& x, const OptionalTensor& weight, const OptionalTensor& bias, double eps);
 
-/// The gradients of x, of the residual and of the weight, each if wanted.
-TensorTriple backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x, const at::Tensor& scales,
-                      const OptionalTensor& weight, double offset, std::array<bool, 3> wanted);
+TensorPair add_layer_forward(const at::Tensor& x, const at::Tensor& residual, const OptionalTensor& weight,
+                             const OptionalTensor& bias, double eps);
+
+/// The norm, the sum if there is a residual, and each row's statistics for the backward.
+TensorTriple forward_and_statistics(const at::Tensor& x, const OptionalTensor& residual, const OptionalTensor& weight,
+                                    const OptionalTensor& bias, double eps, double offset, bool centered);
+
+/// Each gradient if wanted. Of the bias, only the dtype counts.
+NormGradients backward(const at::Tensor& dy, const OptionalTensor& dsum, const at::Tensor& x,
+                       const at::Tensor& statistics, const OptionalTensor& weight, const OptionalTensor& bias,
+                       double offset, bool centered, std::array<bool, 4> wanted);
 
 }  // namespace fusekit::norm_host

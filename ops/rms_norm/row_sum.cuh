@@ -33,6 +33,14 @@ __device__ inline float dot(const Floats<N>& a, const Floats<N>& b) {
 }
 
 template <size_t N>
+__device__ inline float sum_in_order(const Floats<N>& values) {
+  float total = values[0];
+#pragma unroll
+  for (int i = 1; i < N; ++i) total += values[i];
+  return total;
+}
+
+template <size_t N>
 __device__ inline float sum_as_tree(Floats<N> values) {
 #pragma unroll
   for (int distance = 1; distance < N; distance *= 2) {
@@ -142,10 +150,14 @@ class CtaSum {
         own_(computed_now_shared(chunks_.at(threadIdx.x % kVectors * warps() + threadIdx.x / kWarpSize))) {}
 
   __device__ float operator()(Floats<kVectors> parts) const {
-    *own_ = sum_over_warp(parts);
+    contribute(parts);
     __syncthreads();
-    return chunks_.total();
+    return total();
   }
+
+  // The halves of a sum, for sums that share the barrier between them.
+  __device__ void contribute(Floats<kVectors> parts) const { *own_ = sum_over_warp(parts); }
+  __device__ float total() const { return chunks_.total(); }
 
  private:
   __device__ static int warps() { return blockDim.x / kWarpSize; }
@@ -159,6 +171,19 @@ template <int kMostThreads, size_t kVectors>
 __device__ inline float sum_over_row(Floats<kVectors> parts, ChunkSums& scratch) {
   if (kVectors == 1 && blockDim.x <= kWarpSize) return WarpSum(scratch)({parts[0]});
   return CtaSum<kVectors, kMostThreads>(scratch)(parts);
+}
+
+/// Two such sums for one barrier. `scratch` has a ChunkSums for each.
+template <int kMostThreads, size_t kVectors>
+__device__ inline float2 two_sums_over_row(Floats<kVectors> first, Floats<kVectors> second, ChunkSums* scratch) {
+  if (kVectors == 1 && blockDim.x <= kWarpSize) {
+    return {sum_over_lanes(first[0], blockDim.x), sum_over_lanes(second[0], blockDim.x)};
+  }
+  const CtaSum<kVectors, kMostThreads> first_sum(scratch[0]), second_sum(scratch[1]);
+  first_sum.contribute(first);
+  second_sum.contribute(second);
+  __syncthreads();
+  return {first_sum.total(), second_sum.total()};
 }
 
 }  // namespace fusekit

@@ -3,7 +3,7 @@
 // The first pass takes a sum. In that pass a thread has the same columns as in the resident kernels, so that the sum
 // has the same bits (row_sum.cuh). The second pass writes the results, with each thread's columns on a 16-byte boundary
 // of the output. The second pass runs backwards from the tile that is still staged, so a row of one tile is read only
-// once.
+// once. A layer norm makes the first pass twice.
 #pragma once
 
 #include "rms_norm/row_sum.cuh"
@@ -33,19 +33,21 @@ class RowWalk {
     return reinterpret_cast<char*>(vectors) + threadIdx.y * plan_.row_shared_bytes;
   }
 
-  /// `stage(tile)` starts the copies of a tile. `term(v, column)` gives the sum of the thread's vector number `v` in
-  /// the staged tile. `write(tile, total)` stores a tile's results. The whole CTA or cluster must call.
-  template <typename Stage, typename Term, typename Write>
-  __device__ void sum_then_write(int64_t row, Stage&& stage, Term&& term, Write&& write) const {
+  /// `stage(tile)` starts the copies of a tile. `term(tile, v, column)` gives the sum of the thread's vector number `v`
+  /// in the staged tile. `sums_again(total)` takes the row's sum, and says whether another sum must follow.
+  /// `write(tile, total)` stores a tile's results, given the last sum. The whole CTA or cluster must call.
+  template <typename Stage, typename Term, typename Again, typename Write>
+  __device__ void sum_then_write(int64_t row, Stage&& stage, Term&& term, Again&& sums_again, Write&& write) const {
     float total = 0.0f;
     float slot = 0.0f;
     bool summing = true;
+    bool still_staged = false;
     int64_t first = begin_;
     int64_t end = min(begin_ + plan_.share_width, end_);
     // One loop makes both passes, so that the code that stages a tile exists once.
     while (true) {
       const RowTile staged = tile(row, first, end);
-      stage(staged);
+      if (!still_staged) stage(staged);
       ptx::wait_for_copies();
       __syncthreads();
       if (summing) {
@@ -62,6 +64,13 @@ class RowWalk {
           continue;
         }
         if (plan_.cluster > 1) total = add_shares(total);
+        if (sums_again(total)) {
+          total = 0.0f;
+          still_staged = first == begin_;
+          first = begin_;
+          end = min(begin_ + plan_.share_width, end_);
+          continue;
+        }
         summing = false;
       }
       write(staged, total);
@@ -96,7 +105,7 @@ class RowWalk {
     __shared__ float all_chunks[NormPlan::kMaxVectors * NormPlan::kStreamingThreads / kWarpSize];
     Floats<NormPlan::kMaxVectors> terms{};
     for_each_vector<T, NormPlan::kMaxVectors>([&](int v, int column) {
-      if (column < staged.width) terms[v] = term(v, column);
+      if (column < staged.width) terms[v] = term(staged, v, column);
     });
     if (blockDim.x < kWarpSize) {
       slot = sum_over_lanes(terms[0], blockDim.x);

@@ -38,6 +38,12 @@ struct TileAddress {
   /// The first column that lies on a 16-byte boundary.
   __device__ int first_aligned() const { return (-misalignment(start) & (kVectorBytes - 1)) / (is_fp32() ? 4 : 2); }
 
+  /// The tile's first element, or 0 if it has none.
+  __device__ float front() const {
+    if (width == 0) return 0.0f;
+    return is_fp32() ? *reinterpret_cast<const float*>(start) : static_cast<float>(*reinterpret_cast<const T*>(start));
+  }
+
   /// Stores those of `values` that fall inside the tile; `column` may be negative. A whole, aligned run takes one
   /// access.
   __device__ void store(int column, const Floats<kVectorLength<T>>& values) const {

@@ -47,6 +47,19 @@ TEST_P(Workloads, AnFp32Residual) {
   EXPECT_EQ(problem.bytes(Pass::kBackward), 8 * (2 * 2 + 3 * 4 + 2 * 2));
 }
 
+TEST_P(Workloads, LayerNorms) {
+  for (const char* op : {"layer_norm", "add_layer_norm"}) {
+    expect_all_pass(op, R"("passes": ["fwd", "bwd"], "shapes": {"rows": [0, 1, 37], "hidden": [33, 520]},
+                           "options": {"bias": [false, true], "mixed_precision": [false, true]})");
+  }
+}
+
+TEST_P(Workloads, Rope) {
+  expect_all_pass("rope", R"("passes": ["fwd", "bwd"],
+      "shapes": {"batch": 2, "seq_len": [0, 9], "q_heads": 3, "k_heads": 1, "dim": 64},
+      "options": {"norm": [false, true], "interleaved": [false, true], "rotary_dim": [0, 20, 32]})");
+}
+
 TEST_P(Workloads, KUpdate) {
   expect_all_pass("k_update",
                   R"("passes": ["fwd", "bwd"], "shapes": {"batch": [1, 9], "seq_len": [0, 5], "dim": [1, 72]})");
@@ -78,6 +91,8 @@ TEST_P(Workloads, EveryOpPassesInSlices) {
   for (
       const char* benchmark :
       {R"({"op": "add_rms_norm", "shapes": {"rows": 37, "hidden": 72}})",
+       R"({"op": "add_layer_norm", "shapes": {"rows": 37, "hidden": 72}})",
+       R"({"op": "rope", "shapes": {"batch": 2, "seq_len": 37, "q_heads": 3, "k_heads": 2, "dim": 16}})",
        R"({"op": "k_update", "shapes": {"batch": 2, "seq_len": 37, "dim": 72}})",
        R"({"op": "cumsum", "shapes": {"batch": 7, "heads": 3, "seq_len": 70, "dim": 4}, "options": {"cu_seqlens": 4}})",
        R"({"op": "matmul", "shapes": {"m": 37, "k": 72, "n": 72}, "options": {"addend": true, "activation": "relu"}})",

@@ -19,7 +19,14 @@ void for_each_shape(const Body& body) {
     for (const int64_t width : {1, 7, 8, 64, 96, 256, 264, 520, 1024, 3584, 8192, 14336, 16392, 32768, 100000}) {
       for (const DType dtype : {DType::BFloat16, DType::Float}) {
         SCOPED_TRACE(testing::Message() << rows << " x " << width << " of " << size_of(dtype) << " bytes");
-        body(NormShape{rows, width, dtype, width % vector_length(dtype) == 0});
+        for (const bool centered : {false, true}) {
+          SCOPED_TRACE(centered ? "layer_norm" : "rms_norm");
+          body(NormShape{.rows = rows,
+                         .width = width,
+                         .dtype = dtype,
+                         .vectorized = width % vector_length(dtype) == 0,
+                         .centered = centered});
+        }
       }
     }
   }
@@ -100,7 +107,7 @@ TEST(NormPlan, StreamedTilesFitTheSmallestSharedMemory) {
     expect_sound(forward, shape, NormPlan::kStreamingThreads);
     expect_sound(backward, shape, NormPlan::kStreamingThreads);
     EXPECT_LT(forward.rows_per_cta * forward.row_shared_bytes, kAda.shared_bytes);
-    EXPECT_LT(backward.rows_per_cta * backward.row_shared_bytes + 16 * 1024, kAda.shared_bytes);
+    EXPECT_LT(backward.rows_per_cta * backward.row_shared_bytes + (shape.centered ? 32 : 16) * 1024, kAda.shared_bytes);
   });
 }
 
@@ -150,6 +157,18 @@ TEST(NormPlan, BackwardCoversWhatIsWanted) {
       const bool by_row_block = shape.rows == 1 && dx && plan.rows.vectors > 0;
       EXPECT_EQ(int64_t{plan.column_tiles} * plan.threads_per_row >= vectors_of(shape), dweight && !by_row_block);
     }
+  });
+}
+
+TEST(NormPlan, LayerNormsStayWithinTheirKernels) {
+  for_each_shape([](const NormShape& shape) {
+    if (!shape.centered) return;
+    const NormPlan forward = plan_norm_forward(shape, {false, true}, kDevice);
+    EXPECT_TRUE(forward.cluster == 1 || forward.vectors == 0);
+    const NormBackwardPlan backward = plan_norm_backward(shape, {true, true}, kDevice);
+    const int summed = NormBackwardPlan::most_summed_vectors(size_of(shape.dtype), true);
+    EXPECT_LE(backward.rows.vectors, summed);
+    EXPECT_TRUE(!backward.persistent || int64_t{summed} * backward.rows.threads >= vectors_of(shape));
   });
 }
 

@@ -59,6 +59,8 @@ CASES = {
     "rms_norm_out": Case("rms_norm_out", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
     "add_rms_norm": Case("add_rms_norm", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)]),
     "add_rms_norm_": Case("add_rms_norm_", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,)], in_place=True),
+    "layer_norm": Case("layer_norm", lambda n: [(2, n, WIDTH), (WIDTH,), (WIDTH,)], (1e-3,)),
+    "add_layer_norm": Case("add_layer_norm", lambda n: [(n, WIDTH), (n, WIDTH), (WIDTH,), (WIDTH,)]),
     "rope": Case("rope", lambda n: [(2, n, 4, WIDTH), (2, n, 3, WIDTH), (n, 32), (n, 32)], constants=(2, 3)),
     "rope_options": Case(
         "rope",

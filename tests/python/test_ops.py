@@ -104,6 +104,7 @@ class Autocast(DeviceTest):
     def test_a_low_precision_activation_meets_fp32_parameters(self):
         wide, low = torch.float32, torch.bfloat16
         casts = {"k_update": [wide] * 3, "add_rms_norm": [low, wide, wide], "rms_norm": [low, wide]}
+        casts |= {"layer_norm": [low, wide, wide], "add_layer_norm": [low, wide, wide, wide]}
         for name, dtypes in casts.items():
             with self.subTest(name):
                 first, *rest = CASES[name].tensors(self.device)
