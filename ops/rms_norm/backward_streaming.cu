@@ -23,6 +23,7 @@ __global__ void __maxnreg__(NormBackwardPlan::kStreamingRegisters)
     s.prefetch(walk.first_tile(row));
     dy.prefetch(walk.first_tile(row));
     if (p.dsum.data != nullptr) dsum.prefetch(walk.first_tile(row));
+    prefetch_statistics<kCentered>(p, row);
   };
   const auto stage = [&](const RowTile& tile) {
     s.stage(tile);

@@ -35,6 +35,12 @@ __device__ inline void save_statistics(float* all, int64_t row, RowStatistics st
   }
 }
 
+/// One thread of the row asks L2 for the row's statistics.
+template <bool kCentered>
+__device__ inline void prefetch_statistics(const NormProblem& p, int64_t row) {
+  if (threadIdx.x == 0 && row < p.rows) ptx::prefetch_l2(p.statistics + row * (1 + kCentered));
+}
+
 /// Zeros for a row that does not exist.
 template <bool kCentered>
 __device__ inline RowStatistics saved_statistics(const NormProblem& p, int64_t row) {

@@ -27,7 +27,9 @@ class ResidentBackward {
       s_.prefetch(column);
       dy_.prefetch(column);
       dsum_.prefetch(column);
+      if (row_ == 0) weight_.prefetch(column);
     });
+    prefetch_statistics<kCentered>(p_, row_);
   }
 
   __device__ void load() {
