@@ -41,15 +41,21 @@ __device__ inline void prefetch_statistics(const NormProblem& p, int64_t row) {
   if (threadIdx.x == 0 && row < p.rows) ptx::prefetch_l2(p.statistics + row * (1 + kCentered));
 }
 
+/// The statistics that lie `rows` rows after `first`, or zeros unless `wanted`.
+template <bool kCentered>
+__device__ inline RowStatistics load_statistics(bool wanted, const float* first, int64_t rows) {
+  if constexpr (kCentered) {
+    const float2 both = wanted ? reinterpret_cast<const float2*>(first)[rows] : float2{};
+    return {both.x, both.y};
+  } else {
+    return {wanted ? first[rows] : 0.0f, 0.0f};
+  }
+}
+
 /// Zeros for a row that does not exist.
 template <bool kCentered>
 __device__ inline RowStatistics saved_statistics(const NormProblem& p, int64_t row) {
-  if constexpr (kCentered) {
-    const float2 both = row < p.rows ? reinterpret_cast<const float2*>(p.statistics)[row] : float2{};
-    return {both.x, both.y};
-  } else {
-    return {row < p.rows ? p.statistics[row] : 0.0f, 0.0f};
-  }
+  return load_statistics<kCentered>(row < p.rows, p.statistics, row);
 }
 
 template <bool kCentered, size_t N>
