@@ -16,18 +16,27 @@ template <typename T, typename S, typename W, bool kCentered, int kVectors>
 __global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
   using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
   __shared__ typename Work::Scratch scratch[2];
-  const int64_t step = int64_t{gridDim.x} * blockDim.y;
-  Work(p, int64_t{blockIdx.x} * blockDim.y + threadIdx.y).prefetch();
+  const int step = gridDim.x * blockDim.y;
+  int first_row = blockIdx.x * blockDim.y;
+  Work work(p);
+  auto place = work.locate(first_row + threadIdx.y);
+  work.prefetch(place);
+  if (place.row == 0) work.prefetch_weight();
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
+  work.load_weight();
+  work.load(place);
   ParameterSums<kVectorLength<T>, kCentered> sums[kVectors] = {};
-  int turn = 0;
-  for (int64_t first = int64_t{blockIdx.x} * blockDim.y; first < p.rows; first += step) {
-    Work work(p, first + threadIdx.y);
-    work.load();
-    Work(p, first + step + threadIdx.y).prefetch();
-    work.store_gradients(scratch[turn ^= 1], [&](int v, int, const auto& terms) { terms.add_to(sums[v]); });
+  for (int turn = 0;; turn ^= 1) {
+    const auto next = work.locate(place.row + step);
+    work.prefetch(next);
+    work.for_each_terms([&](int v, int, const auto& terms) { terms.add_to(sums[v]); });
+    work.store_gradients(place, scratch[turn]);
+    first_row += step;
+    if (first_row >= static_cast<int>(p.rows)) break;
+    place = next;
+    work.load(place);
   }
   store_partial_rows<T, kCentered>(p, sums);
 }
@@ -48,19 +57,24 @@ __global__ void __launch_bounds__(kThreads, kTwoRoleCtas<T, S, W, kCentered, kVe
 
   using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
   __shared__ typename Work::Scratch scratch;
-  Work work(p, int64_t{cta} * blockDim.y + threadIdx.y);
-  if (cta < plan.rows.first_wave) work.prefetch();
+  Work work(p);
+  const auto place = work.locate(cta * blockDim.y + threadIdx.y).pinned();
+  if (cta < plan.rows.first_wave) work.prefetch(place);
+  if (place.row == 0) work.prefetch_weight();
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
-  work.load();
-  work.store_gradients(scratch, [&](int, int column, const auto& terms) {
-    // In a batch of one row there is nothing to sum.
-    if (plan.column_tiles > 0 || threadIdx.y > 0 || column >= p.width) return;
-    ParameterSums<kVectorLength<T>, kCentered> sums{};
-    terms.add_to(sums);
-    if (p.dweight.result != nullptr) store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front()));
-    if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, 0, column, sums.back());
-  });
+  work.load_weight();
+  work.load(place);
+  if (p.rows == 1 && place.row == 0) {  // In a batch of one row there is nothing to sum.
+    work.for_each_terms([&](int, int column, const auto& terms) {
+      if (column >= p.width) return;
+      ParameterSums<kVectorLength<T>, kCentered> sums{};
+      terms.add_to(sums);
+      if (p.dweight.result != nullptr) store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front()));
+      if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, 0, column, sums.back());
+    });
+  }
+  work.store_gradients(place, scratch);
 }
 
 void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {

@@ -35,15 +35,6 @@ struct BackwardTerms {
     return values;
   }
 
-  __device__ Floats<N> ds(const NormProblem& p, const Floats<N>& weight, RowTotals totals,
-                          const Floats<N>& dsum) const {
-    const float slope = totals.g_dot_c * p.inverse_width * scale * scale;  // in this order, lest r^2 underflow
-    Floats<N> values = centered_on<kCentered>(__fmul_rn(totals.g, p.inverse_width), g(p, weight));
-#pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = fmaf(scale, fmaf(-slope, c[i], values[i]), dsum[i]);
-    return values;
-  }
-
   __device__ void add_to(ParameterSums<N, kCentered>& sums) const {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
@@ -55,6 +46,17 @@ struct BackwardTerms {
   Floats<N> c, dy;
   float scale;
 };
+
+/// N columns of ds.
+template <bool kCentered, size_t N>
+__device__ inline Floats<N> input_gradient(const NormProblem& p, const Floats<N>& c, const Floats<N>& g, float scale,
+                                           RowTotals totals, const Floats<N>& dsum) {
+  const float slope = totals.g_dot_c * p.inverse_width * scale * scale;  // in this order, lest r^2 underflow
+  Floats<N> values = centered_on<kCentered>(__fmul_rn(totals.g, p.inverse_width), g);
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = fmaf(scale, fmaf(-slope, c[i], values[i]), dsum[i]);
+  return values;
+}
 
 /// s and dy as they lie in memory.
 template <typename T, typename S>

@@ -64,7 +64,9 @@ __global__ void __maxnreg__(NormBackwardPlan::kStreamingRegisters)
       const TileAddress<T> dx(p.dx, p.dtype, tile);
       const TileAddress<T> dresidual(p.dresidual, p.stream_dtype, tile);
       walk.for_each_run(p.dx.data != nullptr ? dx : dresidual, tile, [&](int column) {
-        const auto ds = load_terms(column).ds(p, weight.load(column), {g_dot_c, g_total}, dsum.load(column));
+        const auto terms = load_terms(column);
+        const auto ds = input_gradient<kCentered>(p, terms.c, terms.g(p, weight.load(column)), terms.scale,
+                                                  {g_dot_c, g_total}, dsum.load(column));
         if (p.dx.data != nullptr) dx.store(column, ds);
         if (p.dresidual.data != nullptr) dresidual.store(column, ds);
       });

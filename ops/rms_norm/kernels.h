@@ -32,7 +32,7 @@ struct NormForward : NormProblem {
 };
 
 /// With a residual, `x` is the sum and `dsum` the sum's own gradient. `dsum` and each result may be null. `dresidual`
-/// is `dx` again in `stream_dtype`, and is null where `stream_dtype` is `dtype`.
+/// is `dx` again in `stream_dtype`, and is null where `stream_dtype` is `dtype`. Both are contiguous.
 struct NormBackward : NormProblem {
   Rows dy;
   Rows dsum;
