@@ -52,6 +52,7 @@ constexpr int kTwoRoleCtas = (kVectors == 1 && (!kCentered || sizeof(S) == sizeo
 template <typename T, typename S, typename W, bool kCentered, int kVectors>
 __global__ void __launch_bounds__(kThreads, kTwoRoleCtas<T, S, W, kCentered, kVectors>)
     norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
+  if (plan.rows.releases_at_once) ptx::pdl_launch_dependents();
   const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
   if (cta < 0) return sum_dweight_columns<T, S, kCentered, true>(p, plan);
 

@@ -257,6 +257,9 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   plan.rows = split_rows(shape, shape.rows > 1 ? 2 : 1, limits,
                          kind.wants_dweight ? shape.rows : rows_per_sm(shape, device), device);
   if (!kind.wants_dx) plan.rows.ctas = 0;
+  // As in the forward, a short kernel releases its successor ahead of its own PDL wait.
+  const int64_t loaded = shape.rows * row_vectors(shape) * (kind.with_dsum ? 3 : 2);
+  plan.rows.releases_at_once = loaded <= int64_t{device.sm_count} * kThreadsPerSm;
   if (kind.wants_dweight && !(shape.rows == 1 && kind.wants_dx)) {
     plan_column_tiles(plan, shape, plan.rows.threads * plan.rows.rows_per_cta, small, device);
   }
