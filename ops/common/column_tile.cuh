@@ -31,7 +31,7 @@ class ColumnTile {
         width_(width),
         first_row_(int64_t{row_split_} * kRows * plan.rows_per_cta + threadIdx.y) {}
 
-  __device__ Packed<T> load(const Rows& operand, int64_t row) const {
+  __device__ typename Row<T, kSimple>::Loaded load(const Rows& operand, int64_t row) const {
     return at(operand, row).template load<kCaching>(column_);
   }
 

@@ -3,7 +3,7 @@
 
 #include "common/ptx/prefetch.cuh"
 #include "common/rows.h"
-#include "common/vector.cuh"
+#include "common/runs.cuh"
 
 namespace fusekit {
 
@@ -17,10 +17,13 @@ __device__ inline int64_t row_offset(const Rows& rows, int64_t index) {
          above / rows.middle_size * rows.outer_stride;
 }
 
-/// With `kVectorized` the launcher vouches for the layout, and the element-wise route is compiled out.
+/// With `kVectorized` the launcher vouches for the layout, and the routes for other layouts are compiled out.
 template <typename T, bool kVectorized, size_t N = kVectorLength<T>, typename Index = int64_t>
 class Row {
  public:
+  /// What `load` returns. Either type can be unpacked, or assigned to a Packed.
+  using Loaded = std::conditional_t<kVectorized, Packed<T, N>, LoadedRun<T, N>>;
+
   /// A `width` of 0 makes a row that does not exist.
   __device__ Row(const Rows& rows, int64_t index, Index width)
       : Row(rows, static_cast<T*>(rows.data) + row_offset(rows, index), width, Located{}) {}
@@ -32,15 +35,22 @@ class Row {
 
   /// Elements past the row's end read as zero, and so does all of a null operand.
   template <ptx::Caching kCaching = ptx::Caching::Keep>
-  __device__ Packed<T, N> load(Index column) const {
-    if (!kVectorized && !rows_.vectorized) return gather(column);
-    return load_packed_if<N, kCaching>(column < width_, start_ + column);
+  __device__ Loaded load(Index column) const {
+    if constexpr (!kVectorized) {
+      if (!rows_.vectorized) {
+        if (rows_.column_stride != 1) return {gather(column)};
+        return load_run<N>(start_ + column, column < width_ ? min(width_ - column, Index{N}) : 0);
+      }
+    }
+    return {load_packed_if<N, kCaching>(column < width_, start_ + column)};
   }
 
   /// Elements past the row's end are dropped, and so is all that goes to a null operand.
   __device__ void store(Index column, const Floats<N>& values) const {
     if (column >= width_) return;
-    kVectorized || rows_.vectorized ? store_packed(start_ + column, pack<T>(values)) : scatter(column, values);
+    if (kVectorized || rows_.vectorized) return store_packed(start_ + column, pack<T>(values));
+    const bool whole_run = rows_.column_stride == 1 && width_ - column >= Index{N};
+    whole_run ? store_run(start_ + column, pack<T>(values)) : scatter(column, values);
   }
 
   __device__ void prefetch(Index column) const {

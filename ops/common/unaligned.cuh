@@ -1,16 +1,13 @@
-// Runs of elements that start at any address, moved in aligned 16-byte accesses.
+// Runs of elements that start at any address, moved through shared memory in aligned 16-byte accesses.
 //
 // The aligned vectors that cover a run go to shared memory by cp.async, which reads nothing past the run's end. A
 // thread then takes any N consecutive elements from shared memory, by shifting the words of the covering vectors.
 #pragma once
 
 #include "common/ptx/copy_async.cuh"
-#include "common/vector.cuh"
+#include "common/runs.cuh"
 
 namespace fusekit {
-
-/// The bytes from the last 16-byte boundary to `address`.
-__device__ inline int misalignment(const void* address) { return reinterpret_cast<uintptr_t>(address) % kVectorBytes; }
 
 /// Copies the vector at byte `offset` of those that cover the `bytes` at `run`, to the same offset from `target`. What
 /// lies past the run becomes zeros. `storage_end` is the end of the memory that holds the run.

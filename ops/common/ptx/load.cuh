@@ -32,6 +32,22 @@ __device__ inline void load_two_words_if(bool wanted, const void* source, uint32
                : "memory");
 }
 
+/// `load_if` for 4 bytes.
+__device__ inline void load_word_if(bool wanted, const void* source, uint32_t& word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(source), "r"(static_cast<int>(wanted))
+               : "memory");
+}
+
+/// `load_if` for 2 bytes, which are extended with zeros.
+__device__ inline void load_half_word_if(bool wanted, const void* source, uint32_t& word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(source), "r"(static_cast<int>(wanted))
+               : "memory");
+}
+
 /// A load that sees the `store_relaxed` of another CTA, but orders no other access.
 __device__ inline uint32_t load_relaxed(const uint32_t* address) {
   uint32_t word;

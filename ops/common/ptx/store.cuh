@@ -12,11 +12,27 @@ __device__ inline void store_if(bool wanted, void* target, const uint32_t* words
                : "memory");
 }
 
+/// `store_if` for 4 bytes.
+__device__ inline void store_word_if(bool wanted, void* target, uint32_t word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.b32 [%1], %0; }" ::"r"(word), "l"(target),
+               "r"(static_cast<int>(wanted))
+               : "memory");
+}
+
+/// `store_if` for the low 2 bytes of `word`.
+__device__ inline void store_half_word_if(bool wanted, void* target, uint32_t word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u16 [%1], %0; }" ::"r"(word), "l"(target),
+               "r"(static_cast<int>(wanted))
+               : "memory");
+}
+
 /// One vector store. A plain assignment falls apart into words when the compiler merges the branches for several
 /// dtypes.
 template <int kWords>
 __device__ inline void store_words(void* address, const uint32_t* words) {
-  if constexpr (kWords == 2) {
+  if constexpr (kWords == 1) {
+    asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(words[0]));
+  } else if constexpr (kWords == 2) {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(words[0]), "r"(words[1]));
   } else {
     static_assert(kWords == 4);
