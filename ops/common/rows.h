@@ -23,4 +23,9 @@ constexpr bool all_vectorized(const Operands&... operands) {
   return (operands.vectorized && ...);
 }
 
+template <typename... Operands>
+constexpr bool all_rows_contiguous(const Operands&... operands) {
+  return ((operands.column_stride == 1) && ...);
+}
+
 }  // namespace fusekit

@@ -1,86 +1,10 @@
-// The norms' backward kernels for aligned rows that fit in registers; backward_math.cuh has the formulas.
-//
-// Large batches are bound by bandwidth, and take the persistent kernel, which reads each element once. Small batches
-// are bound by latency, and take a single launch in which some CTAs compute dx by rows, and others dweight by columns.
-// The single launch also serves when only one gradient is wanted.
-#include "rms_norm/dweight_columns.cuh"
-#include "rms_norm/resident_backward.cuh"
+// The norms' backward: the choice of a kernel, and the resident kernels for aligned rows.
+#include "rms_norm/backward_kernels.cuh"
 
 namespace fusekit {
 namespace {
 
-constexpr int kThreads = NormBackwardPlan::kMaxThreads;
-
-/// The sums of dweight leave no registers for a second row, so the next row is prefetched into L2 instead.
-template <typename T, typename S, typename W, bool kCentered, int kVectors>
-__global__ void __launch_bounds__(kThreads, 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
-  using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
-  __shared__ typename Work::Scratch scratch[2];
-  const int step = gridDim.x * blockDim.y;
-  int first_row = blockIdx.x * blockDim.y;
-  Work work(p);
-  auto place = work.locate(first_row + threadIdx.y);
-  work.prefetch(place);
-  if (place.row == 0) work.prefetch_weight();
-  ptx::pdl_wait();
-  ptx::pdl_launch_dependents();
-
-  work.load_weight();
-  work.load(place);
-  ParameterSums<kVectorLength<T>, kCentered> sums[kVectors] = {};
-  for (int turn = 0;; turn ^= 1) {
-    const auto next = work.locate(place.row + step);
-    work.prefetch(next);
-    work.for_each_terms([&](int v, int, const auto& terms) { terms.add_to(sums[v]); });
-    work.store_gradients(place, scratch[turn]);
-    first_row += step;
-    if (first_row >= static_cast<int>(p.rows)) break;
-    place = next;
-    work.load(place);
-  }
-  store_partial_rows<T, kCentered>(p, sums);
-}
-
-/// The CTAs on an SM: two where a thread can do with 64 registers.
-template <typename T, typename S, typename W, bool kCentered, int kVectors>
-constexpr int kTwoRoleCtas = (kVectors == 1 && (!kCentered || sizeof(S) == sizeof(T))) ||
-                                     (kVectors == 2 && sizeof(W) + sizeof(S) == 2 * sizeof(T))
-                                 ? 2
-                                 : 1;
-
-/// The CTAs that sum columns come first in the grid, as a column takes longer than a row.
-template <typename T, typename S, typename W, bool kCentered, int kVectors>
-__global__ void __launch_bounds__(kThreads, kTwoRoleCtas<T, S, W, kCentered, kVectors>)
-    norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
-  if (plan.rows.releases_at_once) ptx::pdl_launch_dependents();
-  const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
-  if (cta < 0) return sum_dweight_columns<T, S, kCentered, true>(p, plan);
-
-  using Work = ResidentBackward<T, S, W, kCentered, kVectors>;
-  __shared__ typename Work::Scratch scratch;
-  Work work(p);
-  const auto place = work.locate(cta * blockDim.y + threadIdx.y).pinned();
-  if (cta < plan.rows.first_wave) work.prefetch(place);
-  if (place.row == 0) work.prefetch_weight();
-  ptx::pdl_wait();
-  ptx::pdl_launch_dependents();
-  work.load_weight();
-  work.load(place);
-  if (p.rows == 1 && place.row == 0) {  // In a batch of one row there is nothing to sum.
-    work.for_each_terms([&](int, int column, const auto& terms) {
-      if (column >= p.width) return;
-      ParameterSums<kVectorLength<T>, kCentered> sums{};
-      terms.add_to(sums);
-      if (p.dweight.result != nullptr) store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front()));
-      if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, 0, column, sums.back());
-    });
-  }
-  work.store_gradients(place, scratch);
-}
-
-void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
-  const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits + plan.rows.ctas),
-                          dim3(plan.rows.threads, plan.rows.rows_per_cta)};
+void launch_aligned(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   with_norm_types(problem, [&](auto t, auto s, auto w, auto centered) {
     using T = decltype(t);
     using S = decltype(s);
@@ -90,10 +14,8 @@ void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, 
       constexpr bool kCentered = decltype(centered)::value;
       if constexpr (kVectors > NormBackwardPlan::most_vectors(sizeof(T), sizeof(S) > sizeof(T), kCentered)) {
         check_cuda(cudaErrorInvalidValue);
-      } else if (plan.persistent) {
-        launch<norm_backward_persistent<T, S, W, kCentered, kVectors>>(shape, stream, problem);
       } else {
-        launch<norm_backward_two_roles<T, S, W, kCentered, kVectors>>(shape, stream, problem, plan);
+        launch_resident_backward<T, S, W, kCentered, kVectors, true>(problem, plan, stream);
       }
     });
   });
@@ -102,8 +24,11 @@ void launch_resident(const NormBackward& problem, const NormBackwardPlan& plan, 
 }  // namespace
 
 void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
-  plan.rows.vectors > 0 ? launch_resident(problem, plan, stream)
-                        : launch_norm_backward_streaming(problem, plan, stream);
+  if (plan.rows.vectors == 0) {
+    launch_norm_backward_streaming(problem, plan, stream);
+  } else {
+    plan.rows.unaligned ? launch_norm_backward_unaligned(problem, plan, stream) : launch_aligned(problem, plan, stream);
+  }
   finish_column_sums(problem.dweight, problem.dbias, stream);
 }
 

@@ -58,12 +58,12 @@ __device__ inline Floats<N> input_gradient(const NormProblem& p, const Floats<N>
   return values;
 }
 
-/// s and dy as they lie in memory.
-template <typename T, typename S>
+/// s and dy as they lie in memory. Without `kInPlace`, their words have yet to be shifted.
+template <typename T, typename S, bool kInPlace = true>
 struct PackedTerms {
   static constexpr size_t N = kVectorLength<T>;
-  Packed<S, N> s;
-  Packed<T, N> dy;
+  typename Row<S, kInPlace, N>::Loaded s;
+  typename Row<T, kInPlace, N>::Loaded dy;
 
   template <bool kCentered>
   __device__ BackwardTerms<N, kCentered> unpacked(RowStatistics row) const {

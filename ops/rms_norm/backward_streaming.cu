@@ -1,4 +1,4 @@
-// The norms' backward for rows that are not aligned, or too wide for registers. Such rows pass through shared memory
+// The norms' backward for the rows that no resident kernel takes (plan.h). Such rows pass through shared memory
 // (row_walk.cuh), and get the same bits as from the resident kernels.
 //
 // Where a row is one tile and its sums of dweight and dbias fit in registers, CTAs are persistent. For wider rows, or
@@ -79,7 +79,7 @@ __global__ void __maxnreg__(NormBackwardPlan::kStreamingRegisters)
 template <typename T, typename S, bool kCentered>
 __global__ void __launch_bounds__(NormBackwardPlan::kColumnTileThreads, 2)
     norm_dweight(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
-  sum_dweight_columns<T, S, kCentered, false>(p, plan);
+  sum_dweight_columns<T, S, kCentered, RowLayout::Any>(p, plan);
 }
 
 }  // namespace

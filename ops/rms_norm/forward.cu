@@ -185,6 +185,7 @@ void with_row_sum(const NormPlan& plan, Body&& body) {
 
 void launch_norm_forward(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
   if (plan.vectors == 0) return launch_norm_forward_streaming(problem, plan, stream);
+  if (plan.unaligned) return launch_norm_forward_unaligned(problem, plan, stream);
   const dim3 grid = plan.cluster > 1 ? dim3(plan.cluster, plan.ctas) : dim3(plan.ctas);
   const LaunchShape shape{grid, dim3(plan.threads, plan.rows_per_cta), 0, plan.cluster};
   with_norm_types(problem, [&](auto t, auto s, auto w, auto centered) {

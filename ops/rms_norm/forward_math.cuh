@@ -22,6 +22,14 @@ __device__ inline Floats<N> add_residual(Floats<N> sum, const Floats<N>& residua
   return sum;
 }
 
+/// The distances from `center` of the first `count` values, and then zeros.
+template <size_t N>
+__device__ inline Floats<N> distances_from(float center, Floats<N> values, int count) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = i < count ? values[i] - center : 0.0f;
+  return values;
+}
+
 __device__ inline float row_mean(float first_element, float sum_of_distances, float inverse_width) {
   return fmaf(sum_of_distances, inverse_width, first_element);
 }

@@ -1,4 +1,4 @@
-// The norms' forward for rows that are not aligned, or too wide for registers. Such rows pass through shared memory
+// The norms' forward for the rows that no resident kernel takes (plan.h). Such rows pass through shared memory
 // (row_walk.cuh), and get the same bits as from the resident kernel.
 #include "rms_norm/forward_math.cuh"
 #include "rms_norm/row_walk.cuh"
@@ -12,14 +12,6 @@ constexpr int kMoreRegistersIfCentered = 8;
 #else
 constexpr int kMoreRegistersIfCentered = 0;
 #endif
-
-/// The distances from `center` of the first `count` values, and then zeros.
-template <size_t N>
-__device__ Floats<N> distances_from(float center, Floats<N> values, int count) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) values[i] = i < count ? values[i] - center : 0.0f;
-  return values;
-}
 
 template <typename T, bool kCentered>
 __global__ void __maxnreg__(NormPlan::kStreamingRegisters + (kCentered ? kMoreRegistersIfCentered : 0))

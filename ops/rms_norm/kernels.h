@@ -52,4 +52,8 @@ void launch_norm_backward(const NormBackward& problem, const NormBackwardPlan& p
 void launch_norm_forward_streaming(const NormForward& problem, const NormPlan& plan, const Stream& stream);
 void launch_norm_backward_streaming(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
 
+// What they call for an `unaligned` plan.
+void launch_norm_forward_unaligned(const NormForward& problem, const NormPlan& plan, const Stream& stream);
+void launch_norm_backward_unaligned(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream);
+
 }  // namespace fusekit

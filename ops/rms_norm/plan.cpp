@@ -23,6 +23,7 @@ struct Limits {
   int row_threads;
   int cta_threads;
   int least_row_threads = kWarpSize;  ///< that have work, in a row of several vectors a thread
+  bool unaligned = false;  ///< a thread has one vector or all `vectors`
 
   [[nodiscard]] bool hold(const NormShape& shape) const {
     return row_vectors(shape) <= int64_t{vectors} * row_threads && shape.rows <= kMaxCtas / 2;
@@ -33,10 +34,13 @@ struct Limits {
 /// rows.
 NormPlan split_rows(const NormShape& shape, int vectors, Limits limits, int64_t wished_rows, const DeviceInfo& device) {
   const int64_t total = row_vectors(shape);
-  while (vectors > 1 && total < int64_t{vectors} * limits.least_row_threads) vectors /= 2;
-  while (vectors < limits.vectors && total > int64_t{vectors} * limits.row_threads) vectors *= 2;
+  const int factor = limits.unaligned ? limits.vectors : 2;
+  if (limits.unaligned && vectors > 1) vectors = limits.vectors;
+  while (vectors > 1 && total < int64_t{vectors} * limits.least_row_threads) vectors /= factor;
+  while (vectors < limits.vectors && total > int64_t{vectors} * limits.row_threads) vectors *= factor;
 
   NormPlan plan;
+  plan.unaligned = limits.unaligned;
   plan.vectors = vectors;
   const auto threads = static_cast<int>(std::min<int64_t>(ceil_div(total, vectors), limits.row_threads));
   plan.threads = threads < kWarpSize ? ceil_pow2(threads) : round_up(threads, kWarpSize);
@@ -49,6 +53,10 @@ NormPlan split_rows(const NormShape& shape, int vectors, Limits limits, int64_t 
 }
 
 int64_t rows_per_sm(const NormShape& shape, const DeviceInfo& device) { return ceil_div(shape.rows, device.sm_count); }
+
+bool has_resident_layout(const NormShape& shape) {
+  return shape.vectorized || (shape.contiguous_rows && !shape.wide_stream);
+}
 
 /// What a streaming kernel needs besides the shape.
 struct StreamingKernel {
@@ -139,8 +147,8 @@ NormPlan plan_streaming_backward(const NormShape& shape, NormBackwardKind kind, 
 NormPlan plan_persistent(const NormShape& shape, Limits limits, const DeviceInfo& device) {
   NormPlan plan = split_rows(shape, 2, limits, rows_per_sm(shape, device), device);
   // Two CTAs an SM, where two fit, take turns at their barriers. More CTAs would only add partial sums.
-  plan.ctas =
-      std::min(plan.ctas, device.sm_count * (2 * plan.threads * plan.rows_per_cta <= limits.row_threads ? 2 : 1));
+  const int room = NormBackwardPlan::threads_per_sm(shape.vectorized, shape.centered);
+  plan.ctas = std::min(plan.ctas, device.sm_count * (2 * plan.threads * plan.rows_per_cta <= room ? 2 : 1));
   return plan;
 }
 
@@ -192,9 +200,10 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
   const int residual_vectors = shape.wide_stream ? 2 : 1;
   const int64_t loaded = row_vectors(shape) * (kind.with_residual ? 1 + residual_vectors : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
-  const Limits limits{NormPlan::kMaxVectors, NormPlan::kMaxThreads, 128,
-                      shape.centered ? kWarpSize * 3 / 4 : kWarpSize};
-  if (!shape.vectorized || !limits.hold(shape) || (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
+  const bool unaligned = !shape.vectorized;
+  const Limits limits{unaligned ? NormPlan::unaligned_vectors(kind.with_residual) : NormPlan::kMaxVectors, NormPlan::kMaxThreads, 128,
+                      shape.centered || unaligned ? kWarpSize * 3 / 4 : kWarpSize, unaligned};
+  if (!has_resident_layout(shape) || !limits.hold(shape) || (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
   const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
@@ -203,7 +212,7 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts. A layer norm would pay
   // for that twice.
   constexpr int64_t kMostVectorsForOneSm = 256;
-  if (kind.with_clusters && !shape.centered && loaded > kMostVectorsForOneSm) {
+  if (kind.with_clusters && !shape.centered && !unaligned && loaded > kMostVectorsForOneSm) {
     // Next to a backward, many clusters cost more time than the clusters save.
     plan = share_rows(shape, kind.for_backward ? device.sm_count / 2 : 2 * device.sm_count).value_or(plan);
   }
@@ -226,16 +235,21 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
 
 NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kind, const DeviceInfo& device) {
   constexpr int kThreads = NormBackwardPlan::kMaxThreads;
-  // Up to these sizes a second reading comes from L2, and costs less than a second launch.
-  constexpr int64_t kMostVectorsToReadTwice = 1 << 20;
-  constexpr int kMostRowsToReadTwice = 2048;
-  const bool small = shape.rows <= kMostRowsToReadTwice && shape.rows * row_vectors(shape) <= kMostVectorsToReadTwice;
+  // Up to these sizes a second reading comes from L2, and costs less than a second launch. An unaligned vector takes
+  // up to five loads.
+  const int64_t most_vectors_to_read_twice = shape.vectorized ? 1 << 20 : 1 << 17;
+  const int most_rows_to_read_twice = shape.vectorized ? 2048 : 512;
+  const bool small = shape.rows <= most_rows_to_read_twice && shape.rows * row_vectors(shape) <= most_vectors_to_read_twice;
   Limits limits{NormBackwardPlan::most_vectors(size_of(shape.dtype), shape.wide_stream, shape.centered), kThreads,
                 kThreads / 2};
+  if (!shape.vectorized) {
+    limits.vectors = NormBackwardPlan::kUnalignedVectors;
+    limits.unaligned = true;
+  }
   const bool suits_two_roles = shape.evenly_spaced || !kind.wants_dweight;
 
   NormBackwardPlan plan;
-  if (!shape.vectorized || !limits.hold(shape) || !(kind.wants_dx || suits_two_roles)) {
+  if (!has_resident_layout(shape) || !limits.hold(shape) || !(kind.wants_dx || suits_two_roles)) {
     if (kind.wants_dx) plan.rows = plan_streaming_backward(shape, kind, device);
     plan.persistent = kind.wants_dweight && plan.rows.tile_width >= shape.width &&
                       row_vectors(shape) <= int64_t{most_summed_vectors(shape)} * plan.rows.threads;

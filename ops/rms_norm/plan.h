@@ -3,6 +3,9 @@
 // Thread x of a row takes vectors x, x + threads, x + 2 * threads and so on. Few vectors a thread give the least
 // latency, and more give the most throughput; the bits are the same either way (row_sum.cuh). A cluster counts as one
 // CTA, whose threads follow one another along the row.
+//
+// Resident kernels hold a row in registers. Streaming kernels take the rest: rows that are too wide or have a stride
+// between columns, and unaligned rows with an fp32 residual stream beside a 16-bit x.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +32,9 @@ struct NormPlan {
     return tile_width * size_of(dtype) + 2 * (kStagingMargin + kVectorBytes);
   }
 
+  /// A thread of an unaligned forward holds one vector, or this many. Each further choice would add to the build.
+  static constexpr int unaligned_vectors(bool with_residual) { return with_residual ? 2 : kMaxVectors; }
+
   int threads = 0;                ///< for one row: whole warps, or a power of two below a warp with one vector each
   int vectors = 0;                ///< that a thread holds: 1, 2 or 4; 0 for the streaming kernels
   int rows_per_cta = 0;           ///< rows that a CTA works on at once
@@ -37,6 +43,7 @@ struct NormPlan {
   int ctas_before_prefetch = 0;   ///< a forward's first CTAs, which start too early to gain from a prefetch
   int cluster = 1;                ///< CTAs of `threads` that share a row: 1, 2, 4 or 8
   bool releases_at_once = false;  ///< the next kernel may start before this kernel's PDL wait has ended
+  bool unaligned = false;  ///< a resident kernel for rows that are not whole, aligned vectors
 
   // For the streaming kernels.
   int tile_width = 0;       ///< the columns that are staged at once: whole vectors, and up to kMaxVectors a thread
@@ -49,6 +56,7 @@ struct NormBackwardPlan {
   static constexpr int kMaxThreads = 512;
   static constexpr int kColumnTileThreads = 256;  ///< where the column tiles have a launch of their own
   static constexpr int kStreamingRegisters = 128;
+  static constexpr int kUnalignedVectors = 2;  ///< the most that a thread of an unaligned kernel holds
 
   /// The vectors whose sums over rows a thread has registers for. A layer norm has two sums for each element.
   static constexpr int most_summed_vectors(int element_bytes, bool centered) {
@@ -59,6 +67,12 @@ struct NormBackwardPlan {
   /// x.
   static constexpr int most_vectors(int element_bytes, bool wide_stream, bool centered) {
     return wide_stream ? 2 : most_summed_vectors(element_bytes, centered);
+  }
+
+  /// The threads of a resident kernel that an SM is sure to have registers for. An unaligned row takes more
+  /// instructions, so a CTA of just over half the most threads should not be alone on its SM.
+  static constexpr int threads_per_sm(bool aligned, bool sums_dbias) {
+    return aligned || sums_dbias ? kMaxThreads : kMaxThreads * 5 / 4;
   }
 
   NormPlan rows;
@@ -86,6 +100,7 @@ struct NormShape {
   bool wide_stream = false;   ///< the residual stream is fp32, and `dtype` is not
   bool wide_weight = false;   ///< the weight is fp32, and `dtype` is not
   bool centered = false;      ///< a layer norm
+  bool contiguous_rows = true;  ///< no operand has a stride between columns
 };
 
 struct NormForwardKind {

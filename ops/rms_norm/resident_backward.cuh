@@ -1,14 +1,15 @@
-// One aligned row of the norms' backward, held in the registers of one row of threads.
+// One contiguous row of the norms' backward, held in the registers of one row of threads.
 //
 // The kernels have few warps on an SM, so every instruction of a row shows in their time. A thread therefore keeps c
 // and g in fp32 across the row's sum wherever registers allow, and finds a row's operands in one place.
 #pragma once
 
+#include "common/adjacent_runs.cuh"
 #include "rms_norm/backward_math.cuh"
 
 namespace fusekit {
 
-template <typename T, typename S, typename W, bool kCentered, int kVectors>
+template <typename T, typename S, typename W, bool kCentered, int kVectors, bool kAligned>
 class ResidentBackward {
   static constexpr size_t N = kVectorLength<T>;
 
@@ -61,14 +62,7 @@ class ResidentBackward {
     if (kRoomy) for_each_vector<T, kVectors>([&](int v, int) { weights_[v] = load_weight(v); });
   }
 
-  __device__ void load(const Place& place) {
-    for_each_vector<T, kVectors>([&](int v, int) {
-      terms_[v] = {load_packed_if<N>(inside(place, v), place.s + v * step_),
-                   load_packed_if<N>(inside(place, v), place.dy + v * step_)};
-      if (kRoomy) dsums_[v] = load_dsum(place, v);
-    });
-    statistics_ = load_statistics<kCentered>(place.left > 0, p_.statistics, place.row);
-  }
+  __device__ void load(const Place& place) { kAligned ? load_aligned(place) : load_unaligned(place); }
 
   /// Calls `body(v, column, terms)` for each vector of the row that was loaded last.
   template <typename Body>
@@ -99,7 +93,11 @@ class ResidentBackward {
       }
       const Floats<N> dsum = unpack(kRoomy ? dsums_[v] : load_dsum(place, v));
       const Floats<N> ds = input_gradient<kCentered>(p_, cs[v], gs[v], statistics_.scale, totals, dsum);
-      store_packed_if(inside(place, v) && p_.dx.data != nullptr, own<T>(p_.dx) + offset + v * step_, pack<T>(ds));
+      if constexpr (kAligned) {
+        store_packed_if(inside(place, v) && p_.dx.data != nullptr, own<T>(p_.dx) + offset + v * step_, pack<T>(ds));
+      } else {
+        store_unaligned(place, v, offset, pack<T>(ds));
+      }
       if constexpr (sizeof(S) > sizeof(T)) {
         store_packed_if(inside(place, v) && p_.dresidual.data != nullptr, own<S>(p_.dresidual) + offset + v * step_,
                         pack<S>(ds));
@@ -111,6 +109,7 @@ class ResidentBackward {
   /// With the most vectors there are no registers for c and g, which are then unpacked twice, nor for the weight or
   /// dsum, which are loaded where they are used.
   static constexpr bool kRoomy = kVectors < NormPlan::kMaxVectors;
+  static_assert(kAligned || (kRoomy && std::is_same_v<S, T>));
 
   __device__ static RowTotals sum_row(Floats<kVectors> dots, Floats<kVectors> g_sums, Scratch& scratch) {
     if constexpr (kCentered) {
@@ -135,11 +134,45 @@ class ResidentBackward {
   }
 
   __device__ Packed<W, N> load_weight(int v) const {
+    if (!kAligned) return load_run<N>(own<W>(p_.weight) + v * step_, weighted(v) ? width() - first_ - v * step_ : 0);
     return load_packed_if<N>(weighted(v), own<W>(p_.weight) + v * step_);
   }
 
   __device__ Packed<S, N> load_dsum(const Place& place, int v) const {
     return load_packed_if<N>(inside(place, v) && p_.dsum.data != nullptr, place.dsum + v * step_);
+  }
+
+  __device__ void load_aligned(const Place& place) {
+    for_each_vector<T, kVectors>([&](int v, int) {
+      terms_[v] = {load_packed_if<N>(inside(place, v), place.s + v * step_),
+                   load_packed_if<N>(inside(place, v), place.dy + v * step_)};
+      if (kRoomy) dsums_[v] = load_dsum(place, v);
+    });
+    statistics_ = load_statistics<kCentered>(place.left > 0, p_.statistics, place.row);
+  }
+
+  /// Issues all of the row's loads before it shifts the first. Past the row's end dy is zero, and so is every term of a
+  /// sum.
+  __device__ void load_unaligned(const Place& place) {
+    const auto load = [&](const auto* first, int v) { return load_run<N>(first + v * step_, place.left - v * step_); };
+    PackedTerms<T, S, false> loaded[kVectors];
+    for_each_vector<T, kVectors>([&](int v, int) {
+      loaded[v] = {load(place.s, v), load(place.dy, v)};
+      dsums_[v] = {};
+    });
+    statistics_ = load_statistics<kCentered>(place.left > 0, p_.statistics, place.row);
+    if (p_.dsum.data != nullptr) {
+      LoadedRun<S, N> dsums[kVectors];
+      for_each_vector<T, kVectors>([&](int v, int) { dsums[v] = load(place.dsum, v); });
+      for_each_vector<T, kVectors>([&](int v, int) { dsums_[v] = dsums[v]; });
+    }
+    for_each_vector<T, kVectors>([&](int v, int) { terms_[v] = {loaded[v].s, loaded[v].dy}; });
+  }
+
+  /// `offset` leads to the row in dx.
+  __device__ void store_unaligned(const Place& place, int v, int64_t offset, const Packed<T>& ds) const {
+    const bool wanted = place.row < static_cast<int>(p_.rows) && p_.dx.data != nullptr;
+    store_adjacent_runs(wanted, own<T>(p_.dx) + offset + v * step_, ds, place.left - v * step_);
   }
 
   const NormBackward& p_;

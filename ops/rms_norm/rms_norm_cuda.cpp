@@ -34,9 +34,18 @@ NormProblem describe(GpuCall& call, DType dtype, DType stream_dtype, const at::T
           .statistics = statistics.defined() ? static_cast<float*>(address_of(statistics)) : nullptr};
 }
 
-NormShape shape_of(const NormProblem& p, bool vectorized, bool evenly_spaced) {
-  return {p.rows,    p.width, p.dtype, vectorized, evenly_spaced, p.stream_dtype != p.dtype, p.weight_dtype != p.dtype,
-          p.centered};
+/// `others` are the operands besides x and the weight.
+template <typename... Operands>
+NormShape shape_of(const NormProblem& p, bool evenly_spaced, const Operands&... others) {
+  return {.rows = p.rows,
+          .width = p.width,
+          .dtype = p.dtype,
+          .vectorized = all_vectorized(p.x, p.weight, others...),
+          .evenly_spaced = evenly_spaced,
+          .wide_stream = p.stream_dtype != p.dtype,
+          .wide_weight = p.weight_dtype != p.dtype,
+          .centered = p.centered,
+          .contiguous_rows = all_rows_contiguous(p.x, p.weight, others...)};
 }
 
 /// Writes the norm of x + residual to `y`, and the sum to `sum`. A plain norm has neither residual nor sum.
@@ -60,9 +69,8 @@ void normalize(GpuCall& call, const at::Tensor& y, const at::Tensor& sum, const 
                 rows_in_step(call, sum_target, dtype),
                 rows_in_step(call, bias, dtype)};
   if (bias.defined()) p.weight_dtype = dtype_of(bias);
-  const bool vectorized = all_vectorized(p.x, p.weight, p.bias, p.residual, p.y, p.sum);
   const NormForwardKind kind{residual.defined(), norms_have_clusters(call.device()), statistics.defined()};
-  const NormPlan plan = plan_norm_forward(shape_of(p, vectorized, true), kind, call.device());
+  const NormPlan plan = plan_norm_forward(shape_of(p, true, p.bias, p.residual, p.y, p.sum), kind, call.device());
   record_path(plan.vectors > 0 ? "norm_resident" : "norm_streaming");
   launch_norm_forward(p, plan, call.stream());
 
@@ -161,8 +169,7 @@ NormGradients backward(const at::Tensor& dy, const OptionalTensor& dsum, const a
                    rows_in_step(call, dresidual, dtype),
                    {},
                    {}};
-    const NormShape shape = shape_of(p, all_vectorized(p.x, p.weight, p.dy, p.dsum, p.dx, p.dresidual),
-                                     p.x.inner_size == 0 && p.dy.inner_size == 0);
+    const NormShape shape = shape_of(p, p.x.inner_size == 0 && p.dy.inner_size == 0, p.dy, p.dsum, p.dx, p.dresidual);
     const NormBackwardPlan plan = plan_norm_backward(
         shape, {wants_input, wants_sums, p.dsum.data != nullptr, norms_have_clusters(call.device())}, call.device());
     p.dweight = call.column_sums(dweight, plan.partial_rows());

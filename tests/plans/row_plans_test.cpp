@@ -16,7 +16,7 @@ constexpr DeviceInfo kDevice{0, 132, 90, 227 * 1024};
 template <typename Body>
 void for_each_shape(const Body& body) {
   for (const int64_t rows : {1L, 2L, 31L, 133L, 512L, 2049L, 70000L, 5000000000L}) {
-    for (const int64_t width : {1, 7, 8, 64, 96, 256, 264, 520, 1024, 3584, 8192, 14336, 16392, 32768, 100000}) {
+    for (const int64_t width : {1, 7, 8, 64, 96, 256, 259, 264, 390, 520, 771, 1024, 3584, 4099, 8191, 8192, 14336, 16383, 16392, 32767, 32768, 100000}) {
       for (const DType dtype : {DType::BFloat16, DType::Float}) {
         SCOPED_TRACE(testing::Message() << rows << " x " << width << " of " << size_of(dtype) << " bytes");
         for (const bool centered : {false, true}) {
@@ -42,7 +42,8 @@ void expect_sound(const NormPlan& plan, const NormShape& shape, int max_threads)
     EXPECT_LE(plan.vectors, 1);
   }
   if (plan.vectors > 0) {
-    EXPECT_TRUE(shape.vectorized);
+    EXPECT_TRUE(shape.contiguous_rows);
+    EXPECT_NE(plan.unaligned, shape.vectorized);
     EXPECT_TRUE(plan.vectors > 1 || plan.threads <= NormPlan::kMaxThreadsOfOneVector);
     EXPECT_GE(plan.cluster * plan.threads * plan.vectors, vectors_of(shape));
   } else {
@@ -79,6 +80,35 @@ TEST(NormPlan, RowsThatFitTheRegistersAreReadOnce) {
   }
 }
 
+TEST(NormPlan, UnalignedRowsThatFitTheRegistersAreReadOnce) {
+  for (const auto& [residual, widest] : {std::pair{false, 32768}, {true, 16384}}) {
+    EXPECT_TRUE(plan_norm_forward({500, widest, DType::Half, false}, {residual, true}, kDevice).unaligned);
+    EXPECT_EQ(plan_norm_forward({500, widest + 1, DType::Half, false}, {residual, true}, kDevice).vectors, 0);
+  }
+  for (const auto& [dtype, widest] : {std::pair{DType::Half, 8192}, {DType::Float, 4096}}) {
+    EXPECT_TRUE(plan_norm_backward({500, widest, dtype, false}, {true, true}, kDevice).rows.unaligned);
+    EXPECT_EQ(plan_norm_backward({500, widest + 1, dtype, false}, {true, true}, kDevice).rows.vectors, 0);
+  }
+}
+
+TEST(NormPlan, UnalignedRowsGetOnlyKernelsThatAreBuilt) {
+  for_each_shape([](NormShape shape) {
+    shape.vectorized = false;
+    for (const bool flag : {false, true}) {
+      const NormPlan forward = plan_norm_forward(shape, {.with_residual = flag, .with_clusters = true}, kDevice);
+      expect_sound(forward, shape, NormPlan::kMaxThreads);
+      EXPECT_TRUE(forward.vectors <= 1 || forward.vectors == NormPlan::unaligned_vectors(flag));
+      EXPECT_TRUE(forward.vectors == 0 || forward.cluster == 1);
+      const NormPlan backward = plan_norm_backward(shape, {.wants_dx = true, .wants_dweight = flag}, kDevice).rows;
+      expect_sound(backward, shape, NormBackwardPlan::kMaxThreads);
+      EXPECT_LE(backward.vectors, NormBackwardPlan::kUnalignedVectors);
+    }
+    shape.wide_stream = true;
+    EXPECT_EQ(plan_norm_forward(shape, {true, true}, kDevice).vectors, 0);
+    EXPECT_EQ(plan_norm_backward(shape, {true, true}, kDevice).rows.vectors, 0);
+  });
+}
+
 TEST(NormPlan, OnlySmallBatchesOfWideRowsGetClusters) {
   const auto cluster = [](int64_t rows, int64_t width, bool with_clusters) {
     return plan_norm_forward({rows, width, DType::Half, true}, {false, with_clusters}, kDevice).cluster;
@@ -100,7 +130,7 @@ TEST(NormPlan, AFewVeryWideRowsGetAClusterEach) {
 TEST(NormPlan, StreamedTilesFitTheSmallestSharedMemory) {
   constexpr DeviceInfo kAda{0, 128, 89, 99 * 1024};
   for_each_shape([&](NormShape shape) {
-    shape.vectorized = false;
+    shape.vectorized = shape.contiguous_rows = false;
     shape.wide_stream = shape.wide_weight = shape.dtype != DType::Float;
     const NormPlan forward = plan_norm_forward(shape, {true, false}, kAda);
     const NormPlan backward = plan_norm_backward(shape, {true, true, true}, kAda).rows;

@@ -82,8 +82,8 @@ Cases with_shapes(Kind kind, const std::vector<Shape>& shapes, at::ScalarType dt
 
 Cases awkward(Kind kind, at::ScalarType dtype) {
   std::vector<Shape> shapes = {{7}, {4096}, {2, 3, 4, 5, 16}, {70001, 8}, {66000, 3}, {1100, 4096}, {290, 16384}};
-  // With each set of options: too many wide rows for clusters, unaligned rows of one tile and of several, and rows
-  // that are cut into shares, with and without a cluster.
+  // With each set of options: too many wide rows for clusters, unaligned rows in registers and too wide for them,
+  // and rows that are cut into shares, with and without a cluster.
   for (const Shape& sizes : {Shape{35, 20008}, {1201, 1001}, {419, 4100}, {5, 20011}, {3, 262147}, {133, 33001}}) {
     shapes.insert(shapes.end(), sizes.front() == 133 ? 2 : 7, sizes);
   }
@@ -95,6 +95,13 @@ Cases awkward(Kind kind, at::ScalarType dtype) {
     shapes.push_back({width <= 16384 ? 37 : 9, width});
     if (width <= 1024) shapes.push_back({2311, width});
   }
+  // Each length of a row's last vector, in rows of less than a warp, of one vector a thread and of several. The rows of
+  // an odd width start at every offset from a 16-byte boundary. The backward of the last batch is persistent.
+  for (std::int64_t tail = 1; tail < 8; ++tail) {
+    shapes.insert(shapes.end(), {{11, 96 + tail}, {9, 256 + tail}, {9, 2304 + tail}, {9, 4352 + tail}, {521, 760 + tail}});
+  }
+  // Unaligned rows: alone, narrow in a persistent backward, and the widest that stay in registers.
+  shapes.insert(shapes.end(), {{1, 1003}, {1, 5001}, {2311, 101}, {140, 8191}, {9, 16383}, {9, 32767}});
   if (kind.centered) {
     // With each set of options: a single row, and more rows than the device holds at once, in one warp or several each.
     for (const Shape& sizes : {Shape{1, 776}, {3001, 768}, {2100, 2056}}) shapes.insert(shapes.end(), 7, sizes);
