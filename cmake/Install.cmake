@@ -1,4 +1,4 @@
-# cmake --install and cpack: the library, its headers, find_package(fusekit), the driver and its configs.
+# cmake --install and cpack: the library, its headers, find_package(fusekit), the driver with its headers and configs.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -21,6 +21,17 @@ if(TARGET fusekit_driver)
   set_target_properties(fusekit_driver PROPERTIES
     INSTALL_RPATH "$ORIGIN/${_bin_to_lib};${FUSEKIT_TORCH_LIBRARY_DIR}" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS fusekit_driver)
+
+  set(_driver_headers ${CMAKE_INSTALL_INCLUDEDIR}/fusekit/driver)
+  set_target_properties(fusekit_driver_library PROPERTIES
+    INSTALL_RPATH "$ORIGIN;${FUSEKIT_TORCH_LIBRARY_DIR}" INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS fusekit_driver_library EXPORT fusekit INCLUDES DESTINATION ${_driver_headers})
+  install(FILES app/fusekit/driver.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fusekit)
+  install(FILES ${PROJECT_BINARY_DIR}/app/run/plugin_stamp.h DESTINATION ${_driver_headers}/run)
+  foreach(header IN LISTS FUSEKIT_DRIVER_HEADERS)
+    cmake_path(GET header PARENT_PATH _folder)
+    install(FILES app/${header} DESTINATION ${_driver_headers}/${_folder})
+  endforeach()
   install(DIRECTORY configs schema DESTINATION ${CMAKE_INSTALL_DATADIR}/fusekit)
 endif()
 

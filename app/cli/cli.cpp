@@ -13,6 +13,7 @@
 #include "log/log.h"
 #include "report/report.h"
 #include "run/op_specs.h"
+#include "run/plugins.h"
 #include "run/run_command.h"
 
 namespace fusekit::app {
@@ -26,6 +27,13 @@ void add_choice(CLI::App& command, const std::string& flag, const std::array<std
       .add_option_function<std::string>(
           flag, [&names, &target](const std::string& name) { target = from_name<Enum>(names, name); }, help)
       ->transform(CLI::IsMember(std::vector<std::string>(names.begin(), names.end()), CLI::ignore_case));
+}
+
+CLI::App* with_plugins(CLI::App* command, std::vector<std::filesystem::path>& files) {
+  command->add_option("--plugin", files, "A shared library with workloads, providers or dispatcher ops")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  return command;
 }
 
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
@@ -43,7 +51,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::Option* resume = run->add_flag("--resume", options.resume, "Go on from an interrupted run");
   run->add_flag("--profile", options.profile, "Run each case once inside an NVTX range, for Nsight")
       ->excludes(check_only, resume);
-  return run;
+  return with_plugins(run, options.plugins);
 }
 
 CLI::App* add_diff(CLI::App& app, diff::Options& options) {
@@ -75,16 +83,17 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   RunOptions run_options;
   diff::Options diff_options;
   report::Options report_options;
+  std::vector<std::filesystem::path> plugins;
   run_options.color = diff_options.color = color;
 
-  CLI::App app("Checks, times and compares fusekit's ops", "fusekit");
+  CLI::App app("Checks, times and compares fusekit's ops and your own", "fusekit");
   app.set_version_flag("--version", "fusekit " FUSEKIT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* run = add_run(app, run_options);
   const CLI::App* diff = add_diff(app, diff_options);
   const CLI::App* report = add_report(app, report_options);
-  const CLI::App* list = app.add_subcommand("list", "List the ops with their axes and options");
-  const CLI::App* schema = app.add_subcommand("schema", "Print the JSON Schema of configs");
+  const CLI::App* list = with_plugins(app.add_subcommand("list", "List the ops with their axes and options"), plugins);
+  const CLI::App* schema = with_plugins(app.add_subcommand("schema", "Print the JSON Schema of configs"), plugins);
 
   try {
     std::ranges::reverse(arguments);  // CLI11 takes the arguments last first
@@ -96,6 +105,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   if (run->parsed()) return run_command(run_options, out);
   if (diff->parsed()) return diff::run(diff_options, out);
   if (report->parsed()) return report::run(report_options);
+  load_plugins(plugins);
   if (list->parsed()) {
     list_ops(op_specs(), out);
   } else if (schema->parsed()) {

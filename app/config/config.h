@@ -39,6 +39,7 @@ struct Benchmark {
   std::vector<ValueList> options;  ///< in the OpSpec's order
   std::vector<std::string> dtypes;
   std::vector<std::string> passes;
+  std::vector<NamedOp> providers;
   bool passes_were_set = false;  ///< --set gave the passes, so a case that lacks such a pass is left out
 };
 
@@ -61,7 +62,8 @@ void apply_set(std::span<Config> configs, std::string_view assignment);
 /// How many cases a shape of `benchmark` stands for. The count stops at `kMaxCases + 1`.
 std::size_t count_cases(const Benchmark& benchmark, const Shape& shape);
 
-/// The cases in the order written, each once. Passes vary fastest, then dtypes, options and axes.
+/// The cases in the order written, each once, with the providers of every benchmark that lists the case.
+/// Passes vary fastest, then dtypes, options and axes.
 /// A case that its op objects to is refused, so expand every config before running any. A case whose only fault is a
 /// pass from --set is left out.
 std::vector<Case> expand(const Config& config);

@@ -44,6 +44,14 @@ std::vector<Cursor> Cursor::entries() const {
   return entries;
 }
 
+std::vector<Cursor> Cursor::members() const {
+  if (kind() != Kind::Object) fail_expecting("an object");
+  std::vector<Cursor> members;
+  members.reserve(node_->children.size());
+  for (const Node& child : node_->children) members.emplace_back(child, this);
+  return members;
+}
+
 std::vector<std::optional<Cursor>> Cursor::fields(std::span<const std::string> keys, std::string_view noun) const {
   if (kind() != Kind::Object) fail_expecting("an object");
   std::vector<std::optional<Cursor>> fields(keys.size());

@@ -27,6 +27,12 @@ class Cursor {
   /// The entries of a list. An empty list is refused, and a node that is no list stands for a list of one entry.
   [[nodiscard]] std::vector<Cursor> entries() const;
 
+  /// An object's values, whatever their keys.
+  [[nodiscard]] std::vector<Cursor> members() const;
+
+  /// This value's key in its object.
+  [[nodiscard]] const std::string& key() const { return node_->key; }
+
   /// An object's value for each of `keys`, or nothing where the value is missing or null. Refuses a repeated key,
   /// and refuses a key outside `keys` as an unknown `noun`.
   [[nodiscard]] std::vector<std::optional<Cursor>> fields(std::span<const std::string> keys,

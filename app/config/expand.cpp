@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
 #include "config/config.h"
@@ -74,7 +74,7 @@ class CaseList {
  public:
   CaseList(const Config& config, std::size_t most) : file_(config.file.string()) {
     cases_.reserve(most);
-    seen_.reserve(most);
+    positions_.reserve(most);
   }
 
   void add(const Benchmark& benchmark, const Shape& shape, const results::Params& params) {
@@ -82,9 +82,14 @@ class CaseList {
     const std::string point = results::identity(params);
     for (const std::string& dtype : benchmark.dtypes) {
       for (const std::string& pass : benchmark.passes) {
-        if (!seen_.insert(fmt::format("{} {} {} {}", op.name, dtype, pass, point)).second) continue;
-        Case item{op.name, params, dtype, pass, shape.label};
+        std::string key = fmt::format("{} {} {} {}", op.name, dtype, pass, point);
+        if (const auto earlier = positions_.find(key); earlier != positions_.end()) {
+          add_providers(cases_[earlier->second], benchmark);
+          continue;
+        }
+        Case item{op.name, params, dtype, pass, shape.label, benchmark.providers};
         if (const std::string cause = objection(op, item); cause.empty()) {
+          positions_.emplace(std::move(key), cases_.size());
           cases_.push_back(std::move(item));
         } else if (!benchmark.passes_were_set || !objection(op, {op.name, params, dtype, op.passes[0], {}}).empty()) {
           throw ConfigError(fmt::format("{}: {}: {}: {}", file_, benchmark.place, describe(item), cause));
@@ -96,9 +101,21 @@ class CaseList {
   std::vector<Case> take() { return std::move(cases_); }
 
  private:
+  void add_providers(Case& item, const Benchmark& benchmark) const {
+    for (const NamedOp& provider : benchmark.providers) {
+      const auto namesake = std::ranges::find(item.providers, provider.name, &NamedOp::name);
+      if (namesake == item.providers.end()) {
+        item.providers.push_back(provider);
+      } else if (*namesake != provider) {
+        throw ConfigError(fmt::format("{}: {}: {}: an earlier benchmark gives this case another provider named '{}'",
+                                      file_, benchmark.place, describe(item), provider.name));
+      }
+    }
+  }
+
   std::string file_;
   std::vector<Case> cases_;
-  std::unordered_set<std::string> seen_;
+  std::unordered_map<std::string, std::size_t> positions_;  // in `cases_`
 };
 
 // The cases are counted again here, because --set may have widened the sweep after the config was loaded.

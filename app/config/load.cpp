@@ -12,6 +12,7 @@
 #include "config/cursor.h"
 #include "config/document.h"
 #include "config/names.h"
+#include "config/providers.h"
 #include "config/scalars.h"
 #include "config/text.h"
 
@@ -119,8 +120,8 @@ class BenchmarkReader {
   }
 
   Benchmark read(const Cursor& object) {
-    const auto [name, dtypes, passes, shapes, options] =
-        fields<5>(object, {"op", "dtypes", "passes", "shapes", "options"});
+    const auto [name, dtypes, passes, shapes, options, providers] =
+        fields<6>(object, {"op", "dtypes", "passes", "shapes", "options", "providers"});
     const auto& op = ops_[object.require(name, "op").read(match_name, names_, "op")];
     Benchmark benchmark = {
         .op = op,
@@ -129,6 +130,7 @@ class BenchmarkReader {
         .options = read_options(options, *op),
         .dtypes = dtypes ? read_names(*dtypes, parse_dtype, *op) : std::vector{op->dtypes.front()},
         .passes = passes ? read_names(*passes, parse_pass, *op) : std::vector{op->passes.front()},
+        .providers = providers ? read_providers(*providers) : std::vector<NamedOp>(),
     };
     for (const Cursor& entry : object.require(shapes, "shapes").entries()) {
       benchmark.shapes.push_back(read_shape(entry, *op));

@@ -7,8 +7,18 @@
 #include <vector>
 
 #include "results/params.h"
+#include "results/role.h"
 
 namespace fusekit::config {
+
+/// An entry of a benchmark's `providers`.
+struct NamedOp {
+  std::string name;  ///< the provider's
+  std::string op;    ///< the dispatcher's: "my_ops::rms_norm", or with an overload, "aten::add.Tensor"
+  results::Role role = results::Role::kCandidate;
+
+  bool operator==(const NamedOp&) const = default;
+};
 
 /// One point of a sweep.
 struct Case {
@@ -17,6 +27,7 @@ struct Case {
   std::string dtype;       ///< in the OpSpec's spelling
   std::string pass;        ///< in the OpSpec's spelling
   std::string label;       ///< the label of the case's entry in `shapes`, or empty
+  std::vector<NamedOp> providers = {};
 
   bool operator==(const Case&) const = default;
 };

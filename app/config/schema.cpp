@@ -57,6 +57,12 @@ Json shape(const OpSpec& op) {
   return closed_object(properties, op.axes);
 }
 
+Json providers() {
+  const Json op = {{"type", "string"}, {"pattern", "::"}, {"description", "a dispatcher op, such as my_ops::rms_norm"}};
+  const Json with_role = closed_object({{"op", op}, {"role", {{"enum", {"candidate", "baseline"}}}}}, {"op"});
+  return {{"type", "object"}, {"additionalProperties", {{"anyOf", Json::array({op, with_role})}}}};
+}
+
 Json benchmark(const OpSpec& op) {
   Json options = Json::object();
   for (const OptionSpec& option : op.options) {
@@ -67,7 +73,8 @@ Json benchmark(const OpSpec& op) {
                         {"dtypes", one_or_more({{"enum", op.dtypes}})},
                         {"passes", one_or_more({{"enum", op.passes}})},
                         {"shapes", one_or_more(reference(op.name + "_shape"))},
-                        {"options", closed_object(options, {})}},
+                        {"options", closed_object(options, {})},
+                        {"providers", reference("providers")}},
                        {"op", "shapes"});
 }
 
@@ -86,7 +93,7 @@ std::string layout(const Json& schema, const Json& definitions) {
 }  // namespace
 
 std::string json_schema(std::span<const OpSpec> ops) {
-  Json definitions = {{"size", size_or_range()}, {"sizes", one_or_more(reference("size"))}};
+  Json definitions = {{"size", size_or_range()}, {"sizes", one_or_more(reference("size"))}, {"providers", providers()}};
   Json names = Json::array();
   // "if" and "then" rather than "oneOf", so that an editor reports the mistake under the op that was named.
   Json by_op = Json::array();

@@ -22,10 +22,11 @@ const Row* find_provider(const CaseRows& rows, const Row& like) {
 
 // The baselines that both sides timed, the old side's fastest first. A new, stronger baseline is thus no regression.
 std::pair<CaseRows, CaseRows> common_baselines(const CaseRows& old_rows, const CaseRows& new_rows) {
+  const auto is_timed_baseline = [](const Row& row) { return !row.is_candidate() && row.timed(); };
   CaseRows before;
   for (const Row* row : old_rows) {
     const Row* counterpart = find_provider(new_rows, *row);
-    if (!row->ours() && row->timed() && counterpart != nullptr && counterpart->timed()) before.push_back(row);
+    if (counterpart != nullptr && is_timed_baseline(*row) && is_timed_baseline(*counterpart)) before.push_back(row);
   }
   std::ranges::stable_sort(before, {}, &Row::time_us);
   CaseRows after;
@@ -39,15 +40,15 @@ void compare_case(const CaseRows& old_rows, const CaseRows& new_rows, const Opti
     const bool fails_now = fails(*after, new_rows);
     const Row* before = find_provider(old_rows, *after);
     if (before == nullptr) {
-      comparison.added.push_back({after, after->ours() && fails_now});
-    } else if (after->ours() || !options.relative) {
+      comparison.added.push_back({after, after->is_candidate() && fails_now});
+    } else if (after->is_candidate() || !options.relative) {
       comparison.changes.push_back(
           judge({*before, fails(*before, old_rows), old_baselines}, {*after, fails_now, new_baselines}, options));
     }
   }
   for (const Row* before : old_rows) {
     if (find_provider(new_rows, *before) != nullptr) continue;
-    comparison.removed.push_back({before, before->ours() && before->timed() && !options.allow_missing});
+    comparison.removed.push_back({before, before->is_candidate() && before->timed() && !options.allow_missing});
   }
 }
 

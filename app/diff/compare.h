@@ -23,7 +23,7 @@ struct Mean {
 /// A row that only one side has.
 struct LoneRow {
   const Row* row = nullptr;
-  bool is_regression = false;  ///< a fusekit row that is new and fails, or that was timed and is gone
+  bool is_regression = false;  ///< a candidate that is new and fails, or that was timed and is gone
 };
 
 /// The result of compare(). The rows' pointers refer to the compared tables, which must outlive the Comparison.

@@ -37,7 +37,7 @@ Change judge_outcome(const Side& old_side, const Side& new_side) {
   Change change;
   change.before = &before;
   change.after = &after;
-  if (new_side.fails && (after.ours() || !old_side.fails)) {
+  if (new_side.fails && (after.is_candidate() || !old_side.fails)) {
     change.verdict = Verdict::kFailed;
   } else if (before.timed() && after.status != Status::kOk) {
     change.verdict = Verdict::kLost;
@@ -122,7 +122,7 @@ void judge_times(Change& change, const Side& before, const Side& after, double t
   const auto has_samples = [](const Row& row) {
     return !row.samples_us.empty() && std::ranges::min(row.samples_us) > 0;
   };
-  if (after.row.ours() && has_samples(before.row) && has_samples(after.row)) {
+  if (after.row.is_candidate() && has_samples(before.row) && has_samples(after.row)) {
     change.drift = clock_drift(before.baselines, after.baselines);
   }
   judge_speed(change, change.drift ? from_times_without_drift(before, after) : from_times(before.row, after.row),

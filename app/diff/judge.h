@@ -40,7 +40,9 @@ struct Change {
   std::string note;
 
   /// Whether the change fails the comparison. A change of a baseline's row never does.
-  [[nodiscard]] bool is_regression() const { return after->ours() && (verdict <= Verdict::kSlower || less_accurate); }
+  [[nodiscard]] bool is_regression() const {
+    return after->is_candidate() && (verdict <= Verdict::kSlower || less_accurate);
+  }
 };
 
 /// A row with what the other rows of its case say about it.

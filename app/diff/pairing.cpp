@@ -23,8 +23,9 @@ struct Entry {
 
 // A check that passed says nothing new about a case that has times.
 bool only_passed_a_check(const CaseRows& rows) {
-  return std::ranges::all_of(
-      rows, [](const Row* row) { return !row->timed() && (!row->ours() || row->status == results::Status::kOk); });
+  return std::ranges::all_of(rows, [](const Row* row) {
+    return !row->timed() && (!row->is_candidate() || row->status == results::Status::kOk);
+  });
 }
 
 void add_newest_cases(const ConfigTables& config, std::vector<Entry>& entries) {

@@ -32,7 +32,7 @@ Text verdict_text(const Change& change) {
     words = only ? "less accurate" : words + ", less accurate";
   }
   if (change.is_regression()) return {words, Tone::kBad};
-  if (!change.after->ours()) return words;
+  if (!change.after->is_candidate()) return words;
   return {words, change.verdict == Verdict::kUnclear ? Tone::kCaution : Tone::kGood};
 }
 
@@ -139,7 +139,7 @@ std::vector<Section> to_sections(const Comparison& comparison, const Options& op
   std::vector<const Change*> skipped;
   for (const Change& change : comparison.changes) {
     if (change.less_accurate || (change.verdict != Verdict::kSame && change.verdict != Verdict::kSkipped)) {
-      (change.after->ours() ? ours : baselines).push_back(&change);
+      (change.after->is_candidate() ? ours : baselines).push_back(&change);
     } else if (change.verdict == Verdict::kSkipped) {
       skipped.push_back(&change);
     }

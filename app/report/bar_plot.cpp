@@ -40,7 +40,7 @@ void draw_bar(Canvas& canvas, const Scale& x, double middle, const Row& row, Qua
   canvas.box({kBarsLeft, middle - kBarPitch / 2 + 1}, {x(reading->value) - kBarsLeft, kBarPitch - 2}, color,
              row.provider + ": " + figure + ' ' + unit_of(quantity));
   canvas.line({x(reading->low), middle}, {x(reading->high), middle}, kInk);
-  canvas.text({Canvas::kWidth - Canvas::kMargin, middle}, figure, Anchor::kEnd, row.ours() ? kInk : kMuted);
+  canvas.text({Canvas::kWidth - Canvas::kMargin, middle}, figure, Anchor::kEnd, row.is_candidate() ? kInk : kMuted);
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ struct Cells {
 void draw_cell(Canvas& canvas, Point corner, Point size, const CaseRows& rows) {
   const Row& row = main_row(rows);
   const Row* baseline = fastest_baseline(rows);
-  const bool compared = row.ours() && row.timed() && baseline != nullptr;
+  const bool compared = row.is_candidate() && row.timed() && baseline != nullptr;
   const double speedup = compared ? baseline->time_us() / row.time_us() : 1;
   const std::string finding =
       compared ? results::format_ratio(speedup) + " over " + baseline->provider : describe_status(row);

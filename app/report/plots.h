@@ -14,7 +14,7 @@ namespace fusekit::report {
 /// For listed shapes: a bar for each provider with its 20-80% range, and the limit.
 [[nodiscard]] std::string bar_plot(const Panel& panel, Quantity quantity, const std::string& subtitle);
 
-/// For a panel with two axes: fusekit's speed-up over the fastest baseline.
+/// For a panel with two axes: the first candidate's speed-up over the fastest baseline.
 [[nodiscard]] std::string heat_map(const Panel& panel, const std::string& subtitle);
 
 }  // namespace fusekit::report

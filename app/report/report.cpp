@@ -41,7 +41,7 @@ class FileNames {
 
 bool has_speedup(const Panel& panel) {
   return std::ranges::any_of(panel.cases, [](const results::CaseRows& rows) {
-    return main_row(rows).ours() && fastest_baseline(rows) != nullptr;
+    return main_row(rows).is_candidate() && fastest_baseline(rows) != nullptr;
   });
 }
 

@@ -28,11 +28,13 @@ std::string cell_text(std::optional<double> figure, int digits) {
   return figure && std::isfinite(*figure) ? fmt::format("{:.{}g}", *figure, digits) : "";
 }
 
-// A table's columns. Params and metrics get one for each name that any row has.
+// A table's columns. Params and metrics get one for each name that any row has, and roles get one if any row has a
+// role.
 class Columns {
  public:
   explicit Columns(std::span<const Row> rows) {
     for (const Row& row : rows) {
+      has_roles_ |= row.role.has_value();
       for (const Param& param : row.params) add_once(params_, param.name);
       for (const Metric& metric : row.metrics) add_once(metrics_, metric.first);
     }
@@ -53,6 +55,10 @@ class Columns {
   // Samples are in the JSON file only.
   static void add(std::vector<Cell>& /*line*/, const Field& /*field*/, const std::vector<double>& /*samples*/) {}
 
+  void add(std::vector<Cell>& line, const Field& field, const std::optional<Role>& role) const {
+    if (has_roles_) line.push_back({field.csv, field.key, std::string(role ? to_string(*role) : "")});
+  }
+
   void add(std::vector<Cell>& line, const Field& field, const Params& params) const {
     for (const std::string& name : params_) {
       const Value* value = params.find(name);
@@ -69,6 +75,7 @@ class Columns {
     }
   }
 
+  bool has_roles_ = false;
   std::vector<std::string> params_;
   std::vector<std::string> metrics_;
 };

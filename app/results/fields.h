@@ -23,7 +23,7 @@ enum class Presence : std::uint8_t {
 };
 
 /// Where a field's columns stand in a CSV line. Fields of one place keep the list's order.
-enum class CsvPlace : std::uint8_t { kFront, kMiddle, kBack };
+enum class CsvPlace : std::uint8_t { kFront, kMiddle, kBack, kLast };
 
 struct Field {
   std::string_view key;
@@ -53,6 +53,7 @@ void for_each_naming_field(MaybeConst<Row> auto& row, const auto& visit) {
 void for_each_field(MaybeConst<Row> auto& row, const auto& visit) {
   using enum Presence;
   for_each_naming_field(row, visit);
+  visit({.key = "role", .presence = kIfSet, .csv = CsvPlace::kLast}, row.role);
   visit({.key = "status", .presence = kRequired}, row.status);
   visit({.key = "reason", .presence = kIfSet, .csv = CsvPlace::kBack}, row.reason);
   visit({.key = "median_us", .digits = kTimeDigits, .is_time = true}, row.median_us);

@@ -76,6 +76,11 @@ class FieldReader {
     read(value, field, target.emplace());
   }
 
+  void read(const Json& value, const Field& field, Role& role) const {
+    require(value == "candidate" || value == "baseline", field, "candidate or baseline");
+    role = value == "candidate" ? Role::kCandidate : Role::kBaseline;
+  }
+
   // A name that this version does not know reads as kError.
   void read(const Json& value, const Field& field, Status& status) const {
     std::string name;

@@ -19,6 +19,7 @@ struct FieldWriter {
   }
 
   static Json convert(const auto& exact, int /*digits*/) { return exact; }
+  static Json convert(std::optional<Role> role, int /*digits*/) { return to_string(role.value()); }
   static Json convert(Status status, int /*digits*/) { return to_string(status); }
   static Json convert(std::optional<std::int64_t> count, int /*digits*/) { return count ? Json(*count) : Json(); }
   static Json convert(std::optional<double> figure, int digits) { return rounded(figure, digits); }

@@ -154,7 +154,7 @@ std::vector<Text> summary_line(std::span<const CaseRows> cases) {
   for (const CaseRows& rows : cases) {
     const Row& row = main_row(rows);
     if (row.speedup > 0) speedups.push_back(row.speedup.value_or(0));
-    if (row.ours() && row.limit_fraction > 0) fractions.push_back(row.limit_fraction.value_or(0));
+    if (row.is_candidate() && row.limit_fraction > 0) fractions.push_back(row.limit_fraction.value_or(0));
     if (std::ranges::any_of(rows, [&](const Row* each) { return fails(*each, rows); })) ++failures;
   }
   std::ranges::sort(speedups);

@@ -99,7 +99,7 @@ bool RunStore::check_replaceable(const TableFiles& files) const {
   SavedRun saved{table->meta, {}};
   saved.put(table->rows);
   check_replaceable(saved, files.path(".json"));
-  return saved.has_our_times();
+  return saved.has_candidate_times();
 }
 
 void RunStore::check_replaceable(const SavedRun& saved, const fs::path& file) const {
@@ -161,7 +161,7 @@ Table RunStore::finish(const Ceilings& ceilings) {
   }
   try {
     // The files are checked again, since a run can take hours.
-    set_aside_ = check_replaceable(usual_) && !run_.has_our_times();
+    set_aside_ = check_replaceable(usual_) && !run_.has_candidate_times();
     if (set_aside_) static_cast<void>(check_replaceable(untimed_));
     (set_aside_ ? untimed_ : usual_).write(table);
   } catch (const FileError& error) {

@@ -74,11 +74,11 @@ class RunStore {
   /// The JSON file of the table that completed() or finish() gave.
   [[nodiscard]] std::filesystem::path table_path() const { return (set_aside_ ? untimed_ : usual_).path(".json"); }
 
-  /// Whether the table went to NAME.untimed.*, because no fusekit row was timed and the usual files hold such times.
+  /// Whether the table went to NAME.untimed.*, because no candidate was timed and the usual files hold such times.
   [[nodiscard]] bool set_aside() const { return set_aside_; }
 
  private:
-  /// Refuses as the constructor does. Returns whether the table in `files` has times of fusekit's.
+  /// Refuses as the constructor does. Returns whether the table in `files` has times of a candidate.
   [[nodiscard]] bool check_replaceable(const TableFiles& files) const;
   void check_replaceable(const SavedRun& saved, const std::filesystem::path& file) const;
 

@@ -31,12 +31,12 @@ void SavedRun::put(std::span<const Row> rows) {
   }
 }
 
-bool SavedRun::has_our_times() const {
-  return std::ranges::any_of(all_rows(*this), [](const Row& row) { return row.ours() && row.timed(); });
+bool SavedRun::has_candidate_times() const {
+  return std::ranges::any_of(all_rows(*this), [](const Row& row) { return row.is_candidate() && row.timed(); });
 }
 
 std::string objection_to_replacing(const SavedRun& saved, const Meta& meta, std::span<const Row> cases) {
-  if (!saved.has_our_times() || cases.empty()) return "";
+  if (!saved.has_candidate_times() || cases.empty()) return "";
   if (!saved.meta.device.empty() && saved.meta.device != meta.device) {
     return fmt::format("holds times from {}, and this run is on {}", saved.meta.device, meta.device);
   }

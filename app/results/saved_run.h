@@ -18,7 +18,7 @@ struct SavedRun {
   void put(std::span<const Row> rows);
 
   /// Whether any row of a fusekit provider has a time.
-  [[nodiscard]] bool has_our_times() const;
+  [[nodiscard]] bool has_candidate_times() const;
 };
 
 /// Says why a run of `cases` under `meta` is no newer edition of `saved`, and so must not replace it: "holds times from

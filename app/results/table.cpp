@@ -67,9 +67,11 @@ std::vector<CaseRows> group_by_case(std::span<const Row> rows) {
 }
 
 bool fails(const Row& row, const CaseRows& rows) {
-  const auto is_running_baseline = [](const Row* other) { return !other->ours() && other->status == Status::kOk; };
+  const auto is_running_baseline = [](const Row* other) {
+    return !other->is_candidate() && other->status == Status::kOk;
+  };
   return is_failure(row.status) ||
-         (row.status == Status::kOutOfMemory && row.ours() && std::ranges::any_of(rows, is_running_baseline));
+         (row.status == Status::kOutOfMemory && row.is_candidate() && std::ranges::any_of(rows, is_running_baseline));
 }
 
 std::size_t count_failures(std::span<const Row> rows) {
@@ -81,14 +83,15 @@ std::size_t count_failures(std::span<const Row> rows) {
 }
 
 const Row& main_row(const CaseRows& rows) {
-  const auto ours = std::ranges::find_if(rows, &Row::ours);
+  const auto ours = std::ranges::find_if(rows, &Row::is_candidate);
   return ours == rows.end() ? *rows.front() : **ours;
 }
 
 const Row* fastest_baseline(std::span<const Row* const> rows) {
   const Row* fastest = nullptr;
   for (const Row* row : rows) {
-    if (!row->ours() && row->timed() && (fastest == nullptr || row->time_us() < fastest->time_us())) fastest = row;
+    if (!row->is_candidate() && row->timed() && (fastest == nullptr || row->time_us() < fastest->time_us()))
+      fastest = row;
   }
   return fastest;
 }
@@ -98,7 +101,7 @@ void fill_speedups(std::span<Row> rows) {
     const Row* baseline = fastest_baseline(group);
     if (baseline == nullptr) continue;
     for (const Row* row : group) {
-      if (row->ours() && row->timed()) rows[row - rows.data()].speedup = baseline->time_us() / row->time_us();
+      if (row->is_candidate() && row->timed()) rows[row - rows.data()].speedup = baseline->time_us() / row->time_us();
     }
   }
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "results/params.h"
+#include "results/role.h"
 
 namespace fusekit::results {
 
@@ -34,10 +35,11 @@ struct Row {
   Params params;
   std::string dtype;     ///< "bf16", "fp16", "fp32"
   std::string pass;      ///< "fwd", "bwd", "fwd+bwd"
-  std::string provider;  ///< "fused" or a baseline
+  std::string provider;  ///< "fused", "torch", or any other name
   std::string timing;    ///< "graph", "cold", "host"
 
-  std::string label;  ///< the config's name for the shape, if it has one
+  std::optional<Role> role;  ///< a stored table may lack it; ask is_candidate()
+  std::string label;         ///< the config's name for the shape, if it has one
   Status status = Status::kOk;
   std::string reason;      ///< why the status is not ok
   std::string path;        ///< the kernel path that ran
@@ -51,7 +53,7 @@ struct Row {
   std::optional<double> gb_per_s;
   std::optional<double> tflop_per_s;
   std::optional<double> limit_fraction;  ///< the least possible time over the median
-  std::optional<double> speedup;         ///< the fastest baseline's median over this row's; fusekit's rows only
+  std::optional<double> speedup;         ///< the fastest baseline's median over this row's; candidates only
   std::optional<std::int64_t> kernels;   ///< launches per call
   std::optional<std::int64_t> peak_bytes;
   std::optional<double> error;  ///< the largest relative error over outputs and gradients
@@ -68,8 +70,8 @@ struct Row {
   /// Whether the row is ok and has a time.
   [[nodiscard]] bool timed() const { return status == Status::kOk && time_us() > 0; }
 
-  /// Whether the provider is fusekit's ("fused", or a name that starts so) and not a baseline.
-  [[nodiscard]] bool ours() const { return provider.starts_with("fused"); }
+  /// In a table that records no roles, the candidates are the providers whose names start with "fused".
+  [[nodiscard]] bool is_candidate() const { return role ? role == Role::kCandidate : provider.starts_with("fused"); }
 };
 
 /// What the device was measured to do at best.
@@ -123,19 +125,19 @@ using CaseRows = std::vector<const Row*>;
 /// Splits `rows` into cases. The cases, and the rows within each case, keep the order of `rows`.
 [[nodiscard]] std::vector<CaseRows> group_by_case(std::span<const Row> rows);
 
-/// Whether `row`, one of a case's `rows`, counts as a failure. Running out of memory counts only for a fusekit
-/// provider, and only if a baseline can run the case.
+/// Whether `row`, one of a case's `rows`, counts as a failure. Running out of memory counts only for a
+/// candidate, and only if a baseline can run the case.
 [[nodiscard]] bool fails(const Row& row, const CaseRows& rows);
 
 [[nodiscard]] std::size_t count_failures(std::span<const Row> rows);
 
-/// The row whose figures stand for a case: fusekit's first row, or else the first row.
+/// The row whose figures stand for a case: the first candidate's, or else the first row.
 [[nodiscard]] const Row& main_row(const CaseRows& rows);
 
 /// The timed baseline with the lowest median among the rows of one case, or null.
 [[nodiscard]] const Row* fastest_baseline(std::span<const Row* const> rows);
 
-/// Sets `speedup` on each timed fusekit row whose case has a timed baseline.
+/// Sets `speedup` on each timed candidate whose case has a timed baseline.
 void fill_speedups(std::span<Row> rows);
 
 }  // namespace fusekit::results

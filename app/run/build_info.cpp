@@ -2,7 +2,7 @@
 
 #include <link.h>
 
-#include <filesystem>
+#include <vector>
 
 #include "results/files.h"
 #include "results/run_store.h"
@@ -10,15 +10,14 @@
 namespace fusekit::app {
 namespace {
 
-/// The libfusekit.so that the loader chose, which need not be the copy beside the driver.
-std::filesystem::path loaded_library() {
-  std::filesystem::path found;
+/// The program and those of fusekit's libraries that the loader chose, which need not be the copies beside the program.
+std::vector<std::filesystem::path> own_binaries() {
+  std::vector<std::filesystem::path> found = {"/proc/self/exe"};
   dl_iterate_phdr(
       [](dl_phdr_info* object, std::size_t /*size*/, void* result) {
         const std::filesystem::path path = object->dlpi_name;
-        if (!path.filename().string().starts_with("libfusekit.so")) return 0;
-        *static_cast<std::filesystem::path*>(result) = path;
-        return 1;
+        if (path.filename().string().starts_with("libfusekit")) static_cast<decltype(found)*>(result)->push_back(path);
+        return 0;
       },
       &found);
   return found;
@@ -26,8 +25,12 @@ std::filesystem::path loaded_library() {
 
 }  // namespace
 
-std::string build_fingerprint() {
-  return results::fingerprint({results::read_file("/proc/self/exe"), results::read_file(loaded_library())});
+std::string build_fingerprint(std::span<const std::filesystem::path> plugins) {
+  std::vector<std::filesystem::path> files = own_binaries();
+  files.insert(files.end(), plugins.begin(), plugins.end());
+  std::string hash;
+  for (const std::filesystem::path& file : files) hash = results::fingerprint({hash, results::read_file(file)});
+  return hash;
 }
 
 }  // namespace fusekit::app

@@ -1,6 +1,8 @@
 // Which source and which binaries this process comes from.
 #pragma once
 
+#include <filesystem>
+#include <span>
 #include <string>
 
 namespace fusekit::app {
@@ -11,7 +13,8 @@ extern const char* const kBuildCommit;
 /// Whether the built source differed from kBuildCommit. Result tables do not count.
 extern const bool kBuildDirty;
 
-/// A hash of the driver's and the library's bytes. Unlike the commit, the hash tells two dirty builds apart.
-std::string build_fingerprint();
+/// A hash of the bytes of the driver, the library and the plug-ins. Unlike the commit, the hash tells two dirty builds
+/// apart.
+std::string build_fingerprint(std::span<const std::filesystem::path> plugins);
 
 }  // namespace fusekit::app

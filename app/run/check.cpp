@@ -48,7 +48,7 @@ void add_max_abs_diffs(const Problem& problem, const std::vector<Trial>& trials,
       trials, [](const Trial& trial) { return trial.provider->name == "torch" && trial.verdict->outcome.ok(); });
   if (baseline == trials.end()) return;
   for (const Trial& trial : trials) {
-    if (!trial.provider->ours() || !trial.verdict->outcome.ok()) continue;
+    if (!trial.provider->is_candidate() || !trial.verdict->outcome.ok()) continue;
     trial.verdict->max_abs_diff = max_abs_diff(problem, trial.result, baseline->result, slice_elements);
   }
 }
@@ -58,7 +58,7 @@ void judge_trials(const Problem& problem, const CallData& data, const std::vecto
   std::vector<Submission> submissions;
   submissions.reserve(trials.size());
   for (const Trial& trial : trials) {
-    submissions.push_back({&trial.result, trial.provider->ours() ? &kEveryBound : &kBaselineBounds});
+    submissions.push_back({&trial.result, trial.provider->is_candidate() ? &kEveryBound : &kBaselineBounds});
   }
   const std::vector<Judgement> judgements = judge(problem, data, submissions, slice_elements);
   for (std::size_t i = 0; i < trials.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "config/config.h"
 #include "log/log.h"
 #include "log/progress.h"
+#include "run/guests.h"
 #include "run/interrupt.h"
 
 namespace fusekit::app {
@@ -63,6 +64,7 @@ std::vector<Job> load_jobs(const RunOptions& options) {
   for (const config::Config& config : configs) {
     std::vector<config::Case> cases = config::expand(config);
     config::apply_filter(cases, options.filter);
+    vet_guests(cases, config.file);
     if (!cases.empty()) jobs.push_back({config.name, folder_and_file(config.file), std::move(cases)});
   }
   if (jobs.empty()) {

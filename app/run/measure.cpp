@@ -46,7 +46,7 @@ class Measurement {
       sets_.restore();
       const PathRecorder recorder;
       row_.peak_bytes = device_.peak_bytes(work(1));
-      row_.path = provider_.ours() ? join_distinct(recorder.paths()) : provider_.path;
+      row_.path = provider_.path.empty() ? join_distinct(recorder.paths()) : provider_.path;
 
       const Work count = [&] { row_.kernels = device_.count_launches(work(1)); };
       must_capture ? count() : static_cast<void>(attempt(count));

@@ -11,6 +11,10 @@ double of_pass(Pass pass, double forward, double backward) {
 
 }  // namespace
 
+Provider baseline(std::string name, Function call, std::string path) {
+  return {.name = std::move(name), .call = std::move(call), .path = std::move(path), .role = Role::kBaseline};
+}
+
 bool Problem::has_backward() const { return std::ranges::any_of(inputs, &Operand::differentiable); }
 
 double Problem::bytes(Pass pass) const {

@@ -2,17 +2,21 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "results/role.h"
 #include "run/modes.h"
 #include "run/operand.h"
 
 namespace fusekit::app {
 
+using results::Role;
 using Tensors = std::vector<at::Tensor>;
 
 /// Maps the inputs to the outputs, both in the Problem's order. Gradients come from autograd.
@@ -20,22 +24,26 @@ using Function = std::function<Tensors(const Tensors&)>;
 
 /// One way to compute the op.
 struct Provider {
-  /// "fused" or "fused:VARIANT" for fusekit's op, anything else for a baseline. Of providers that share a name, only
-  /// the fastest gets a row.
+  /// Of a workload's providers that share a name, only the fastest gets a row.
   std::string name;
   Function call;
 
-  /// What a baseline runs. fusekit's ops report their own path.
+  /// What the provider runs, for the table. If this is empty, fusekit's ops report their own path.
   std::string path = {};
   bool forward_only = false;
 
   /// Returns a guard that lives around every call and its backward. May be unset.
   std::function<std::shared_ptr<void>()> scope = {};
 
-  [[nodiscard]] bool ours() const { return name.starts_with("fused"); }
+  Role role = Role::kCandidate;
+
+  [[nodiscard]] bool is_candidate() const { return role == Role::kCandidate; }
   [[nodiscard]] bool supports(Pass pass) const { return pass == Pass::kForward || !forward_only; }
   [[nodiscard]] std::shared_ptr<void> enter() const { return scope ? scope() : nullptr; }
 };
+
+/// A provider that the candidates are timed against.
+Provider baseline(std::string name, Function call, std::string path = {});
 
 /// The error that an op may make before it rounds a result, relative to `Problem::magnitude`.
 struct Tolerance {
@@ -78,6 +86,10 @@ struct Problem {
   double backward_bytes = 0;  ///< the least that the backward reads and writes; the forward's follow from the shapes
   double forward_flops = 0;   ///< of matrix products only
   double backward_flops = 0;
+
+  /// A config's dispatcher ops get each argument of fusekit's op from the input or the option of that name, and a
+  /// list's tensors from the inputs NAME[0], NAME[1] and so on. A value given here takes the option's place.
+  std::map<std::string, c10::IValue> arguments = {};
 
   /// Whether any input has a gradient.
   [[nodiscard]] bool has_backward() const;

@@ -23,6 +23,7 @@
 #include "run/inputs.h"
 #include "run/interrupt.h"
 #include "run/job.h"
+#include "run/plugins.h"
 #include "run/runner.h"
 
 namespace fusekit::app {
@@ -41,7 +42,10 @@ ExitStatus profile(Device& device, const std::vector<Job>& jobs) {
 
 std::string describe(std::span<const config::Case> cases) {
   std::string text;
-  for (const config::Case& item : cases) text += config::describe(item) + '\n';
+  for (const config::Case& item : cases) {
+    text += config::describe(item) + '\n';
+    for (const auto& [name, op, role] : item.providers) text += c10::str(name, ' ', op, ' ', to_string(role), '\n');
+  }
   return text;
 }
 
@@ -91,7 +95,7 @@ class Run {
   /// Any job's store may refuse the call, so the constructor opens them all and changes no file.
   Run(Device& device, const std::vector<Job>& jobs, const RunOptions& options, std::ostream& out)
       : device_(device), jobs_(jobs), options_(options), out_(out), settings_(settings_for(device, options)) {
-    const std::string build = build_fingerprint();
+    const std::string build = build_fingerprint(options.plugins);
     for (const Job& job : jobs)
       stores_.emplace_back(store_options(job, device.info(), options, settings_.timing, build));
   }
@@ -139,7 +143,7 @@ class Run {
     out_ << results::to_text(table, options_.color) << std::flush;
 
     const bool timed_nothing = store.set_aside() && !options_.check_only;
-    if (timed_nothing) logging::error(name, ": none of fusekit's rows was timed, so the earlier table stays");
+    if (timed_nothing) logging::error(name, ": no candidate was timed, so the earlier table stays");
     const std::size_t failures = results::count_failures(table.rows);
     const auto out_of_memory = std::ranges::count(table.rows, results::Status::kOutOfMemory, &results::Row::status);
     logging::info(name, ": ", table.rows.size(), " rows, ", failures, " failed, ",
@@ -162,6 +166,7 @@ class Run {
 }  // namespace
 
 ExitStatus run_command(const RunOptions& options, std::ostream& out) {
+  load_plugins(options.plugins);
   const std::vector<Job> jobs = load_jobs(options);
   if (options.dry_run) {
     for (const Job& job : jobs) {

@@ -20,6 +20,7 @@ enum ExitStatus : int {  // NOLINT(performance-enum-size): main returns an int
 
 struct RunOptions {
   std::vector<std::filesystem::path> configs;
+  std::vector<std::filesystem::path> plugins;
   std::filesystem::path out;     ///< empty for results/DEVICE
   std::string device;            ///< see open_device
   std::optional<Timing> timing;  ///< by default graph on a GPU and host on the CPU

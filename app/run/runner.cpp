@@ -10,6 +10,8 @@
 #include "run/calls.h"
 #include "run/ceilings.h"
 #include "run/check.h"
+#include "run/dispatcher_provider.h"
+#include "run/guests.h"
 #include "run/measure.h"
 #include "run/schedule.h"
 #include "run/tf32_switch.h"
@@ -41,9 +43,10 @@ void require_room(const Device& device, const Problem& problem) {
                    "the case is larger than the device");
 }
 
-Row make_row(const config::Case& item, const std::string& provider, Timing timing, const Verdict& verdict) {
+Row make_row(const config::Case& item, const Provider& provider, Timing timing, const Verdict& verdict) {
   Row row = blank_row(item, timing);
-  row.provider = provider;
+  row.provider = provider.name;
+  row.role = provider.role;
   row.status = verdict.outcome.status;
   row.reason = verdict.outcome.reason;
   row.error = verdict.error;
@@ -105,7 +108,7 @@ class GroupRun {
       if (!provider.supports(pass)) continue;
       Verdict verdict = verdicts_[i].of(pass);
       if (verdict.outcome.ok() && nothing_to_time) verdict = {{Status::kSkipped, "the output is empty"}, {}, {}};
-      rows.push_back(make_row(item, provider.name, settings_.timing, verdict));
+      rows.push_back(make_row(item, provider, settings_.timing, verdict));
       if (verdict.outcome.ok()) entrants.push_back({&provider, &rows.back()});
     }
     const auto timing = settings_.check_only ? std::nullopt : std::optional(settings_.timing);
@@ -138,12 +141,14 @@ class GroupRun {
 std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {
   std::vector<Row> rows;
   const Outcome outcome = attempt([&] {
-    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    const Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
     const Tf32Switch tf32(problem.tf32);
     rows = GroupRun(device, problem, cases, settings).rows();
   });
   if (outcome.ok()) return rows;
-  for (const config::Case& item : cases) rows.push_back(make_row(item, "fused", settings.timing, {outcome, {}, {}}));
+  // A case that cannot be described has no providers, so one candidate's row stands for them all.
+  const Provider stand_in{is_fusekit_op(workload.spec.name) ? "fused" : "workload", {}};
+  for (const config::Case& item : cases) rows.push_back(make_row(item, stand_in, settings.timing, {outcome, {}, {}}));
   return rows;
 }
 
@@ -151,7 +156,7 @@ std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup ca
 
 std::vector<CaseGroup> group_passes(std::span<const config::Case> cases) {
   const auto differ = [](const config::Case& a, const config::Case& b) {
-    return std::tie(a.op, a.params, a.dtype) != std::tie(b.op, b.params, b.dtype);
+    return std::tie(a.op, a.params, a.dtype, a.providers) != std::tie(b.op, b.params, b.dtype, b.providers);
   };
   std::vector<CaseGroup> groups;
   for (auto first = cases.begin(); first != cases.end();) {
@@ -188,7 +193,7 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
 bool profile_cases(Device& device, const Workload& workload, CaseGroup cases) {
   const auto threads = use_autograd_threads(false);
   const Outcome outcome = attempt([&] {
-    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    const Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
     require_room(device, problem);
     const Tf32Switch tf32(problem.tf32);
     const InputSets sets(problem, device.info().torch, 1, has_backward(cases));

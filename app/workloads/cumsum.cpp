@@ -135,13 +135,17 @@ Problem cumsum_problem(const Scan& scan, at::ScalarType dtype) {
   Problem problem{
       .inputs = {x.as("x")},
       .outputs = {sums},
-      .providers = {{"fused", std::bind_front(fused, scan)}, {"torch", rounded, "cumsum in fp32"}},
+      .providers = {{"fused", std::bind_front(fused, scan)}, baseline("torch", rounded, "cumsum in fp32")},
       .reference = [scan](const Tensors& in) -> Tensors { return {formula(scan, in[0])}; },
       .magnitude = std::bind_front(magnitude, scan),
       .tolerance = {.forward = error, .backward = error},
       .longest_sum = static_cast<double>(std::min(length, scan.options.chunk_size.value_or(length))),
       .wants_max_abs_diff = true,
       .backward_bytes = x.bytes() + sums.bytes(),
+      .arguments = {{"dim", scan.dim},
+                    {"chunk_size", scan.options.chunk_size},
+                    {"scale", scan.options.scale},
+                    {"out_dtype", scan.options.out_dtype}},
   };
   if (!scan.offsets.empty()) {
     problem.inputs.push_back({.shape = {std::ssize(scan.offsets)},

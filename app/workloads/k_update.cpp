@@ -39,7 +39,7 @@ Problem k_update_problem(const Shape& shape, at::ScalarType dtype, bool broadcas
   return {
       .inputs = {tokens.as("k", 1), tokens.as("a", 1), ka.as("ka", std::sqrt(rows))},
       .outputs = {tokens.as("the output", 1)},
-      .providers = {{"fused", fused}, {"torch", with_addcmul, "addcmul"}},
+      .providers = {{"fused", fused}, baseline("torch", with_addcmul, "addcmul")},
       .reference = reference,
       .magnitude = magnitude,
       .tolerance = {.forward = arithmetic_error(dtype, 1), .backward = arithmetic_error(dtype, rows)},

@@ -2,7 +2,7 @@ if(NOT FUSEKIT_BUILD_DRIVER)
   return()
 endif()
 
-add_executable(config_tests expansion_test.cpp reading_test.cpp)
+add_executable(config_tests expansion_test.cpp providers_test.cpp reading_test.cpp)
 target_link_libraries(config_tests PRIVATE fusekit_config GTest::gmock GTest::gtest_main)
 target_compile_options(config_tests PRIVATE -O0) # The tests compile for far longer than they run.
 fusekit_enable_warnings(config_tests)

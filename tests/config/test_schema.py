@@ -51,6 +51,8 @@ class Validation(unittest.TestCase):
             {"shapes": {"rows": 1, "hidden": -1}},
             {"options": {"in_place": "maybe"}},
             {"options": {"reverse": True}},
+            {"providers": {"mine": "rms_norm"}},
+            {"providers": {"mine": {"op": "fusekit::rms_norm", "role": "judge"}}},
         ]
         for change in changes:
             config = copy.deepcopy(good)

@@ -34,5 +34,6 @@ diff <(build/consumer) - <<<'out 4, dka 12'
 
 if [[ -e $build_dir/fusekit ]]; then
   ldd prefix/bin/fusekit | grep "libfusekit.so => $scratch/prefix/"
+  ldd prefix/bin/fusekit | grep "libfusekit_driver.so => $scratch/prefix/"
   prefix/bin/fusekit run prefix/share/fusekit/configs/quick.json --filter k_update --check-only --device cpu --out out
 fi

@@ -61,15 +61,16 @@ TEST_P(Check, OneWrongElementFailsThoughTheNormHidesIt) {
   expect_untimed(row_of(rows, "fused:one"), Status::kFailed, "one element");
 }
 
-TEST_P(Check, ASmallBiasFailsOurRowButOnlyShowsInABaselines) {
+TEST_P(Check, ASmallBiasFailsACandidateButOnlyShowsInABaselineWhateverTheirNames) {
   const auto rows = run(kNorm, [](Problem& problem) {
-    for (const char* name : {"fused:biased", "biased"}) {
+    for (const char* name : {"mine", "fused:theirs"}) {
       add_spoiled(problem, name, [](const at::Tensor& y) { return y * 1.015; });
     }
+    problem.providers.back().role = Role::kBaseline;
   });
-  expect_untimed(row_of(rows, "fused:biased"), Status::kFailed, "relative error");
-  EXPECT_TRUE(row_of(rows, "biased").timed());
-  EXPECT_NEAR(row_of(rows, "biased").error.value_or(0), 0.015, 0.002);
+  expect_untimed(row_of(rows, "mine"), Status::kFailed, "relative error");
+  EXPECT_TRUE(row_of(rows, "fused:theirs").timed());
+  EXPECT_NEAR(row_of(rows, "fused:theirs").error.value_or(0), 0.015, 0.002);
 }
 
 TEST_P(Check, AWrongGradientFailsTheBackwardPasses) {

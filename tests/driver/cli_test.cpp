@@ -45,7 +45,7 @@ Problem scripted(const config::Case& item, c10::Device /*device*/) {
   const Function ours = size == 3 && script().ours ? script().ours : usual;
   return {.inputs = {vector.as("x")},
           .outputs = {vector.as("y")},
-          .providers = {{"fused", ours}, {"torch", right}},
+          .providers = {{"fused", ours}, baseline("torch", right)},
           .reference = right};
 }
 

@@ -153,7 +153,7 @@ Problem describe(const config::Case& item, c10::Device /*device*/) {
   return {
       .inputs = {matrix.as("x"), weight},
       .outputs = {matrix.as("the output")},
-      .providers = {{"fused", fused}, {"torch", plain}},
+      .providers = {{"fused", fused}, baseline("torch", plain)},
       .reference = plain,
       .longest_sum = static_cast<double>(rows),  // the weight's gradient
       .backward_bytes = 3 * matrix.bytes() + 2 * weight.bytes(),

@@ -327,7 +327,7 @@ struct Drifting {
     std::vector<Row> all = {make_row(1, "fused", 700 * ours, 0.004), make_row(1, "torch", 720 * baselines, 0.002)};
     for (Row& row : all) {
       std::vector<double> samples = row.samples_us;
-      for (int round = step; round < 15; ++round) samples[round] *= 1 + drop * (row.ours() ? our_share : 1);
+      for (int round = step; round < 15; ++round) samples[round] *= 1 + drop * (row.is_candidate() ? our_share : 1);
       row.set_samples(samples);
       row.tflop_per_s = 1e-6 * flops / row.time_us();
       row.throttled = step < 8;

@@ -81,6 +81,7 @@ class RandomTables {
     for (auto count = below(4); count > 0; --count) result.samples_us.push_back(figure());
     if (flag()) result.kernels = integer();
     if (flag()) result.peak_bytes = integer();
+    if (flag()) result.role = static_cast<Role>(below(2));
     result.params = params();
     result.status = static_cast<Status>(below(5));
     result.warm = flag();
@@ -140,6 +141,33 @@ TEST(Format, EveryCommittedTableOpensWhole) {
     ++tables;
   }
   EXPECT_GT(tables, 0);
+}
+
+TEST(Format, ARoleDecidesAndWithoutOneTheNameDoes) {
+  const auto first_row = [](const std::string& provider) {
+    return parse_table(fixture_with(R"("provider":"fused")", R"("provider":)" + provider), "a.json").rows.at(0);
+  };
+  EXPECT_TRUE(first_row(R"("fused:tile")").is_candidate());
+  EXPECT_FALSE(first_row(R"("mine")").is_candidate());
+  EXPECT_TRUE(first_row(R"("mine","role":"candidate")").is_candidate());
+  EXPECT_FALSE(first_row(R"("fused","role":"baseline")").is_candidate());
+  EXPECT_THAT(file_error([&] { first_row(R"("mine","role":"judge")"); }), HasSubstr("rows[0].role must be"));
+  EXPECT_THAT(to_csv(make_table({first_row(R"("mine","role":"candidate")")})),
+              AllOf(HasSubstr(",role\n"), testing::EndsWith(",candidate\n")));
+}
+
+TEST(Format, EveryCommittedTableGivesItsSpeedupsAgain) {
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(FUSEKIT_RESULTS)) {
+    if (entry.path().extension() != ".json") continue;
+    const std::vector<Row> stored = parse_table(read_file(entry.path()), entry.path()).rows;
+    std::vector<Row> rows = stored;
+    for (Row& row : rows) row.speedup.reset();
+    fill_speedups(rows);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const double speedup = stored[i].speedup.value_or(0);
+      ASSERT_NEAR(rows[i].speedup.value_or(0), speedup, 1e-3 * speedup) << entry.path() << ", row " << i;
+    }
+  }
 }
 
 TEST(Format, RandomTablesSurviveWritingAndReading) {

@@ -128,6 +128,7 @@ std::vector<Provider> cublaslt_providers(const Product& product, Activation acti
         .call = [=](const Tensors& in) -> Tensors { return {matmul.run(in, choice.algo, workspace)}; },
         .path = c10::str("heuristic choice ", providers.size(), has_epilogue(activation) ? "" : " + ATen activation"),
         .forward_only = true,
+        .role = Role::kBaseline,
     });
   }
   return providers;

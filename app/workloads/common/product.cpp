@@ -114,13 +114,13 @@ Problem product_problem(Product product, const ProductOptions& options) {
   product.b.usual_size = std::sqrt(m);
 
   const Preactivation z = product.preactivation;
-  const Preactivation baseline = product.faster_preactivation != nullptr ? product.faster_preactivation : z;
+  const Preactivation eager = product.faster_preactivation != nullptr ? product.faster_preactivation : z;
   const Tolerance tolerance = tolerance_of(m, k, n, y.dtype, options);
   Problem problem{
       .inputs = {product.a, product.b},
       .outputs = {y},
       .providers = {fused_provider("fused", product, activation, options.kernel),
-                    {"torch", plain(baseline, activation), "ATen"}},
+                    baseline("torch", plain(eager, activation), "ATen")},
       .reference = plain(z, activation),
       .magnitude = [=](const Tensors& in) -> Tensors { return {magnitude(z, activation, tolerance, in)}; },
       .tolerance = tolerance,
