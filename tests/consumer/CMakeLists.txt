@@ -12,6 +12,12 @@ foreach(way IN ITEMS subfolder git)
     "-DFUSEKIT_CUDA_ARCHITECTURES=${FUSEKIT_CUDA_ARCHITECTURES}")
 endforeach()
 
-# This target is never built, and only gives clang-tidy a compile command for main.cpp.
+# This target is never built, and only gives clang-tidy a compile command for the outside projects' files.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL project/main.cpp)
 target_link_libraries(consumer_sources PRIVATE fusekit::fusekit)
+
+if(FUSEKIT_WITH_CUDA AND FUSEKIT_BUILD_DRIVER)
+  set_tests_properties(consumer.archive PROPERTIES ENVIRONMENT CUDACXX=${CMAKE_CUDA_COMPILER})
+  target_sources(consumer_sources PRIVATE ${PROJECT_SOURCE_DIR}/examples/plugin/workload_cuda.cpp)
+  target_link_libraries(consumer_sources PRIVATE fusekit::driver CUDA::cudart)
+endif()

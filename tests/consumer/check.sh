@@ -37,3 +37,21 @@ if [[ -e $build_dir/fusekit ]]; then
   ldd prefix/bin/fusekit | grep "libfusekit_driver.so => $scratch/prefix/"
   prefix/bin/fusekit run prefix/share/fusekit/configs/quick.json --filter k_update --check-only --device cpu --out out
 fi
+
+# The tutorial's steps, on a GPU if there is one. CUDACXX is set where the build has CUDA.
+if [[ -e $build_dir/fusekit && -n ${CUDACXX:-} ]]; then
+  export PATH=$scratch/prefix/bin:$PATH CMAKE_PREFIX_PATH=$scratch/prefix
+  cp -r "$here/../../examples/plugin" softplus
+  cd softplus
+  (($(cat ./* | wc -l) < 100))
+  cmake -B build -DCMAKE_BUILD_TYPE=Release "$@"
+  cmake --build build
+  fusekit run softplus.json --plugin build/libsoftplus.so
+  mv results before
+
+  sed -i 's/ + log1pf(.*);/;/' softplus.cu
+  cmake --build build
+  fusekit run softplus.json --plugin build/libsoftplus.so || echo "run $?" >statuses
+  fusekit diff before results || echo "diff $?" >>statuses
+  diff statuses - <<<$'run 1\ndiff 1'
+fi
