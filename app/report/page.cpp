@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "report/losses.h"
+#include "report/script.h"
 #include "results/group.h"
 #include "results/overview.h"
 #include "results/text.h"
@@ -20,7 +22,8 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
 <title>fusekit results</title>
 <style>
 body { font: 15px/1.5 system-ui, Helvetica, Arial, sans-serif; color: #1f2328; background: #fff;
@@ -35,6 +38,14 @@ summary { cursor: pointer; margin: 10px 0; }
 .grid { overflow-x: auto; margin-bottom: 8px; }
 table { border-collapse: collapse; white-space: nowrap; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #e4e7eb; }
+th { position: sticky; top: 0; background: #fff; }
+th button { all: unset; cursor: pointer; }
+th button:focus-visible { outline: auto; }
+th[aria-sort=ascending] button::after { content: " ▲"; }
+th[aria-sort=descending] button::after { content: " ▼"; }
+input { font: inherit; margin: 0 10px 6px 0; padding: 2px 8px; }
+#losses .grid { max-height: 60vh; overflow-y: auto; }
+#losses td:has(a) { white-space: normal; min-width: 24em; }
 tr:hover td { background: #f6f8fa; }
 .right { text-align: right; }
 .good { color: #0072b2; }
@@ -44,6 +55,8 @@ tr:hover td { background: #f6f8fa; }
          grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
 .plots svg { width: 100%; max-width: 600px; height: auto; box-sizing: border-box; border: 1px solid #e4e7eb;
              border-radius: 6px; }
+.plots :target svg { outline: 3px solid #b04e00; }
+.plots > div { scroll-margin-top: 16px; }
 @media (max-width: 480px) { th, td { padding: 3px 5px; font-size: 12px; } }
 </style>
 </head>
@@ -62,7 +75,7 @@ std::string folded(const std::string& summary, const std::string& html) {
 
 std::string gallery(std::span<const Figure> figures) {
   std::string html;
-  for (const Figure& figure : figures) html += figure.svg;
+  for (const Figure& figure : figures) html += element("div", figure.svg, "id=\"" + figure.file_name + '"');
   return element("div", html, "class=\"plots\"");
 }
 
@@ -119,8 +132,9 @@ std::string make_page(std::span<const Chapter> chapters) {
     }
     body += folded("Table of all cases", to_html(case_sections(rows)));
   }
-  return std::string(kHead) + results::to_html({overall_summary(chapters)}) +
-         (chapters.size() > 1 ? element("nav", links) : "") + body + "</body>\n</html>\n";
+  return std::string(kHead) + element("section", results::to_html({losses(chapters)}), "id=\"losses\"") +
+         results::to_html({overall_summary(chapters)}) + (chapters.size() > 1 ? element("nav", links) : "") + body +
+         std::string(kScript) + "</body>\n</html>\n";
 }
 
 bool is_page(std::string_view html) {

@@ -1,4 +1,4 @@
-// The report's HTML page, which has no script and needs no other file.
+// The report's HTML page, which needs no other file.
 #pragma once
 
 #include <span>
@@ -12,9 +12,10 @@ namespace fusekit::report {
 
 struct Figure {
   std::string op;
-  std::string file_name;
+  std::string file_name;  ///< also the id of the plot in the page
   std::string svg;
-  bool is_slice = false;  ///< the plot shows one slice of a heat map, so the page may fold it away
+  std::vector<const results::Row*> rows;  ///< that the plot shows
+  bool is_slice = false;                  ///< the plot shows one slice of a heat map, so the page may fold it away
 };
 
 /// One table with its plots.

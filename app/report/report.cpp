@@ -89,7 +89,15 @@ class Illustrator {
       if (values_.at({op, param}).size() > 1) telling.set(param, value);
     }
     const std::string subject = (name == op ? "" : name + ' ') + panel.title() + ' ' + to_string(telling);
-    chapter_.figures.push_back({op, names_->next(subject, kind), std::move(svg), is_slice});
+    std::vector<const results::Row*> shown;
+    for (const results::CaseRows& rows : panel.cases) {
+      if (panel.axes.size() == 2) {
+        shown.push_back(&main_row(rows));  // a heat map shows one candidate
+      } else {
+        shown.insert(shown.end(), rows.begin(), rows.end());
+      }
+    }
+    chapter_.figures.push_back({op, names_->next(subject, kind), std::move(svg), std::move(shown), is_slice});
   }
 
   Chapter chapter_;

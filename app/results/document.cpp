@@ -36,8 +36,9 @@ std::string for_markdown(const Text& text) {
 std::string for_html(std::string_view tag, const Text& text, Align align) {
   std::string classes(kHtmlClasses.at(static_cast<std::size_t>(text.tone)));
   if (align == Align::kRight) classes += classes.empty() ? "right" : " right";
-  return fmt::format("<{0}{1}>{2}</{0}>", tag, classes.empty() ? "" : " class=\"" + classes + '"',
-                     escape_xml(text.text));
+  std::string html = escape_xml(text.text);
+  if (!text.anchor.empty()) html = fmt::format("<a href=\"#{}\">{}</a>", escape_xml(text.anchor), html);
+  return fmt::format("<{0}{1}>{2}</{0}>", tag, classes.empty() ? "" : " class=\"" + classes + '"', html);
 }
 
 struct ShownColumn {
@@ -102,9 +103,9 @@ std::string grid_to_html(const Grid& grid) {
     for (const ShownColumn& column : shown) text += for_html(tag, line[column.index], column.align);
     return text + "</tr>\n";
   };
-  std::string text = "<div class=\"grid\"><table>\n" + joined("th", titles(grid));
+  std::string text = "<div class=\"grid\"><table>\n<thead>" + joined("th", titles(grid)) + "</thead><tbody>\n";
   for (const auto& line : grid.lines) text += joined("td", line);
-  return text + "</table></div>\n";
+  return text + "</tbody></table></div>\n";
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ struct Text {
 
   std::string text;
   Tone tone;
+  std::string anchor;  ///< in HTML, the id of an element that the text links to
 };
 
 enum class Align : std::uint8_t { kLeft, kRight };

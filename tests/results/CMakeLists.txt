@@ -10,3 +10,7 @@ target_compile_definitions(fusekit_results_tests PRIVATE
 target_compile_options(fusekit_results_tests PRIVATE -O0)  # the tests compile for far longer than they run
 fusekit_enable_warnings(fusekit_results_tests)
 gtest_discover_tests(fusekit_results_tests DISCOVERY_MODE PRE_TEST)
+
+add_test(NAME results.page COMMAND python3 -B -m unittest --verbose WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(results.page PROPERTIES
+  ENVIRONMENT FUSEKIT_DRIVER=$<TARGET_FILE:fusekit_driver> SKIP_REGULAR_EXPRESSION "needs selenium and chromedriver")

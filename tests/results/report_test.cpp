@@ -77,6 +77,24 @@ TEST_F(Report, ListedShapesGetBars) {
   EXPECT_EQ(count_in(plot, "400 TFLOP/s</title>"), 4);
 }
 
+TEST_F(Report, OpensWithFailuresAndThenLossesOfEveryCandidateWorstFirst) {
+  std::vector<Row> rows = sweep({1, 2, 4}, {64, 128});
+  rows[0].set_samples({4});
+  rows[2] = with_status(rows[2], Status::kFailed, "y has a NaN");
+  rows[5] = with_status(rows[5], Status::kFailed, "a baseline's fault");
+  Row second = rows[6];
+  second.provider = "mine";
+  second.role = Role::kCandidate;
+  second.set_samples({6});
+  rows.push_back(second);
+  const std::string page = draw(make_table(rows, "rms_norm"));
+  const std::string losses = page.substr(0, page.find("Summary"));
+  EXPECT_THAT(losses, AllOf(HasSubstr("Losses: 3 of 5 cases"), Not(HasSubstr("a baseline"))));
+  EXPECT_THAT(losses, testing::ContainsRegex("y has a NaN.*0.500x</td><td><a href=\"#rms_norm-bf16-fwd-hidden-128-"
+                                             ".*mine.*0.750x</td><td><a href=\"#rms_norm-bf16-fwd-speedup.svg"));
+  EXPECT_THAT(draw(make_table(sweep({1}, {64}))), HasSubstr("Losses: 0 of 1 cases"));
+}
+
 TEST_F(Report, NamesStayTextAndThePageNeedsNothingElse) {
   const std::string name = "../<script>\"&\x01";
   Table table = make_table(sweep({1, 2, 4}, {64, 128}), name);
@@ -89,8 +107,8 @@ TEST_F(Report, NamesStayTextAndThePageNeedsNothingElse) {
   }
   const std::string page = draw(table);
   EXPECT_THAT(page, HasSubstr("../&lt;script&gt;&quot;&amp; "));
-  for (const char* part : {"<script", "\x01", "src=", "url(", "<link", "@import"})
-    EXPECT_THAT(page, Not(HasSubstr(part)));
+  for (const char* part : {"\x01", "src=", "url(", "<link", "@import"}) EXPECT_THAT(page, Not(HasSubstr(part)));
+  EXPECT_EQ(count_in(page, "<script"), 1);  // the page's own
   EXPECT_EQ(count_in(page, "href="), count_in(page, "href=\"#"));
   EXPECT_THAT(list("."), ElementsAre("a.json", "out"));
 }
