@@ -16,6 +16,7 @@ struct NamedOp {
   std::string name;  ///< the provider's
   std::string op;    ///< the dispatcher's: "my_ops::rms_norm", or with an overload, "aten::add.Tensor"
   results::Role role = results::Role::kCandidate;
+  bool repeatable = true;
 
   bool operator==(const NamedOp&) const = default;
 };

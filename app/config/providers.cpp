@@ -38,9 +38,10 @@ std::string name_of(const Cursor& member, const Cursor& object) {
 
 NamedOp read_provider(std::string name, const Cursor& value) {
   if (value.kind() != Node::Kind::Object) return {std::move(name), value.read(parse_op_name)};
-  const auto found = value.fields(std::array<std::string, 2>{"op", "role"}, "key");
+  const auto found = value.fields(std::array<std::string, 3>{"op", "role", "repeatable"}, "key");
   NamedOp provider{std::move(name), value.require(found[0], "op").read(parse_op_name)};
   if (found[1]) provider.role = found[1]->read(parse_role);
+  if (found[2]) provider.repeatable = std::get<bool>(found[2]->read(parse_option, OptionSpec{.name = "repeatable"}));
   return provider;
 }
 

@@ -59,7 +59,8 @@ Json shape(const OpSpec& op) {
 
 Json providers() {
   const Json op = {{"type", "string"}, {"pattern", "::"}, {"description", "a dispatcher op, such as my_ops::rms_norm"}};
-  const Json with_role = closed_object({{"op", op}, {"role", {{"enum", {"candidate", "baseline"}}}}}, {"op"});
+  const Json with_role = closed_object(
+      {{"op", op}, {"role", {{"enum", {"candidate", "baseline"}}}}, {"repeatable", {{"type", "boolean"}}}}, {"op"});
   return {{"type", "object"}, {"additionalProperties", {{"anyOf", Json::array({op, with_role})}}}};
 }
 

@@ -138,7 +138,12 @@ Provider dispatcher_provider(const config::NamedOp& named, const config::OpSpec&
     for (const std::size_t index : results_in_inputs) outputs.push_back(in[index]);
     return outputs;
   };
-  return {.name = named.name, .call = call, .path = named.op, .forward_only = !has_derivative(*op), .role = named.role};
+  return {.name = named.name,
+          .call = call,
+          .path = named.op,
+          .forward_only = !has_derivative(*op),
+          .role = named.role,
+          .repeatable = named.repeatable};
 }
 
 bool is_fusekit_op(const std::string& op) { return find_op("fusekit::" + op).has_value(); }

@@ -37,6 +37,9 @@ struct Provider {
 
   Role role = Role::kCandidate;
 
+  /// False for a candidate whose bits may differ from run to run, as when it adds with atomics.
+  bool repeatable = true;
+
   [[nodiscard]] bool is_candidate() const { return role == Role::kCandidate; }
   [[nodiscard]] bool supports(Pass pass) const { return pass == Pass::kForward || !forward_only; }
   [[nodiscard]] std::shared_ptr<void> enter() const { return scope ? scope() : nullptr; }
@@ -86,6 +89,12 @@ struct Problem {
   double backward_bytes = 0;  ///< the least that the backward reads and writes; the forward's follow from the shapes
   double forward_flops = 0;   ///< of matrix products only
   double backward_flops = 0;
+
+  /// False lets the bits of every candidate differ from run to run.
+  bool repeatable = true;
+
+  /// The check also runs each candidate's forward with the first input this many times as large. 1 turns that off.
+  double large_factor = 64;
 
   /// A config's dispatcher ops get each argument of fusekit's op from the input or the option of that name, and a
   /// list's tensors from the inputs NAME[0], NAME[1] and so on. A value given here takes the option's place.

@@ -44,7 +44,8 @@ std::string describe(std::span<const config::Case> cases) {
   std::string text;
   for (const config::Case& item : cases) {
     text += config::describe(item) + '\n';
-    for (const auto& [name, op, role] : item.providers) text += c10::str(name, ' ', op, ' ', to_string(role), '\n');
+    for (const auto& [name, op, role, repeatable] : item.providers)
+      text += c10::str(name, ' ', op, ' ', to_string(role), repeatable, '\n');
   }
   return text;
 }

@@ -17,8 +17,10 @@ std::string twice(const std::string& first, const std::string& second) {
 
 TEST(Providers, AreCandidatesUnlessTheySayOtherwise) {
   EXPECT_THAT(
-      cases_of(with_providers(R"({"Mine": "my::Norm", "b": {"op": "x::y.z", "role": "Baseline"}})"))[0].providers,
-      ElementsAre(NamedOp{"Mine", "my::Norm", Role::kCandidate}, NamedOp{"b", "x::y.z", Role::kBaseline}));
+      cases_of(
+          with_providers(R"({"Mine": "my::Norm", "b": {"op": "x::y.z", "role": "Baseline", "repeatable": "no"}})"))[0]
+          .providers,
+      ElementsAre(NamedOp{"Mine", "my::Norm", Role::kCandidate}, NamedOp{"b", "x::y.z", Role::kBaseline, false}));
   EXPECT_TRUE(cases_of(with_providers("null"))[0].providers.empty());
 }
 

@@ -12,7 +12,7 @@ set(as_precompiled -fPIC $<$<CONFIG:Release>:-O1> $<$<BOOL:${FUSEKIT_WITH_CUDA}>
 
 add_executable(fusekit_driver_tests ${sources})
 target_link_libraries(fusekit_driver_tests PRIVATE
-  fusekit::driver fusekit_test_support GTest::gtest_main $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
+  fusekit::driver fusekit_test_support GTest::gmock GTest::gtest_main $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
 target_compile_definitions(fusekit_driver_tests PRIVATE FUSEKIT_CONFIGS="${PROJECT_SOURCE_DIR}/configs")
 target_compile_options(fusekit_driver_tests PRIVATE ${as_precompiled})
 target_precompile_headers(fusekit_driver_tests REUSE_FROM fusekit_run)

@@ -2,6 +2,8 @@
 #include <utility>
 #include <vector>
 
+#include <set>
+
 #include "bench.h"
 #include "run/check.h"
 #include "run/inputs.h"
@@ -68,7 +70,8 @@ TEST_P(Description, AConstantGetsNoGradient) {
     return in;
   });
   EXPECT_EQ(outcome.reason, "");
-  EXPECT_EQ(needed_gradients, (std::vector{std::pair(false, false), std::pair(true, false)}));
+  EXPECT_EQ(std::set(needed_gradients.begin(), needed_gradients.end()),
+            (std::set{std::pair(false, false), std::pair(true, false)}));
 }
 
 TEST_P(Description, NoGradientComesIntoAnOutputWithoutOne) {

@@ -55,6 +55,18 @@ std::string index_text(const at::Tensor& index, const Shape& origin) {
   return c10::str(at::IntArrayRef(place));
 }
 
+/// A remark for wrong elements that all lie at the end of one dimension, as from a last block or vector, or else "".
+std::string describe_tail(const at::Tensor& wrong, const Shape& shape, const Shape& origin) {
+  const at::Tensor places = wrong.nonzero();
+  for (auto dim = std::ssize(shape) - 1; dim >= 0; --dim) {
+    const std::int64_t end = shape[dim] - (origin.empty() ? 0 : origin[dim]);
+    const std::int64_t length = end - places.select(1, dim).min().item<std::int64_t>();
+    if (places.select(1, dim).max().item<std::int64_t>() + 1 < end || length > shape[dim] / 2) continue;
+    return c10::str("; a wrong tail: the last ", length, " of ", shape[dim], " in dimension ", dim);
+  }
+  return "";
+}
+
 std::string relative_error_exceeds(double error, double bound) {
   std::ostringstream text;
   text << std::setprecision(2) << "relative error " << error << " exceeds " << bound;
@@ -103,7 +115,8 @@ void Comparison::add(const at::Tensor& got, const Expected& expected, const Shap
   const bool all_finite = wide.masked_select(wrong).isfinite().all().item<bool>();
   objection_to_elements_ =
       c10::str(all_finite ? "one element or more is off: " : "NaN, infinite or unwritten elements: ",
-               describe_wrong(wrong, wide, expected.exact, expected.allowed, origin));
+               describe_wrong(wrong, wide, expected.exact, expected.allowed, origin),
+               describe_tail(wrong, bounds_.shape, origin));
 }
 
 double Comparison::relative_error() const {

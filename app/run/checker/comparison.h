@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "run/operand.h"
 
@@ -38,6 +39,9 @@ struct Bounds {
 
   /// How many times a value on the way to an element may have been rounded into the subnormal range of `dtype`.
   double underflows = 1;
+
+  /// The whole tensor's, so that a message can point out a wrong tail. May be empty.
+  Shape shape = {};
 };
 
 /// A slice of a reference result, with what all comparisons under the same bounds share.
@@ -53,7 +57,7 @@ struct Expected {
 
 class Comparison {
  public:
-  explicit Comparison(const Bounds& bounds) : bounds_(bounds) {}
+  explicit Comparison(Bounds bounds) : bounds_(std::move(bounds)) {}
 
   /// `origin` is the index of the slice's first element in the whole tensor, or empty for the whole tensor.
   void add(const at::Tensor& got, const Expected& expected, const Shape& origin = {});

@@ -100,7 +100,7 @@ class Judge {
     constexpr double kUnderflowsInGradient = 8;
     const Operand& operand = operands_[index];
     const bool gradient = index >= problem_.outputs.size();
-    Bounds bounds{.dtype = operand.dtype, .usual_size = operand.usual_size};
+    Bounds bounds{.dtype = operand.dtype, .usual_size = operand.usual_size, .shape = operand.shape};
     if (standard.allows_non_finite) bounds.non_finite = gradient ? NonFinite::kEitherKind : NonFinite::kSameAsReference;
     if (is_statistical(problem_, standard)) {
       bounds.unit = standard.slack * statistical_unit(problem_, operand.dtype, data_.inputs.front().device());
