@@ -15,6 +15,7 @@
 #include "run/op_specs.h"
 #include "run/plugins.h"
 #include "run/run_command.h"
+#include "run/worker/serve.h"
 
 namespace fusekit::app {
 namespace {
@@ -27,6 +28,12 @@ void add_choice(CLI::App& command, const std::string& flag, const std::array<std
       .add_option_function<std::string>(
           flag, [&names, &target](const std::string& name) { target = from_name<Enum>(names, name); }, help)
       ->transform(CLI::IsMember(std::vector<std::string>(names.begin(), names.end()), CLI::ignore_case));
+}
+
+std::string objection_to_amount(const std::string& text) {
+  const double amount = std::strtod(text.c_str(), nullptr);
+  return !text.empty() && std::isfinite(amount) && amount >= 0 ? ""
+                                                               : "expected a number of 0 or more, got '" + text + "'";
 }
 
 CLI::App* with_plugins(CLI::App* command, std::vector<std::filesystem::path>& files) {
@@ -46,12 +53,23 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run->add_option("--set", options.assignments, "Replace the values of an axis, an option, dtype or pass")
       ->type_name("AXIS=V,V")
       ->allow_extra_args(false);
+  run->add_option("--timeout", options.timeout_s, "When a provider counts as hung (default: 120, on the CPU 1800)")
+      ->type_name("SECONDS")
+      ->check(objection_to_amount);
+  run->add_flag_callback(
+      "--in-process", [&options] { options.program.clear(); }, "Start no worker, for a debugger");
   CLI::Option* check_only = run->add_flag("--check-only", options.check_only, "Check, but do not time");
   run->add_flag("--dry-run", options.dry_run, "List the cases, and run nothing");
   CLI::Option* resume = run->add_flag("--resume", options.resume, "Go on from an interrupted run");
   run->add_flag("--profile", options.profile, "Run each case once inside an NVTX range, for Nsight")
       ->excludes(check_only, resume);
   return with_plugins(run, options.plugins);
+}
+
+CLI::App* add_worker(CLI::App& app, RunOptions& options) {
+  CLI::App* worker = app.add_subcommand("worker")->group("");  // the empty group hides the command
+  worker->add_option("--device", options.device);
+  return with_plugins(worker, options.plugins);
 }
 
 CLI::App* add_diff(CLI::App& app, diff::Options& options) {
@@ -61,11 +79,7 @@ CLI::App* add_diff(CLI::App& app, diff::Options& options) {
   diff->add_option("NEW", options.new_side, "The same for the other side")->required();
   diff->add_option("--threshold", options.threshold_percent, "The least change that counts (default: 5)")
       ->type_name("PERCENT")
-      ->check([](const std::string& text) {
-        const double percent = std::strtod(text.c_str(), nullptr);
-        const bool valid = !text.empty() && std::isfinite(percent) && percent >= 0;
-        return valid ? "" : "expected a number of 0 or more, got '" + text + "'";
-      });
+      ->check(objection_to_amount);
   diff->add_flag("--relative", options.relative, "Compare speed-ups over the baseline, not times");
   diff->add_flag("--allow-missing", options.allow_missing, "Accept rows that were removed on purpose");
   add_choice<diff::Format>(*diff, "--format", kFormats, options.format, "Default: text");
@@ -79,8 +93,10 @@ CLI::App* add_report(CLI::App& app, report::Options& options) {
   return report;
 }
 
-int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color) {
+int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color,
+                      const std::filesystem::path& program) {
   RunOptions run_options;
+  run_options.program = program;
   diff::Options diff_options;
   report::Options report_options;
   std::vector<std::filesystem::path> plugins;
@@ -90,6 +106,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   app.set_version_flag("--version", "fusekit " FUSEKIT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* run = add_run(app, run_options);
+  const CLI::App* worker = add_worker(app, run_options);
   const CLI::App* diff = add_diff(app, diff_options);
   const CLI::App* report = add_report(app, report_options);
   const CLI::App* list = with_plugins(app.add_subcommand("list", "List the ops with their axes and options"), plugins);
@@ -103,6 +120,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   }
 
   if (run->parsed()) return run_command(run_options, out);
+  if (worker->parsed()) return serve(run_options);
   if (diff->parsed()) return diff::run(diff_options, out);
   if (report->parsed()) return report::run(report_options);
   load_plugins(plugins);
@@ -119,9 +137,9 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
 
 }  // namespace
 
-int execute(std::vector<std::string> arguments, std::ostream& out, bool color) {
+int execute(std::vector<std::string> arguments, std::ostream& out, bool color, const std::filesystem::path& program) {
   try {
-    const int status = parse_and_execute(std::move(arguments), out, color);
+    const int status = parse_and_execute(std::move(arguments), out, color, program);
     if (out.flush()) return status;
     logging::error("cannot write to standard output");
   } catch (const std::exception& error) {

@@ -1,8 +1,6 @@
 #include "results/git.h"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,41 +9,19 @@
 
 #include "results/descriptor.h"
 #include "results/files.h"
+#include "results/process.h"
 
 namespace fusekit::results {
-namespace {
-
-pid_t spawn_git(std::vector<std::string> arguments, const Descriptor& output) {
-  arguments.insert(arguments.begin(), "git");
-  std::vector<char*> pointers;
-  pointers.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.number(), STDOUT_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, "git", &actions, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw_file_error("run", "git", error);
-  return child;
-}
-
-}  // namespace
 
 std::optional<std::string> run_git(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), "git");
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_file_error("run", "git", errno);
   const Descriptor output(ends[0], "the output of git");
   // This process closes the pipe's writing end at the end of the next statement, so that reading stops when git exits.
-  const pid_t child = spawn_git(std::move(arguments), Descriptor(ends[1], output.path()));
+  const pid_t child = spawn({std::move(arguments), {{STDOUT_FILENO, Descriptor(ends[1], output.path()).number()}}});
   std::string text = output.read_all();
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw_file_error("wait for", "git", errno);
-  }
-  if (status != 0) return std::nullopt;
+  if (wait_for(child) != 0) return std::nullopt;
   return text;
 }
 

@@ -103,6 +103,8 @@ struct Meta {
   bool operator==(const Meta&) const = default;
 };
 
+[[nodiscard]] inline bool is_gpu(const Meta& meta) { return meta.device != "CPU"; }
+
 struct Table {
   Meta meta;
   std::vector<Row> rows;

@@ -15,7 +15,7 @@ endforeach()
 string(SUBSTRING ${headers_hash} 0 8 headers_hash)
 configure_file(plugin_stamp.h.in plugin_stamp.h @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp checker/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp checker/*.cpp worker/*.cpp)
 add_library(fusekit_run STATIC ${sources} ${stamp})
 add_dependencies(fusekit_run fusekit_stamp_commit)
 target_include_directories(fusekit_run PRIVATE ${PROJECT_BINARY_DIR}/app)

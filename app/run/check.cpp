@@ -38,7 +38,7 @@ class Rig {
     Result result;
     std::string trespass;
     synchronize();  // the inputs must be ready for a provider that uses a stream of its own
-    trial.verdict->outcome = attempt([&] {
+    trial.verdict->outcome = attempt_step(trial.provider->name, [&] {
       const auto guard = trial.provider->enter();
       const PoisonedAllocations poison(device_);
       const GuardBands bands(device_);

@@ -28,9 +28,9 @@ CaseState state_of(CaseGroup group, Timing timing, const results::RunStore& stor
   return least;
 }
 
-std::vector<results::Row> run_and_log(Device& device, CaseGroup group, const RunSettings& settings) {
+std::vector<results::Row> run_and_log(Executor& executor, CaseGroup group, const RunSettings& settings) {
   std::vector<results::Row> rows;
-  const double us = wall_us([&] { rows = run_cases(device, find_workload(group.front().op), group, settings); });
+  const double us = wall_us([&] { rows = executor.run(group, settings); });
   logging::debug(config::describe(group.front()), ": ", rows.size(), " rows in ", std::lround(us / 1e3), " ms");
   for (const results::CaseRows& one : results::group_by_case(rows)) {
     for (const results::Row* row : one) {
@@ -88,20 +88,20 @@ Backlog backlog_of(const Job& job, Timing timing, const results::RunStore& store
   return backlog;
 }
 
-ExitStatus run_groups(Device& device, const Job& job, std::span<const CaseGroup> groups, const RunSettings& settings,
-                      results::RunStore& store) {
+ExitStatus run_groups(Executor& executor, const Job& job, std::span<const CaseGroup> groups,
+                      const RunSettings& settings, results::RunStore& store) {
   logging::Progress progress(job.name, groups.size());
   for (const CaseGroup group : groups) {
     if (InterruptWatch::raised()) {
       logging::warn("interrupted; the finished cases are kept, and --resume goes on from them");
       return kExitInterrupted;
     }
-    if (!device.usable()) {
+    if (!executor.usable()) {
       logging::error("the GPU needs a new process after that error; --resume goes on with the next case");
       return kExitFailed;
     }
     progress.begin(config::describe(group.front()));
-    store.record(run_and_log(device, group, settings));
+    store.record(run_and_log(executor, group, settings));
     progress.advance();
   }
   return kExitFine;

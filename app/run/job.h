@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "results/run_store.h"
+#include "run/executor.h"
 #include "run/run_command.h"
 #include "run/runner.h"
 
@@ -30,7 +31,7 @@ Backlog backlog_of(const Job& job, Timing timing, const results::RunStore& store
 
 /// Runs the groups into `store`. Returns kExitFine after the last, whatever their rows say; kExitInterrupted after
 /// Ctrl-C; and kExitFailed if an error left the device unusable for the rest.
-ExitStatus run_groups(Device& device, const Job& job, std::span<const CaseGroup> groups, const RunSettings& settings,
-                      results::RunStore& store);
+ExitStatus run_groups(Executor& executor, const Job& job, std::span<const CaseGroup> groups,
+                      const RunSettings& settings, results::RunStore& store);
 
 }  // namespace fusekit::app

@@ -86,7 +86,7 @@ class Measurement {
  private:
   void step(const Work& action) {
     if (row_.status != results::Status::kOk) return;
-    const Outcome outcome = attempt(action);
+    const Outcome outcome = attempt_step(provider_.name, action);
     row_.status = outcome.status;
     row_.reason = outcome.reason;
   }

@@ -6,6 +6,22 @@
 #include <string_view>
 
 namespace fusekit::app {
+namespace {
+
+StepWatcher* step_watcher = nullptr;
+
+}  // namespace
+
+StepWatcher::StepWatcher() { step_watcher = this; }
+
+StepWatcher::~StepWatcher() { step_watcher = nullptr; }
+
+Outcome attempt_step(const std::string& provider, const std::function<void()>& action) {
+  if (step_watcher != nullptr) step_watcher->begin(provider);
+  Outcome outcome = attempt(action);
+  if (step_watcher != nullptr) step_watcher->end(outcome);
+  return outcome;
+}
 
 Outcome attempt(const std::function<void()>& action) {
   try {

@@ -1,8 +1,5 @@
 #include "run/run_command.h"
 
-#include <ATen/Parallel.h>
-#include <torch/version.h>
-
 #include <algorithm>
 #include <cctype>
 #include <chrono>
@@ -19,8 +16,7 @@
 #include "results/render.h"
 #include "results/run_store.h"
 #include "run/build_info.h"
-#include "run/ceilings.h"
-#include "run/inputs.h"
+#include "run/executor.h"
 #include "run/interrupt.h"
 #include "run/job.h"
 #include "run/plugins.h"
@@ -50,8 +46,17 @@ std::string describe(std::span<const config::Case> cases) {
   return text;
 }
 
-RunSettings settings_for(const Device& device, const RunOptions& options) {
-  const bool gpu = device.info().torch.is_cuda();
+void announce_device(const results::Meta& meta, const RunOptions& options) {
+  if (is_gpu(meta)) {
+    logging::info("running on ", meta.device);
+  } else {
+    logging::warn(options.device.empty() ? "no GPU is available, so " : "",
+                  "running on the CPU path: these are not the times of fusekit's kernels");
+  }
+}
+
+RunSettings settings_for(const results::Meta& meta, const RunOptions& options) {
+  const bool gpu = is_gpu(meta);
   const Timing timing = options.timing.value_or(gpu ? Timing::kGraph : Timing::kHost);
   if (!gpu && timing != Timing::kHost) {
     throw std::invalid_argument("--timing " + to_string(timing) + " needs a GPU; the CPU has host timing");
@@ -59,30 +64,18 @@ RunSettings settings_for(const Device& device, const RunOptions& options) {
   return {.timing = timing, .check_only = options.check_only};
 }
 
-results::StoreOptions store_options(const Job& job, const DeviceInfo& device, const RunOptions& options, Timing timing,
+results::StoreOptions store_options(const Job& job, results::Meta meta, const RunOptions& options, Timing timing,
                                     const std::string& build) {
   constexpr std::size_t kTypicalProviders = 3;
-  const std::int64_t threads = at::get_num_threads();
   const std::string mode = options.check_only ? "check" : to_string(timing);
+  meta.name = job.name;
+  meta.fingerprint = results::fingerprint({build, meta.device, meta.driver_version,
+                                           std::to_string(meta.extra.integer("threads")), mode, describe(job.cases)});
+  meta.config = job.config;
+  meta.partial = options.check_only || !options.filter.empty() || !options.assignments.empty();
   results::StoreOptions store = {
-      .folder = options.out.empty() ? std::filesystem::path("results") / folder_name(device.name) : options.out,
-      .meta = {.name = job.name,
-               .commit = kBuildCommit,
-               .dirty = kBuildDirty,
-               .device = device.name,
-               .driver_version = device.driver_version,
-               .cuda_version = device.cuda_version,
-               .libtorch_version = TORCH_VERSION,
-               .seed = kSeed,
-               .distribution = kDistribution,
-               .ceilings = {},
-               .fingerprint = results::fingerprint(
-                   {build, device.name, device.driver_version, std::to_string(threads), mode, describe(job.cases)}),
-               .extra = {{"cache_bytes", device.cache_bytes},
-                         {"memory_bytes", device.memory_bytes},
-                         {"threads", threads}},
-               .config = job.config,
-               .partial = options.check_only || !options.filter.empty() || !options.assignments.empty()},
+      .folder = options.out.empty() ? std::filesystem::path("results") / folder_name(meta.device) : options.out,
+      .meta = std::move(meta),
       .cases = {},
       .expected_rows = kTypicalProviders * job.cases.size(),
       .check_only = options.check_only,
@@ -94,11 +87,15 @@ results::StoreOptions store_options(const Job& job, const DeviceInfo& device, co
 class Run {
  public:
   /// Any job's store may refuse the call, so the constructor opens them all and changes no file.
-  Run(Device& device, const std::vector<Job>& jobs, const RunOptions& options, std::ostream& out)
-      : device_(device), jobs_(jobs), options_(options), out_(out), settings_(settings_for(device, options)) {
+  Run(Executor& executor, const std::vector<Job>& jobs, const RunOptions& options, std::ostream& out)
+      : executor_(executor),
+        jobs_(jobs),
+        options_(options),
+        out_(out),
+        settings_(settings_for(executor.circumstances(), options)) {
     const std::string build = build_fingerprint(options.plugins);
     for (const Job& job : jobs)
-      stores_.emplace_back(store_options(job, device.info(), options, settings_.timing, build));
+      stores_.emplace_back(store_options(job, executor.circumstances(), options, settings_.timing, build));
   }
 
   ExitStatus all() {
@@ -106,7 +103,7 @@ class Run {
     for (results::RunStore& store : stores_) {
       if (!store.completed()) store.begin();
     }
-    if (!options_.check_only) settings_.ceilings = measure_ceilings(device_, settings_.timing);
+    if (!options_.check_only) settings_.ceilings = executor_.ceilings(settings_.timing);
 
     // Retries go last, so that a case that always ruins the CUDA context does not keep --resume from the other cases.
     std::map<std::size_t, std::vector<CaseGroup>> retries;  // by job
@@ -132,7 +129,7 @@ class Run {
 
   ExitStatus run(std::size_t job, std::span<const CaseGroup> groups) {
     start_ = Clock::now();
-    return run_groups(device_, jobs_[job], groups, settings_, stores_[job]);
+    return run_groups(executor_, jobs_[job], groups, settings_, stores_[job]);
   }
 
   /// Saves and prints a job's table, and logs the job's last line.
@@ -154,7 +151,7 @@ class Run {
     failed_ = failed_ || failures > 0 || timed_nothing;
   }
 
-  Device& device_;
+  Executor& executor_;
   const std::vector<Job>& jobs_;
   const RunOptions& options_;
   std::ostream& out_;
@@ -177,14 +174,14 @@ ExitStatus run_command(const RunOptions& options, std::ostream& out) {
     return kExitFine;
   }
 
-  const std::unique_ptr<Device> device = open_device(options.device);
-  if (device->info().torch.is_cuda()) {
-    logging::info("running on ", device->info().name);
-  } else {
-    logging::warn(options.device.empty() ? "no GPU is available, so " : "",
-                  "running on the CPU path: these are not the times of fusekit's kernels");
+  if (options.profile) {
+    const std::unique_ptr<Device> device = open_device(options.device);
+    announce_device(circumstances_of(device->info()), options);
+    return profile(*device, jobs);
   }
-  return options.profile ? profile(*device, jobs) : Run(*device, jobs, options, out).all();
+  const std::unique_ptr<Executor> executor = make_executor(options);
+  announce_device(executor->circumstances(), options);
+  return Run(*executor, jobs, options, out).all();
 }
 
 std::string folder_name(const std::string& device_name) {

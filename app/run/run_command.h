@@ -26,6 +26,8 @@ struct RunOptions {
   std::optional<Timing> timing;  ///< by default graph on a GPU and host on the CPU
   std::string filter;
   std::vector<std::string> assignments;  ///< each AXIS=V,V
+  std::filesystem::path program;    ///< the driver that is started as the worker; if empty, cases run in this process
+  std::optional<double> timeout_s;  ///< for one step of a provider in a worker; 0 for none; by default the device's
   bool check_only = false;
   bool dry_run = false;
   bool resume = false;

@@ -138,18 +138,24 @@ class GroupRun {
   std::optional<InputSets> sets_;
 };
 
+void disarm_casualties(Problem& problem, const std::map<std::string, std::string>& casualties) {
+  for (Provider& provider : problem.providers) {
+    const auto casualty = casualties.contains(provider.name) ? casualties.find(provider.name) : casualties.find("");
+    if (casualty == casualties.end()) continue;
+    provider.scope = {};
+    provider.call = [reason = casualty->second](const Tensors& /*in*/) -> Tensors { throw std::runtime_error(reason); };
+  }
+}
+
 std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {
   std::vector<Row> rows;
   const Outcome outcome = attempt([&] {
-    const Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
+    Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
+    disarm_casualties(problem, settings.casualties);
     const Tf32Switch tf32(problem.tf32);
     rows = GroupRun(device, problem, cases, settings).rows();
   });
-  if (outcome.ok()) return rows;
-  // A case that cannot be described has no providers, so one candidate's row stands for them all.
-  const Provider stand_in{is_fusekit_op(workload.spec.name) ? "fused" : "workload", {}};
-  for (const config::Case& item : cases) rows.push_back(make_row(item, stand_in, settings.timing, {outcome, {}, {}}));
-  return rows;
+  return outcome.ok() ? rows : stand_in_rows(cases, settings.timing, outcome);
 }
 
 }  // namespace
@@ -188,6 +194,13 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
   if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
   device.trim_memory(0);
   return run_once(device, workload, cases, settings);
+}
+
+std::vector<Row> stand_in_rows(CaseGroup cases, Timing timing, const Outcome& outcome) {
+  const Provider stand_in{is_fusekit_op(cases.front().op) ? "fused" : "workload", {}};
+  std::vector<Row> rows;
+  for (const config::Case& item : cases) rows.push_back(make_row(item, stand_in, timing, {outcome, {}, {}}));
+  return rows;
 }
 
 bool profile_cases(Device& device, const Workload& workload, CaseGroup cases) {

@@ -1,8 +1,7 @@
 // What a workload can say about a case, each shown by a toy op that the driver must check and time.
+#include <set>
 #include <utility>
 #include <vector>
-
-#include <set>
 
 #include "bench.h"
 #include "run/check.h"

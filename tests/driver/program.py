@@ -33,6 +33,7 @@ class InFolder(unittest.TestCase):
             capture_output=True,
             text=True,
             check=False,
+            start_new_session=True,
         )
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done
