@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "cli/list.h"
+#include "compare/command.h"
 #include "config/schema.h"
 #include "diff/diff.h"
 #include "log/log.h"
@@ -43,19 +44,39 @@ CLI::App* with_plugins(CLI::App* command, std::vector<std::filesystem::path>& fi
   return command;
 }
 
-CLI::App* add_run(CLI::App& app, RunOptions& options) {
-  CLI::App* run = app.add_subcommand("run", "Check and time the cases of one or more configs");
-  run->add_option("CONFIG", options.configs, "Config files")->required()->type_name("FILE");
-  run->add_option("--out", options.out, "Where the tables go (default: results/DEVICE)")->type_name("DIR");
-  run->add_option("--device", options.device, "Default: the first GPU, or else the CPU")->type_name("cpu|cuda:N");
-  add_choice<Timing>(*run, "--timing", kTimingNames, options.timing, "Default: graph on a GPU, host on the CPU");
-  run->add_option("--filter", options.filter, "Keep the cases whose description has all these words");
-  run->add_option("--set", options.assignments, "Replace the values of an axis, an option, dtype or pass")
+/// The flags that choose the cases and the device.
+void add_case_flags(CLI::App& command, RunOptions& options) {
+  command.add_option("CONFIG", options.configs, "Config files")->required()->type_name("FILE");
+  with_plugins(&command, options.plugins);
+  command.add_option("--device", options.device, "Default: the first GPU, or else the CPU")->type_name("cpu|cuda:N");
+  add_choice<Timing>(command, "--timing", kTimingNames, options.timing, "Default: graph on a GPU, host on the CPU");
+  command.add_option("--filter", options.filter, "Keep the cases whose description has all these words");
+  command.add_option("--set", options.assignments, "Replace the values of an axis, an option, dtype or pass")
       ->type_name("AXIS=V,V")
       ->allow_extra_args(false);
-  run->add_option("--timeout", options.timeout_s, "When a provider counts as hung (default: 120, on the CPU 1800)")
+  command.add_option("--timeout", options.timeout_s, "When a provider counts as hung (default: 120, on the CPU 1800)")
       ->type_name("SECONDS")
       ->check(objection_to_amount);
+}
+
+/// The two sides, and the flags that say how they are judged and shown.
+void add_verdict_flags(CLI::App& command, diff::Options& options, const std::string& kinds_of_side) {
+  static constexpr std::array<std::string_view, 3> kFormats = {"text", "markdown", "json"};
+  command.add_option("OLD", options.old_side, kinds_of_side)->required();
+  command.add_option("NEW", options.new_side, "The same for the other side")->required();
+  command
+      .add_option("--threshold", options.threshold_percent,
+                  "The least change that counts (default: " + results::to_string(options.threshold_percent) + ")")
+      ->type_name("PERCENT")
+      ->check(objection_to_amount);
+  command.add_flag("--allow-missing", options.allow_missing, "Accept rows that were removed on purpose");
+  add_choice<diff::Format>(command, "--format", kFormats, options.format, "Default: text");
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Check and time the cases of one or more configs");
+  add_case_flags(*run, options);
+  run->add_option("--out", options.out, "Where the tables go (default: results/DEVICE)")->type_name("DIR");
   run->add_flag_callback(
       "--in-process", [&options] { options.program.clear(); }, "Start no worker, for a debugger");
   CLI::Option* check_only = run->add_flag("--check-only", options.check_only, "Check, but do not time");
@@ -63,7 +84,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::Option* resume = run->add_flag("--resume", options.resume, "Go on from an interrupted run");
   run->add_flag("--profile", options.profile, "Run each case once inside an NVTX range, for Nsight")
       ->excludes(check_only, resume);
-  return with_plugins(run, options.plugins);
+  return run;
 }
 
 CLI::App* add_worker(CLI::App& app, RunOptions& options) {
@@ -73,17 +94,21 @@ CLI::App* add_worker(CLI::App& app, RunOptions& options) {
 }
 
 CLI::App* add_diff(CLI::App& app, diff::Options& options) {
-  static constexpr std::array<std::string_view, 3> kFormats = {"text", "markdown", "json"};
   CLI::App* diff = app.add_subcommand("diff", "Compare two sets of results");
-  diff->add_option("OLD", options.old_side, "A result file, a folder of them, or a git revision")->required();
-  diff->add_option("NEW", options.new_side, "The same for the other side")->required();
-  diff->add_option("--threshold", options.threshold_percent, "The least change that counts (default: 5)")
-      ->type_name("PERCENT")
-      ->check(objection_to_amount);
+  add_verdict_flags(*diff, options, "A result file, a folder of them, or a git revision");
   diff->add_flag("--relative", options.relative, "Compare speed-ups over the baseline, not times");
-  diff->add_flag("--allow-missing", options.allow_missing, "Accept rows that were removed on purpose");
-  add_choice<diff::Format>(*diff, "--format", kFormats, options.format, "Default: text");
   return diff;
+}
+
+CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
+  CLI::App* compare = app.add_subcommand("compare", "Time two builds in alternating rounds, and compare them");
+  add_verdict_flags(*compare, options.verdicts, "A build folder or a git revision");
+  add_case_flags(*compare, options.run);
+  compare->add_option("--out", options.run.out, "Write the tables to DIR/old and DIR/new")->type_name("DIR");
+  compare->add_option("--cmake-arg", options.cmake_arguments, "For building a revision, as in --cmake-arg=-DX=Y")
+      ->type_name("ARGUMENT")
+      ->allow_extra_args(false);
+  return compare;
 }
 
 CLI::App* add_report(CLI::App& app, report::Options& options) {
@@ -96,11 +121,12 @@ CLI::App* add_report(CLI::App& app, report::Options& options) {
 int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color,
                       const std::filesystem::path& program) {
   RunOptions run_options;
-  run_options.program = program;
+  CompareOptions compare_options;
   diff::Options diff_options;
   report::Options report_options;
   std::vector<std::filesystem::path> plugins;
-  run_options.color = diff_options.color = color;
+  run_options.color = diff_options.color = compare_options.verdicts.color = color;
+  run_options.program = compare_options.run.program = program;
 
   CLI::App app("Checks, times and compares fusekit's ops and your own", "fusekit");
   app.set_version_flag("--version", "fusekit " FUSEKIT_VERSION);
@@ -108,6 +134,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   const CLI::App* run = add_run(app, run_options);
   const CLI::App* worker = add_worker(app, run_options);
   const CLI::App* diff = add_diff(app, diff_options);
+  const CLI::App* compare = add_compare(app, compare_options);
   const CLI::App* report = add_report(app, report_options);
   const CLI::App* list = with_plugins(app.add_subcommand("list", "List the ops with their axes and options"), plugins);
   const CLI::App* schema = with_plugins(app.add_subcommand("schema", "Print the JSON Schema of configs"), plugins);
@@ -122,6 +149,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
   if (run->parsed()) return run_command(run_options, out);
   if (worker->parsed()) return serve(run_options);
   if (diff->parsed()) return diff::run(diff_options, out);
+  if (compare->parsed()) return compare_command(compare_options, out);
   if (report->parsed()) return report::run(report_options);
   load_plugins(plugins);
   if (list->parsed()) {

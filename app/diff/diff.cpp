@@ -21,6 +21,13 @@ std::string print(const Comparison& comparison, const Options& options) {
 
 }  // namespace
 
+int print_comparison(std::span<const results::ConfigTables> old_side, std::span<const results::ConfigTables> new_side,
+                     const Options& options, std::ostream& out) {
+  const Comparison comparison = compare(old_side, new_side, options);
+  if (!(out << print(comparison, options) << std::flush)) throw results::FileError("cannot write the comparison");
+  return comparison.regressions() == 0 ? 0 : 1;
+}
+
 int run(const Options& options, std::ostream& out) {
   if (!std::isfinite(options.threshold_percent) || options.threshold_percent < 0) {
     logging::error("--threshold must be a percentage of 0 or more, but is ", options.threshold_percent);
@@ -31,10 +38,7 @@ int run(const Options& options, std::ostream& out) {
     auto loading = std::async(std::launch::async, results::load_tables, options.new_side);
     const std::vector<results::ConfigTables> old_tables = results::load_tables(options.old_side);
     const std::vector<results::ConfigTables> new_tables = loading.get();
-
-    const Comparison comparison = compare(old_tables, new_tables, options);
-    if (!(out << print(comparison, options) << std::flush)) throw results::FileError("cannot write the comparison");
-    return comparison.regressions() == 0 ? 0 : 1;
+    return print_comparison(old_tables, new_tables, options, out);
   } catch (const results::FileError& error) {
     logging::error(error.what());
   } catch (const NotComparable& error) {

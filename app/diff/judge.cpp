@@ -64,15 +64,17 @@ struct Evidence {
   std::vector<double> old_costs;  // the samples, each perhaps over the baselines' samples of its round
   std::vector<double> new_costs;
   std::string doubt;  // why a change that passes the rank test is still unclear; usually empty
+  bool paired = false;
 };
 
 void judge_speed(Change& change, const Evidence& evidence, double threshold_percent) {
-  const auto& [slowdown, old_costs, new_costs, doubt] = evidence;
+  const auto& [slowdown, old_costs, new_costs, doubt, paired] = evidence;
   change.slowdown = slowdown;
   change.verdict = Verdict::kSame;
   if (std::max(slowdown, 1 / slowdown) <= 1 + threshold_percent / 100) return;
 
-  change.p_value = results::rank_test(old_costs, new_costs);
+  change.p_value = paired ? results::sign_test(results::paired_ratios(old_costs, new_costs))
+                          : results::rank_test(old_costs, new_costs);
   change.verdict = Verdict::kUnclear;
   if (change.p_value >= kSignificance) {
     const bool few = std::min(old_costs.size(), new_costs.size()) < kFewestSamples;
@@ -132,6 +134,15 @@ void judge_times(Change& change, const Side& before, const Side& after, double t
   }
 }
 
+// Drift and throttling reach both samples of a round alike, and so cancel in the round's ratio.
+void judge_rounds(Change& change, const Row& before, const Row& after, double threshold_percent) {
+  if (before.timed()) change.old_value = before.time_us();
+  if (after.timed()) change.new_value = after.time_us();
+  if (!before.timed() || !after.timed()) return;
+  const double slowdown = results::median(results::paired_ratios(before.samples_us, after.samples_us));
+  judge_speed(change, {slowdown, before.samples_us, after.samples_us, "", /*paired=*/true}, threshold_percent);
+}
+
 void judge_speedups(Change& change, const Side& before, const Side& after, double threshold_percent) {
   if (!before.row.timed() || !after.row.timed()) return;
   if (before.baselines.empty()) {
@@ -163,6 +174,8 @@ Change judge(const Side& before, const Side& after, const Options& options) {
   Change change = judge_outcome(before, after);
   if (options.relative) {
     judge_speedups(change, before, after, options.threshold_percent);
+  } else if (options.paired) {
+    judge_rounds(change, before.row, after.row, options.threshold_percent);
   } else {
     judge_times(change, before, after, options.threshold_percent);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <numbers>
 #include <numeric>
 #include <stdexcept>
@@ -87,6 +88,24 @@ double rank_test(std::span<const double> first, std::span<const double> second) 
   const std::vector<std::size_t> ranks = doubled_ranks(pooled, pooled);
   return ranks.size() <= kMostForExactTest ? exact_tail(ranks, first.size(), mean, distance)
                                            : normal_tail(ranks, first.size(), distance);
+}
+
+std::vector<double> paired_ratios(std::span<const double> first, std::span<const double> second) {
+  std::vector<double> ratios;
+  std::ranges::transform(second, first, std::back_inserter(ratios), std::divides());
+  return ratios;
+}
+
+double sign_test(std::span<const double> ratios) {
+  const auto above = static_cast<double>(std::ranges::count_if(ratios, [](double ratio) { return ratio > 1; }));
+  const auto below = static_cast<double>(std::ranges::count_if(ratios, [](double ratio) { return ratio < 1; }));
+  const double total = above + below;
+  double tail = 0;
+  for (int k = 0; k <= std::min(above, below); ++k) {
+    tail +=
+        std::exp(std::lgamma(total + 1) - std::lgamma(k + 1) - std::lgamma(total - k + 1) - total * std::numbers::ln2);
+  }
+  return std::min(2 * tail, 1.0);
 }
 
 }  // namespace fusekit::results

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 namespace fusekit::results {
 
@@ -16,5 +17,11 @@ namespace fusekit::results {
 /// The two-sided p-value of the Mann-Whitney rank test: how often two sets drawn from one distribution would lie as
 /// far apart as `first` and `second`. Returns 1 if either set is empty.
 [[nodiscard]] double rank_test(std::span<const double> first, std::span<const double> second);
+
+/// Each value of `second` over the value of `first` in the same place. The two must have one length.
+[[nodiscard]] std::vector<double> paired_ratios(std::span<const double> first, std::span<const double> second);
+
+/// The two-sided p-value of the sign test: how often chance would put so many of the ratios on one side of 1.
+[[nodiscard]] double sign_test(std::span<const double> ratios);
 
 }  // namespace fusekit::results

@@ -146,6 +146,8 @@ Provider dispatcher_provider(const config::NamedOp& named, const config::OpSpec&
           .repeatable = named.repeatable};
 }
 
-bool is_fusekit_op(const std::string& op) { return find_op("fusekit::" + op).has_value(); }
+bool is_dispatcher_op(const std::string& name) { return find_op(name).has_value(); }
+
+bool is_fusekit_op(const std::string& op) { return is_dispatcher_op("fusekit::" + op); }
 
 }  // namespace fusekit::app

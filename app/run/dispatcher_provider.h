@@ -14,6 +14,8 @@ namespace fusekit::app {
 Provider dispatcher_provider(const config::NamedOp& named, const config::OpSpec& spec, const config::Case& item,
                              const Problem& problem);
 
+bool is_dispatcher_op(const std::string& name);
+
 /// Whether `op` is one of fusekit's own.
 bool is_fusekit_op(const std::string& op);
 

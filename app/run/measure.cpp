@@ -54,11 +54,11 @@ class Measurement {
   }
 
   /// Sets up the sampler, and returns the length of a warm-up sample, which does not count.
-  double start(Timing timing) {
+  double start(Timing timing, std::optional<int> calls = std::nullopt) {
     double sample_us = 0;
     step([&] {
       TORCH_CHECK(timing == Timing::kHost || row_.kernels != 0, "the call launches nothing on the current stream");
-      count_ = calls_per_sample(timing);
+      count_ = calls ? *calls : calls_per_sample(timing);
       if (problem_.in_place) count_ = std::min(count_, kInPlaceReuse * sets_.size());
       row_.warm = timing != Timing::kCold && is_warm(std::min(count_, sets_.size()), footprint(), cache_bytes());
       calls_.prepare(count_);
@@ -74,6 +74,14 @@ class Measurement {
       samples_us_.push_back(drawn.us / count_);
       clocks_.push_back(drawn.clock_fraction);
     });
+  }
+
+  Lane lane(Timing timing) {
+    const auto take = [this] {
+      sample();
+      return row_.status == results::Status::kOk ? std::optional(samples_us_.back()) : std::nullopt;
+    };
+    return {provider_.name, count_, [this, timing](int calls) { start(timing, calls); }, take};
   }
 
   void finish() {
@@ -123,10 +131,19 @@ class Measurement {
   std::vector<double> clocks_;
 };
 
+/// Providers take turns in shuffled order, so that a drifting clock reaches all providers alike.
+void take_turns(std::vector<Measurement*> order, int count) {
+  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
+  for (int left = count; left > 0; --left) {
+    std::ranges::shuffle(order, random);
+    for (Measurement* measurement : order) measurement->sample();
+  }
+}
+
 }  // namespace
 
 void measure(Device& device, const Problem& problem, const InputSets& sets, Pass pass, std::optional<Timing> timing,
-             std::span<const Entrant> entrants) {
+             std::span<const Entrant> entrants, const Pacer& pacer) {
   std::list<Measurement> measurements;  // a list, because each sampler keeps a pointer to its Measurement
   std::vector<Measurement*> order;
   for (const Entrant& entrant : entrants) {
@@ -138,11 +155,13 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
   double round_us = 0;
   for (Measurement* measurement : order) round_us += measurement->start(*timing);
 
-  // Providers take turns in shuffled order, so that a drifting clock reaches all providers alike.
-  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
-  for (int left = rounds(round_us / static_cast<double>(order.size())); left > 0; --left) {
-    std::ranges::shuffle(order, random);
-    for (Measurement* measurement : order) measurement->sample();
+  if (pacer) {
+    std::vector<Lane> lanes;
+    lanes.reserve(order.size());
+    for (Measurement* measurement : order) lanes.push_back(measurement->lane(*timing));
+    pacer(lanes);
+  } else {
+    take_turns(order, rounds(round_us / static_cast<double>(order.size())));
   }
   for (Measurement* measurement : order) measurement->finish();
 }

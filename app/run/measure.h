@@ -7,6 +7,7 @@
 #include "results/table.h"
 #include "run/device.h"
 #include "run/inputs.h"
+#include "run/pacer.h"
 #include "run/problem.h"
 
 namespace fusekit::app {
@@ -18,8 +19,8 @@ struct Entrant {
 };
 
 /// Fills in each row's path, launches and peak memory and, if there is a timing mode, the row's samples and flags.
-/// A provider that fails gets a status instead of samples.
+/// A provider that fails gets a status instead of samples. With a pacer, the pacer takes the samples.
 void measure(Device& device, const Problem& problem, const InputSets& sets, Pass pass, std::optional<Timing> timing,
-             std::span<const Entrant> entrants);
+             std::span<const Entrant> entrants, const Pacer& pacer = {});
 
 }  // namespace fusekit::app

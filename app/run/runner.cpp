@@ -112,7 +112,7 @@ class GroupRun {
       if (verdict.outcome.ok()) entrants.push_back({&provider, &rows.back()});
     }
     const auto timing = settings_.check_only ? std::nullopt : std::optional(settings_.timing);
-    if (sets_) measure(device_, problem_, *sets_, pass, timing, entrants);
+    if (sets_) measure(device_, problem_, *sets_, pass, timing, entrants, settings_.pacer);
     for (Row& row : rows) add_rates(row, pass);
     return best_of_each_provider(std::move(rows));
   }
@@ -151,6 +151,7 @@ std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup ca
   std::vector<Row> rows;
   const Outcome outcome = attempt([&] {
     Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
+    if (settings.pacer) std::erase_if(problem.providers, std::not_fn(&Provider::is_candidate));
     disarm_casualties(problem, settings.casualties);
     const Tf32Switch tf32(problem.tf32);
     rows = GroupRun(device, problem, cases, settings).rows();
@@ -191,7 +192,7 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
 
   // Memory that earlier cases left in the CUDA graphs' pool serves only graphs, so the case may fit once that is freed.
   const bool short_of_memory = std::ranges::count(rows, Status::kOutOfMemory, &Row::status) > 0;
-  if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
+  if (!short_of_memory || settings.pacer || !device.info().torch.is_cuda()) return rows;
   device.trim_memory(0);
   return run_once(device, workload, cases, settings);
 }

@@ -9,6 +9,7 @@
 #include "results/table.h"
 #include "run/device.h"
 #include "run/outcome.h"
+#include "run/pacer.h"
 #include "run/workload.h"
 
 namespace fusekit::app {
@@ -29,6 +30,9 @@ struct RunSettings {
   /// The providers that have crashed or hung on this case, each with the reason for its rows. They are not called
   /// again. An empty name stands for all providers.
   std::map<std::string, std::string> casualties = {};
+
+  /// If set, only the candidates run, and the pacer takes their samples, once for each pass.
+  Pacer pacer = {};
 };
 
 /// A row for each pass and provider. Whatever goes wrong is a row's status, not an exception.

@@ -44,6 +44,9 @@ if [[ -e $build_dir/fusekit && -n ${CUDACXX:-} ]]; then
   cp -r "$here/../../examples/plugin" softplus
   cd softplus
   (($(cat ./* | wc -l) < 100))
+  git init --quiet --initial-branch=main
+  git add .
+  git -c user.name=test -c user.email=test@example.invalid commit --quiet --message example
   cmake -B build -DCMAKE_BUILD_TYPE=Release "$@"
   cmake --build build
   fusekit run softplus.json --plugin build/libsoftplus.so
@@ -53,5 +56,7 @@ if [[ -e $build_dir/fusekit && -n ${CUDACXX:-} ]]; then
   cmake --build build
   fusekit run softplus.json --plugin build/libsoftplus.so || echo "run $?" >statuses
   fusekit diff before results || echo "diff $?" >>statuses
-  diff statuses - <<<$'run 1\ndiff 1'
+  XDG_CACHE_HOME=$scratch/cache fusekit compare HEAD build softplus.json --plugin libsoftplus.so --set size=1000 ||
+    echo "compare $?" >>statuses
+  diff statuses - <<<$'run 1\ndiff 1\ncompare 1'
 fi

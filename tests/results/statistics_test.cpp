@@ -58,5 +58,16 @@ TEST(RankTest, HoldsItsLevelOnSkewedNoise) {
   EXPECT_LT(alarms, 70);
 }
 
+TEST(SignTest, IsTheBinomialTailAndLeavesOutTies) {
+  std::vector<double> ratios(12, 1.1);
+  EXPECT_NEAR(sign_test(ratios), 2.0 / 4096, 1e-12);
+  ratios[0] = 0.5;
+  EXPECT_NEAR(sign_test(ratios), 2.0 * 13 / 4096, 1e-12);
+  ratios[1] = 1;
+  EXPECT_NEAR(sign_test(ratios), 2.0 * 12 / 2048, 1e-12);
+  EXPECT_EQ(sign_test(std::vector{0.9, 1.1}), 1);
+  EXPECT_EQ(sign_test({}), 1);
+}
+
 }  // namespace
 }  // namespace fusekit::results

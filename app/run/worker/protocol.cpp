@@ -43,6 +43,19 @@ config::Case decode_case(const std::string& bytes) {
   return item;
 }
 
+std::string encode(const Job& job) {
+  Message fields = {job.name, job.config};
+  for (const config::Case& item : job.cases) fields.push_back(encode(item));
+  return pack(fields);
+}
+
+Job decode_job(const std::string& bytes) {
+  const Message fields = unpack(bytes);
+  Job job{fields.at(0), fields.at(1), {}};
+  for (const std::string& field : std::span(fields).subspan(2)) job.cases.push_back(decode_case(field));
+  return job;
+}
+
 std::string encode(const RunSettings& settings) {
   Message fields = {to_string(settings.timing), flag_text(settings.check_only), encode(settings.ceilings)};
   for (const auto& [provider, reason] : settings.casualties) fields.insert(fields.end(), {provider, reason});

@@ -4,6 +4,14 @@
 //   (the start)                  hello VERSION, and when the device is open, ready META
 //   ceilings TIMING              ceilings META
 //   run SETTINGS CASE...         rows ROW...
+//   jobs FILTER CONFIGS SETS     jobs JOB...
+//   enter SETTINGS CASE          lanes (PROVIDER CALLS)..., or if nothing can be timed, rows ROW...
+//
+// After `lanes`, and until `leave`:
+//
+//   resize PROVIDER CALLS        done
+//   sample PROVIDER              sample MICROSECONDS, or after a failure, sample
+//   leave                        rows ROW...
 //
 // In place of any reply, `refused WHY` reports a wrong call, and `ruined WHY` a device that needs a new process.
 #pragma once
@@ -13,13 +21,14 @@
 #include <cstdint>
 #include <memory>
 
+#include "run/job.h"
 #include "run/runner.h"
 #include "run/worker/channel.h"
 
 namespace fusekit::app {
 
 /// Raise this when a worker of an earlier build would misread a request.
-inline constexpr std::string_view kProtocolVersion = "1";
+inline constexpr std::string_view kProtocolVersion = "2";
 
 // The descriptors that a worker is started with.
 inline constexpr int kWorkerSocket = 3;
@@ -37,6 +46,9 @@ std::shared_ptr<Pulse> map_pulse(int descriptor);
 
 std::string encode(const config::Case& item);
 config::Case decode_case(const std::string& bytes);
+
+std::string encode(const Job& job);
+Job decode_job(const std::string& bytes);
 
 std::string encode(const RunSettings& settings);
 RunSettings decode_settings(const std::string& bytes);

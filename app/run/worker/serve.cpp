@@ -12,10 +12,21 @@
 #include "run/executor.h"
 #include "run/outcome.h"
 #include "run/plugins.h"
+#include "run/worker/paced.h"
 #include "run/worker/protocol.h"
 
 namespace fusekit::app {
 namespace {
+
+Message jobs_reply(const Message& request) {
+  RunOptions options;
+  options.filter = request.at(1);
+  for (const std::string& file : unpack(request.at(2))) options.configs.emplace_back(file);
+  options.assignments = unpack(request.at(3));
+  Message reply = {"jobs"};
+  for (const Job& job : load_jobs(options)) reply.push_back(encode(job));
+  return reply;
+}
 
 class Server final : public StepWatcher {
  public:
@@ -34,6 +45,10 @@ class Server final : public StepWatcher {
       return {verb, encode(measure_ceilings(device_, from_name<Timing>(kTimingNames, request.at(1))))};
     }
     if (verb == "run") return run(request);
+    if (verb == "jobs") return jobs_reply(request);
+    if (verb == "enter") {
+      return reply_with(run_paced(channel_, device_, decode_case(request.at(2)), decode_settings(request.at(1))));
+    }
     throw std::invalid_argument("a worker has no request '" + verb + "'");
   }
 

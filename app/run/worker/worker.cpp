@@ -29,6 +29,12 @@ std::string describe_end(int status) {
 
 }  // namespace
 
+void refuse_build(const std::string& build, const std::string& cause) {
+  throw std::invalid_argument(
+      build + " is " + cause +
+      " to take part in this comparison; use `fusekit run` on each side, and then `fusekit diff`");
+}
+
 Worker::Worker(WorkerOptions options) : options_(std::move(options)) { start(); }
 
 Worker::~Worker() {
@@ -59,6 +65,7 @@ void Worker::start() {
       .blocks_interrupt = true};
   if (!options_.device.empty()) command.arguments.push_back("--device=" + options_.device);
   for (const auto& plugin : options_.plugins) command.arguments.push_back("--plugin=" + plugin.string());
+  if (!options_.library_path.empty()) command.environment["LD_LIBRARY_PATH"] = options_.library_path;
   process_ = results::spawn(std::move(command));
   channel_.emplace(ends[0]);
 }
@@ -66,13 +73,14 @@ void Worker::start() {
 const results::Meta& Worker::circumstances() {
   if (!channel_) start();
   if (meta_) return *meta_;
+  const std::string program = options_.program;
   try {
-    if (await_reply() != Message{"hello", std::string(kProtocolVersion)}) {
-      throw std::invalid_argument(options_.program.string() + " is of another version than this driver");
-    }
+    if (await_reply() != Message{"hello", std::string(kProtocolVersion)}) refuse_build(program, "too old or too new");
     return meta_.emplace(results::parse_meta(await_reply().at(1), options_.program));
   } catch (const WorkerLost& lost) {
-    throw std::invalid_argument(options_.program.string() + " cannot start a worker, which " + lost.what());
+    // A driver that has no workers takes the command for a wrong call.
+    if (WIFEXITED(last_status_) && WEXITSTATUS(last_status_) == kExitWrongCall) refuse_build(program, "too old");
+    throw std::invalid_argument(program + " cannot start a worker, which " + lost.what());
   }
 }
 
@@ -97,17 +105,17 @@ Message Worker::await_reply() {
   if (reply && reply->at(0) == "refused") throw std::invalid_argument(reply->at(1));
   if (reply && reply->at(0) != "ruined") return std::move(*reply);
 
-  const int status = reap();
+  reap();
   const std::string provider = pulse_->steps % 2 == 1 ? pulse_->provider.data() : "";
   if (hung) throw WorkerLost(provider, c10::str("hung: no end after ", timeout_s, " s; --timeout sets the limit"));
-  throw WorkerLost(provider, reply ? reply->at(1) : describe_end(status));
+  throw WorkerLost(provider, reply ? reply->at(1) : describe_end(last_status_));
 }
 
-int Worker::reap() {
+void Worker::reap() {
   ::kill(process_, SIGKILL);
   channel_.reset();
   meta_.reset();
-  return results::wait_for(process_);
+  last_status_ = results::wait_for(process_);
 }
 
 }  // namespace fusekit::app

@@ -16,6 +16,7 @@ struct WorkerOptions {
   std::vector<std::filesystem::path> plugins;
   std::string device;
   std::optional<double> timeout_s;  ///< as in RunOptions
+  std::string library_path = {};    ///< if not empty, the worker's LD_LIBRARY_PATH
 };
 
 /// The worker crashed, hung or ruined its device. The next request starts a new worker.
@@ -25,6 +26,9 @@ class WorkerLost : public std::runtime_error {
 
   std::string provider;  ///< empty if no provider was running
 };
+
+/// Throws std::invalid_argument with the advice to use `diff`. `cause` is "too old", for example.
+[[noreturn]] void refuse_build(const std::string& build, const std::string& cause);
 
 class Worker {
  public:
@@ -44,11 +48,12 @@ class Worker {
   void start();
   Message await_reply();
 
-  /// Kills the process if it is still there, and returns its status.
-  int reap();
+  /// Kills the process if it is still there, and notes its status.
+  void reap();
 
   WorkerOptions options_;
   pid_t process_ = 0;
+  int last_status_ = 0;             // of the latest process that ended
   std::optional<Channel> channel_;  // while there is a process
   std::shared_ptr<Pulse> pulse_;
   std::optional<results::Meta> meta_;  // once the process is ready

@@ -1,0 +1,5 @@
+add_library(fusekit_compare STATIC builds.cpp command.cpp duel.cpp revision.cpp rounds.cpp)
+target_link_libraries(fusekit_compare PUBLIC fusekit_diff fusekit_run)
+target_precompile_headers(fusekit_compare REUSE_FROM fusekit_run)
+fusekit_enable_warnings(fusekit_compare)
+fusekit_unity_build(fusekit_compare)
