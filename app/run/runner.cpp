@@ -10,6 +10,8 @@
 #include "run/calls.h"
 #include "run/ceilings.h"
 #include "run/check.h"
+#include "run/dispatcher_provider.h"
+#include "run/guests.h"
 #include "run/measure.h"
 #include "run/schedule.h"
 #include "run/tf32_switch.h"
@@ -41,9 +43,10 @@ void require_room(const Device& device, const Problem& problem) {
                    "the case is larger than the device");
 }
 
-Row make_row(const config::Case& item, const std::string& provider, Timing timing, const Verdict& verdict) {
+Row make_row(const config::Case& item, const Provider& provider, Timing timing, const Verdict& verdict) {
   Row row = blank_row(item, timing);
-  row.provider = provider;
+  row.provider = provider.name;
+  row.role = provider.role;
   row.status = verdict.outcome.status;
   row.reason = verdict.outcome.reason;
   row.error = verdict.error;
@@ -105,11 +108,11 @@ class GroupRun {
       if (!provider.supports(pass)) continue;
       Verdict verdict = verdicts_[i].of(pass);
       if (verdict.outcome.ok() && nothing_to_time) verdict = {{Status::kSkipped, "the output is empty"}, {}, {}};
-      rows.push_back(make_row(item, provider.name, settings_.timing, verdict));
+      rows.push_back(make_row(item, provider, settings_.timing, verdict));
       if (verdict.outcome.ok()) entrants.push_back({&provider, &rows.back()});
     }
     const auto timing = settings_.check_only ? std::nullopt : std::optional(settings_.timing);
-    if (sets_) measure(device_, problem_, *sets_, pass, timing, entrants);
+    if (sets_) measure(device_, problem_, *sets_, pass, timing, entrants, settings_.pacer);
     for (Row& row : rows) add_rates(row, pass);
     return best_of_each_provider(std::move(rows));
   }
@@ -135,23 +138,32 @@ class GroupRun {
   std::optional<InputSets> sets_;
 };
 
+void disarm_casualties(Problem& problem, const std::map<std::string, std::string>& casualties) {
+  for (Provider& provider : problem.providers) {
+    const auto casualty = casualties.contains(provider.name) ? casualties.find(provider.name) : casualties.find("");
+    if (casualty == casualties.end()) continue;
+    provider.scope = {};
+    provider.call = [reason = casualty->second](const Tensors& /*in*/) -> Tensors { throw std::runtime_error(reason); };
+  }
+}
+
 std::vector<Row> run_once(Device& device, const Workload& workload, CaseGroup cases, const RunSettings& settings) {
   std::vector<Row> rows;
   const Outcome outcome = attempt([&] {
-    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
+    if (settings.pacer) std::erase_if(problem.providers, std::not_fn(&Provider::is_candidate));
+    disarm_casualties(problem, settings.casualties);
     const Tf32Switch tf32(problem.tf32);
     rows = GroupRun(device, problem, cases, settings).rows();
   });
-  if (outcome.ok()) return rows;
-  for (const config::Case& item : cases) rows.push_back(make_row(item, "fused", settings.timing, {outcome, {}, {}}));
-  return rows;
+  return outcome.ok() ? rows : stand_in_rows(cases, settings.timing, outcome);
 }
 
 }  // namespace
 
 std::vector<CaseGroup> group_passes(std::span<const config::Case> cases) {
   const auto differ = [](const config::Case& a, const config::Case& b) {
-    return std::tie(a.op, a.params, a.dtype) != std::tie(b.op, b.params, b.dtype);
+    return std::tie(a.op, a.params, a.dtype, a.providers) != std::tie(b.op, b.params, b.dtype, b.providers);
   };
   std::vector<CaseGroup> groups;
   for (auto first = cases.begin(); first != cases.end();) {
@@ -180,15 +192,22 @@ std::vector<Row> run_cases(Device& device, const Workload& workload, CaseGroup c
 
   // Memory that earlier cases left in the CUDA graphs' pool serves only graphs, so the case may fit once that is freed.
   const bool short_of_memory = std::ranges::count(rows, Status::kOutOfMemory, &Row::status) > 0;
-  if (!short_of_memory || !device.info().torch.is_cuda()) return rows;
+  if (!short_of_memory || settings.pacer || !device.info().torch.is_cuda()) return rows;
   device.trim_memory(0);
   return run_once(device, workload, cases, settings);
+}
+
+std::vector<Row> stand_in_rows(CaseGroup cases, Timing timing, const Outcome& outcome) {
+  const Provider stand_in{is_fusekit_op(cases.front().op) ? "fused" : "workload", {}};
+  std::vector<Row> rows;
+  for (const config::Case& item : cases) rows.push_back(make_row(item, stand_in, timing, {outcome, {}, {}}));
+  return rows;
 }
 
 bool profile_cases(Device& device, const Workload& workload, CaseGroup cases) {
   const auto threads = use_autograd_threads(false);
   const Outcome outcome = attempt([&] {
-    const Problem problem = workload.problem(cases.front(), device.info().torch);
+    const Problem problem = problem_with_guests(workload, cases.front(), device.info().torch);
     require_room(device, problem);
     const Tf32Switch tf32(problem.tf32);
     const InputSets sets(problem, device.info().torch, 1, has_backward(cases));

@@ -123,7 +123,7 @@ Problem rope_problem(const Rope& rope, at::ScalarType dtype) {
       .inputs = {q.as("q", 1), k.as("k", 1), angles.as("cos"), angles.as("sin")},
       .outputs = {q.as("the turned q"), k.as("the turned k")},
       .providers = {{"fused", std::bind_front(fused, rope)},
-                    {"torch", std::bind_front(formula, rope, false), "composite"}},
+                    baseline("torch", std::bind_front(formula, rope, false), "composite")},
       .reference = std::bind_front(formula, rope, false),
       .magnitude = std::bind_front(magnitude, rope),
       .tolerance = {.forward = arithmetic_error(dtype, normed ? dim : 2),
@@ -132,7 +132,8 @@ Problem rope_problem(const Rope& rope, at::ScalarType dtype) {
       .longest_sum = normed ? std::max(heads, dim) : 2,
       .backward_bytes = 2 * (q.bytes() + k.bytes() + angles.bytes()),
   };
-  if (normed) problem.providers.push_back({"aten", std::bind_front(formula, rope, true), "at::rms_norm + composite"});
+  if (normed)
+    problem.providers.push_back(baseline("aten", std::bind_front(formula, rope, true), "at::rms_norm + composite"));
   const auto add_norm = [&](const Operand& x, std::string name) {
     problem.inputs.push_back(weight.as(std::move(name), std::sqrt(row_count(x.shape))));
     problem.backward_bytes += x.bytes() + 2 * weight.bytes();

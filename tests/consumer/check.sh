@@ -34,5 +34,29 @@ diff <(build/consumer) - <<<'out 4, dka 12'
 
 if [[ -e $build_dir/fusekit ]]; then
   ldd prefix/bin/fusekit | grep "libfusekit.so => $scratch/prefix/"
+  ldd prefix/bin/fusekit | grep "libfusekit_driver.so => $scratch/prefix/"
   prefix/bin/fusekit run prefix/share/fusekit/configs/quick.json --filter k_update --check-only --device cpu --out out
+fi
+
+# The tutorial's steps, on a GPU if there is one. CUDACXX is set where the build has CUDA.
+if [[ -e $build_dir/fusekit && -n ${CUDACXX:-} ]]; then
+  export PATH=$scratch/prefix/bin:$PATH CMAKE_PREFIX_PATH=$scratch/prefix
+  cp -r "$here/../../examples/plugin" softplus
+  cd softplus
+  (($(cat ./* | wc -l) < 100))
+  git init --quiet --initial-branch=main
+  git add .
+  git -c user.name=test -c user.email=test@example.invalid commit --quiet --message example
+  cmake -B build -DCMAKE_BUILD_TYPE=Release "$@"
+  cmake --build build
+  fusekit run softplus.json --plugin build/libsoftplus.so
+  mv results before
+
+  sed -i 's/ + log1pf(.*);/;/' softplus.cu
+  cmake --build build
+  fusekit run softplus.json --plugin build/libsoftplus.so || echo "run $?" >statuses
+  fusekit diff before results || echo "diff $?" >>statuses
+  XDG_CACHE_HOME=$scratch/cache fusekit compare HEAD build softplus.json --plugin libsoftplus.so --set size=1000 ||
+    echo "compare $?" >>statuses
+  diff statuses - <<<$'run 1\ndiff 1\ncompare 1'
 fi

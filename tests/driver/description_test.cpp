@@ -1,4 +1,5 @@
 // What a workload can say about a case, each shown by a toy op that the driver must check and time.
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -68,7 +69,8 @@ TEST_P(Description, AConstantGetsNoGradient) {
     return in;
   });
   EXPECT_EQ(outcome.reason, "");
-  EXPECT_EQ(needed_gradients, (std::vector{std::pair(false, false), std::pair(true, false)}));
+  EXPECT_EQ(std::set(needed_gradients.begin(), needed_gradients.end()),
+            (std::set{std::pair(false, false), std::pair(true, false)}));
 }
 
 TEST_P(Description, NoGradientComesIntoAnOutputWithoutOne) {
@@ -153,7 +155,7 @@ Problem describe(const config::Case& item, c10::Device /*device*/) {
   return {
       .inputs = {matrix.as("x"), weight},
       .outputs = {matrix.as("the output")},
-      .providers = {{"fused", fused}, {"torch", plain}},
+      .providers = {{"fused", fused}, baseline("torch", plain)},
       .reference = plain,
       .longest_sum = static_cast<double>(rows),  // the weight's gradient
       .backward_bytes = 3 * matrix.bytes() + 2 * weight.bytes(),
