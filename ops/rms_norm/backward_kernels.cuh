@@ -12,7 +12,8 @@ namespace fusekit {
 
 /// The sums of dweight leave no registers for a second row, so the next row is prefetched into L2 instead.
 template <typename T, typename S, typename W, bool kCentered, int kVectors, bool kAligned>
-__global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, kCentered), 1) norm_backward_persistent(const __grid_constant__ NormBackward p) {
+__global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, kCentered || sizeof(W) > sizeof(T)), 1)
+    norm_backward_persistent(const __grid_constant__ NormBackward p) {
   using Work = ResidentBackward<T, S, W, kCentered, kVectors, kAligned>;
   __shared__ typename Work::Scratch scratch[2];
   const int step = gridDim.x * blockDim.y;
@@ -34,7 +35,8 @@ __global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, kCe
     work.store_gradients(place, scratch[turn]);
     first_row += step;
     if (first_row >= static_cast<int>(p.rows)) break;
-    place = next;
+    // An unaligned row leaves no registers to keep the next row's addresses.
+    place = kAligned ? next : work.locate(computed_now(static_cast<unsigned>(next.row)));
     work.load(place);
   }
   store_partial_rows<T, kCentered>(p, sums);
@@ -49,11 +51,13 @@ constexpr int kTwoRoleCtas = (kVectors == 1 && (!kCentered || sizeof(S) == sizeo
 
 /// The CTAs that sum columns come first in the grid, as a column takes longer than a row.
 template <typename T, typename S, typename W, bool kCentered, int kVectors, bool kAligned>
-__global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, false), kAligned ? kTwoRoleCtas<T, S, W, kCentered, kVectors> : 1)
+__global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, false),
+                                  kAligned ? kTwoRoleCtas<T, S, W, kCentered, kVectors> : 1)
     norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
   if (plan.rows.releases_at_once) ptx::pdl_launch_dependents();
   const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
-  if (cta < 0) return sum_dweight_columns<T, S, kCentered, kAligned ? RowLayout::Aligned : RowLayout::Unaligned>(p, plan);
+  if (cta < 0)
+    return sum_dweight_columns < T, S, kCentered, kAligned ? RowLayout::Aligned : RowLayout::Unaligned > (p, plan);
 
   using Work = ResidentBackward<T, S, W, kCentered, kVectors, kAligned>;
   __shared__ typename Work::Scratch scratch;
@@ -71,7 +75,8 @@ __global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, fal
       ParameterSums<kVectorLength<T>, kCentered> sums{};
       terms.add_to(sums);
       if (p.dweight.result != nullptr) {
-        kAligned ? store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front())) : store_sums(p.dweight, 0, column, sums.front());
+        kAligned ? store_packed(static_cast<W*>(p.dweight.result) + column, pack<W>(sums.front()))
+                 : store_sums(p.dweight, 0, column, sums.front());
       }
       if (kCentered && p.dbias.result != nullptr) store_sums(p.dbias, 0, column, sums.back());
     });
@@ -83,7 +88,8 @@ template <typename T, typename S, typename W, bool kCentered, int kVectors, bool
 void launch_resident_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits + plan.rows.ctas),
                           dim3(plan.rows.threads, plan.rows.rows_per_cta)};
-  if (plan.persistent) return launch<norm_backward_persistent<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem);
+  if (plan.persistent)
+    return launch<norm_backward_persistent<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem);
   launch<norm_backward_two_roles<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem, plan);
 }
 

@@ -45,7 +45,10 @@ __device__ void sum_dweight_columns(const NormBackward& p, const NormBackwardPla
   using Index = std::conditional_t<kLayout == RowLayout::Any, int64_t, int>;
   constexpr int N = kVectorLength<T>;
   // As many rows as fit in the registers beside the sums.
-  constexpr int kInFlight = kLayout == RowLayout::Any ? 1 : kLayout == RowLayout::Unaligned || sizeof(S) > sizeof(T) ? 2 : kCentered && sizeof(T) == 2 ? 3 : 4;
+  constexpr int kInFlight = kLayout == RowLayout::Any                                  ? 1
+                            : kLayout == RowLayout::Unaligned || sizeof(S) > sizeof(T) ? 2
+                            : kCentered && sizeof(T) == 2                              ? 3
+                                                                                       : 4;
   const int shift = __ffs(plan.threads_per_row) - 1;
   const int rows_per_cta = blockDim.x * blockDim.y >> shift;
   const int row_split = plan.row_splits > 1 ? blockIdx.x / plan.column_tiles : 0;

@@ -118,8 +118,9 @@ void launch_norm_forward_unaligned(const NormForward& problem, const NormPlan& p
         using T = decltype(t);
         constexpr bool kCentered = decltype(centered)::value;
         constexpr bool kResidual = decltype(residual)::value;
-        with_constant<1, NormPlan::unaligned_vectors(kResidual)>(plan.vectors, [&](auto vectors) {
-          launch<norm_forward_unaligned<T, kResidual, kCentered, decltype(vectors)::value>>(shape, stream, problem, plan);
+        with_constant<1, NormPlan::unaligned_vectors(kResidual, kCentered)>(plan.vectors, [&](auto vectors) {
+          launch<norm_forward_unaligned<T, kResidual, kCentered, decltype(vectors)::value>>(shape, stream, problem,
+                                                                                            plan);
         });
       });
     });

@@ -23,7 +23,7 @@ struct Limits {
   int row_threads;
   int cta_threads;
   int least_row_threads = kWarpSize;  ///< that have work, in a row of several vectors a thread
-  bool unaligned = false;  ///< a thread has one vector or all `vectors`
+  bool unaligned = false;             ///< a thread has one vector or all `vectors`
 
   [[nodiscard]] bool hold(const NormShape& shape) const {
     return row_vectors(shape) <= int64_t{vectors} * row_threads && shape.rows <= kMaxCtas / 2;
@@ -147,7 +147,7 @@ NormPlan plan_streaming_backward(const NormShape& shape, NormBackwardKind kind, 
 NormPlan plan_persistent(const NormShape& shape, Limits limits, const DeviceInfo& device) {
   NormPlan plan = split_rows(shape, 2, limits, rows_per_sm(shape, device), device);
   // Two CTAs an SM, where two fit, take turns at their barriers. More CTAs would only add partial sums.
-  const int room = NormBackwardPlan::threads_per_sm(shape.vectorized, shape.centered);
+  const int room = NormBackwardPlan::threads_per_sm(shape.vectorized, shape.centered || shape.wide_weight);
   plan.ctas = std::min(plan.ctas, device.sm_count * (2 * plan.threads * plan.rows_per_cta <= room ? 2 : 1));
   return plan;
 }
@@ -201,9 +201,11 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
   const int64_t loaded = row_vectors(shape) * (kind.with_residual ? 1 + residual_vectors : 1);
   const int64_t wave = int64_t{device.sm_count} * kThreadsPerSm;
   const bool unaligned = !shape.vectorized;
-  const Limits limits{unaligned ? NormPlan::unaligned_vectors(kind.with_residual) : NormPlan::kMaxVectors, NormPlan::kMaxThreads, 128,
-                      shape.centered || unaligned ? kWarpSize * 3 / 4 : kWarpSize, unaligned};
-  if (!has_resident_layout(shape) || !limits.hold(shape) || (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
+  const Limits limits{
+      unaligned ? NormPlan::unaligned_vectors(kind.with_residual, shape.centered) : NormPlan::kMaxVectors,
+      NormPlan::kMaxThreads, 128, shape.centered || unaligned ? kWarpSize * 3 / 4 : kWarpSize, unaligned};
+  if (!has_resident_layout(shape) || !limits.hold(shape) ||
+      (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
   const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
@@ -239,7 +241,8 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   // up to five loads.
   const int64_t most_vectors_to_read_twice = shape.vectorized ? 1 << 20 : 1 << 17;
   const int most_rows_to_read_twice = shape.vectorized ? 2048 : 512;
-  const bool small = shape.rows <= most_rows_to_read_twice && shape.rows * row_vectors(shape) <= most_vectors_to_read_twice;
+  const bool small =
+      shape.rows <= most_rows_to_read_twice && shape.rows * row_vectors(shape) <= most_vectors_to_read_twice;
   Limits limits{NormBackwardPlan::most_vectors(size_of(shape.dtype), shape.wide_stream, shape.centered), kThreads,
                 kThreads / 2};
   if (!shape.vectorized) {

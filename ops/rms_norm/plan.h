@@ -33,7 +33,9 @@ struct NormPlan {
   }
 
   /// A thread of an unaligned forward holds one vector, or this many. Each further choice would add to the build.
-  static constexpr int unaligned_vectors(bool with_residual) { return with_residual ? 2 : kMaxVectors; }
+  static constexpr int unaligned_vectors(bool with_residual, bool centered) {
+    return with_residual || centered ? 2 : kMaxVectors;
+  }
 
   int threads = 0;                ///< for one row: whole warps, or a power of two below a warp with one vector each
   int vectors = 0;                ///< that a thread holds: 1, 2 or 4; 0 for the streaming kernels
@@ -43,7 +45,7 @@ struct NormPlan {
   int ctas_before_prefetch = 0;   ///< a forward's first CTAs, which start too early to gain from a prefetch
   int cluster = 1;                ///< CTAs of `threads` that share a row: 1, 2, 4 or 8
   bool releases_at_once = false;  ///< the next kernel may start before this kernel's PDL wait has ended
-  bool unaligned = false;  ///< a resident kernel for rows that are not whole, aligned vectors
+  bool unaligned = false;         ///< a resident kernel for rows that are not whole, aligned vectors
 
   // For the streaming kernels.
   int tile_width = 0;       ///< the columns that are staged at once: whole vectors, and up to kMaxVectors a thread
@@ -71,8 +73,9 @@ struct NormBackwardPlan {
 
   /// The threads of a resident kernel that an SM is sure to have registers for. An unaligned row takes more
   /// instructions, so a CTA of just over half the most threads should not be alone on its SM.
-  static constexpr int threads_per_sm(bool aligned, bool sums_dbias) {
-    return aligned || sums_dbias ? kMaxThreads : kMaxThreads * 5 / 4;
+  /// `wide_parameters` is an fp32 weight beside a 16-bit x, or a bias's sums beside the weight's.
+  static constexpr int threads_per_sm(bool aligned, bool wide_parameters) {
+    return aligned || wide_parameters ? kMaxThreads : kMaxThreads * 5 / 4;
   }
 
   NormPlan rows;
@@ -95,11 +98,11 @@ struct NormShape {
   int64_t rows;
   int64_t width;
   DType dtype;
-  bool vectorized;            ///< every operand has aligned, contiguous rows
-  bool evenly_spaced = true;  ///< one stride leads from row to row, in every operand that is read
-  bool wide_stream = false;   ///< the residual stream is fp32, and `dtype` is not
-  bool wide_weight = false;   ///< the weight is fp32, and `dtype` is not
-  bool centered = false;      ///< a layer norm
+  bool vectorized;              ///< every operand has aligned, contiguous rows
+  bool evenly_spaced = true;    ///< one stride leads from row to row, in every operand that is read
+  bool wide_stream = false;     ///< the residual stream is fp32, and `dtype` is not
+  bool wide_weight = false;     ///< the weight is fp32, and `dtype` is not
+  bool centered = false;        ///< a layer norm
   bool contiguous_rows = true;  ///< no operand has a stride between columns
 };
 

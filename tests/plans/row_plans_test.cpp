@@ -16,7 +16,8 @@ constexpr DeviceInfo kDevice{0, 132, 90, 227 * 1024};
 template <typename Body>
 void for_each_shape(const Body& body) {
   for (const int64_t rows : {1L, 2L, 31L, 133L, 512L, 2049L, 70000L, 5000000000L}) {
-    for (const int64_t width : {1, 7, 8, 64, 96, 256, 259, 264, 390, 520, 771, 1024, 3584, 4099, 8191, 8192, 14336, 16383, 16392, 32767, 32768, 100000}) {
+    for (const int64_t width : {1,    7,    8,    64,   96,   256,   259,   264,   390,   520,   771,
+                                1024, 3584, 4099, 8191, 8192, 14336, 16383, 16392, 32767, 32768, 100000}) {
       for (const DType dtype : {DType::BFloat16, DType::Float}) {
         SCOPED_TRACE(testing::Message() << rows << " x " << width << " of " << size_of(dtype) << " bytes");
         for (const bool centered : {false, true}) {
@@ -97,7 +98,7 @@ TEST(NormPlan, UnalignedRowsGetOnlyKernelsThatAreBuilt) {
     for (const bool flag : {false, true}) {
       const NormPlan forward = plan_norm_forward(shape, {.with_residual = flag, .with_clusters = true}, kDevice);
       expect_sound(forward, shape, NormPlan::kMaxThreads);
-      EXPECT_TRUE(forward.vectors <= 1 || forward.vectors == NormPlan::unaligned_vectors(flag));
+      EXPECT_TRUE(forward.vectors <= 1 || forward.vectors == NormPlan::unaligned_vectors(flag, shape.centered));
       EXPECT_TRUE(forward.vectors == 0 || forward.cluster == 1);
       const NormPlan backward = plan_norm_backward(shape, {.wants_dx = true, .wants_dweight = flag}, kDevice).rows;
       expect_sound(backward, shape, NormBackwardPlan::kMaxThreads);

@@ -98,7 +98,8 @@ Cases awkward(Kind kind, at::ScalarType dtype) {
   // Each length of a row's last vector, in rows of less than a warp, of one vector a thread and of several. The rows of
   // an odd width start at every offset from a 16-byte boundary. The backward of the last batch is persistent.
   for (std::int64_t tail = 1; tail < 8; ++tail) {
-    shapes.insert(shapes.end(), {{11, 96 + tail}, {9, 256 + tail}, {9, 2304 + tail}, {9, 4352 + tail}, {521, 760 + tail}});
+    shapes.insert(shapes.end(),
+                  {{11, 96 + tail}, {9, 256 + tail}, {9, 2304 + tail}, {9, 4352 + tail}, {521, 760 + tail}});
   }
   // Unaligned rows: alone, narrow in a persistent backward, and the widest that stay in registers.
   shapes.insert(shapes.end(), {{1, 1003}, {1, 5001}, {2311, 101}, {140, 8191}, {9, 16383}, {9, 32767}});
