@@ -76,6 +76,10 @@ struct Problem {
   /// quantity that crosses the jump has a deviation near 1. May be unset.
   Function distance_to_kink = {};
 
+  /// The elements of the largest tensor inside `reference`, if that is larger than every operand and falls into the
+  /// same slices, as a loss's logits do.
+  double largest_intermediate = 0;
+
   double longest_sum = 1;  ///< the most terms that any output or gradient adds up
 
   /// How often a pass rounds a value to the first input's dtype on the way to a result, as a whole layer does with
@@ -85,6 +89,7 @@ struct Problem {
   bool in_place = false;            ///< a provider overwrites its inputs
   bool wants_max_abs_diff = false;  ///< our rows give the largest difference from the `torch` provider's outputs
   bool tf32 = false;                ///< LibTorch's TF32 switch is on
+  int chained_products = 1;         ///< the most products, each with TF32's error, that go into one result
 
   double backward_bytes = 0;  ///< the least that the backward reads and writes; the forward's follow from the shapes
   double forward_flops = 0;   ///< of matrix products only

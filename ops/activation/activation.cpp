@@ -39,7 +39,7 @@ Activation check_activation_backward(const at::Tensor& grad, const OptionalTenso
 
 namespace {
 
-at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad, const at::Tensor& saved) {
+at::Tensor backpropagate_from_saved(Activation activation, const at::Tensor& grad, const at::Tensor& saved) {
   const auto where_positive = [&](const at::Tensor& value) { return value.masked_fill(saved.le(0), 0); };
   switch (activation) {
     case Activation::None:
@@ -73,13 +73,18 @@ TensorPair backward_host(const at::Tensor& grad, const OptionalTensor& saved, st
 
   record_path("cpu");
   const at::Tensor exact =
-      backpropagate_with_aten(activation, widened(grad), given(saved) ? widened(saved.value()) : at::Tensor());
+      backpropagate_from_saved(activation, widened(grad), given(saved) ? widened(saved.value()) : at::Tensor());
   if (dz.defined()) dz.copy_(exact);
   if (sums.defined()) sums.copy_(exact.sum(0));
   return {dz, sums};
 }
 
 }  // namespace
+
+at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad, const at::Tensor& z) {
+  const at::Tensor saved = needs_preactivation(activation) ? z : activate_with_aten(activation, z);
+  return backpropagate_from_saved(activation, grad, saved);
+}
 
 TensorPair activation_backward(const at::Tensor& grad, const OptionalTensor& saved, std::string_view activation,
                                std::array<bool, 2> wanted) {

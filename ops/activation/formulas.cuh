@@ -126,6 +126,26 @@ __device__ inline void activate(Activation activation, Floats<N>& values) {
   });
 }
 
+/// An activation and its derivative, both from the pre-activation `z`.
+template <Activation kActivation, Accuracy kAccuracy>
+struct ActivationFunctions {
+  __device__ float operator()(float z) const { return detail::activate<kActivation, kAccuracy>(z); }
+
+  /// The gradient of `z`. ReLU's and leaky ReLU's outputs have the sign of `z`, which is all that their derivatives
+  /// need.
+  __device__ float backward(float grad, float z) const {
+    if (kActivation == Activation::Smelu) return z <= -2.0f ? 0.0f : z >= 2.0f ? grad : grad * fmaf(z, 0.25f, 0.5f);
+    return backpropagate<kActivation, kAccuracy>(grad, z);
+  }
+};
+
+/// Calls `body` with the ActivationFunctions of `activation`, which may be None.
+template <Accuracy kAccuracy, typename Body>
+__device__ inline void with_activation_functions(Activation activation, Body&& body) {
+  with_activation<0>(activation,
+                     [&](auto constant) { body(ActivationFunctions<decltype(constant)::value, kAccuracy>{}); });
+}
+
 /// The accuracy for a kernel whose fp32 inputs have not been through TF32.
 template <typename T>
 inline constexpr Accuracy kAccuracyFor = std::is_same_v<T, float> ? Accuracy::Full : Accuracy::Fast;

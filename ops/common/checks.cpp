@@ -84,6 +84,18 @@ void Checks::residual_stream(Argument stream, Argument x) const {
   x.tensor.element_size() == 2 ? same_dtype_or_fp32(stream, x) : same_dtype(stream, x);
 }
 
+void Checks::projection(Argument weight, Argument bias, Argument x) const {
+  same_device(weight, x);
+  same_dtype(weight, x);
+  rank(weight, 2);
+  that(weight.tensor.sym_size(1) == x.tensor.sym_size(-1), weight.name, "'s last dimension must be ", x.name, "'s, ",
+       x.tensor.sym_size(-1), ", got shape ", weight.tensor.sym_sizes());
+  if (!bias.tensor.defined()) return;
+  same_device(bias, x);
+  same_dtype(bias, x);
+  shape(bias, {weight.tensor.sym_size(0)});
+}
+
 void Checks::alike(Argument argument, Argument model) const {
   same_device(argument, model);
   same_dtype(argument, model);

@@ -32,6 +32,8 @@ class Checks {
   void same_dtype_or_fp32(Argument argument, Argument model) const;
   /// `stream` has x's device, and x's dtype or, as mixed-precision training keeps it, fp32 beside a 16-bit x.
   void residual_stream(Argument stream, Argument x) const;
+  /// `weight` is `[N, K]` for an x of `[..., K]`, `bias` is `[N]` or undefined, and both have x's device and dtype.
+  void projection(Argument weight, Argument bias, Argument x) const;
   /// `argument` has the device, dtype and shape of `model`.
   void alike(Argument argument, Argument model) const;
   /// Each element has an address of its own. A lazily cloned tensor gets memory of its own here.

@@ -26,6 +26,30 @@ inline at::Tensor contiguous_empty_like(const at::Tensor& model) {
   return at::empty_symint(model.sym_sizes(), model.options());
 }
 
+/// Whether a == b. False too where tracing cannot tell, as with sizes that depend on data.
+inline bool surely_equal(const c10::SymInt& a, const c10::SymInt& b) { return TORCH_GUARD_OR_FALSE(a.sym_eq(b)); }
+
+/// A GEMM's gradient takes its operand's layout, or autograd would copy the gradient into that layout.
+inline bool is_column_major(const at::Tensor& matrix) {
+  return surely_equal(matrix.sym_stride(0), 1) && !surely_equal(matrix.sym_stride(1), 1);
+}
+
+/// A matrix whose rows start at multiples of `multiple` elements, so that TMA can address any width.
+inline at::Tensor empty_padded(const c10::SymInt& rows, const c10::SymInt& columns, int64_t multiple,
+                               const at::TensorOptions& options) {
+  const c10::SymInt pitch = (columns + (multiple - 1)) / multiple * multiple;
+  at::Tensor matrix = at::empty_symint({rows, pitch}, options);
+  return surely_equal(pitch, columns) ? matrix : matrix.narrow_symint(1, 0, columns);
+}
+
+/// `tensor` with its leading dimensions merged into one.
+inline at::Tensor as_matrix_of_rows(const at::Tensor& tensor) {
+  if (tensor.dim() == 2) return tensor;
+  c10::SymInt rows = 1;
+  for (const c10::SymInt& size : tensor.sym_sizes().slice(0, tensor.dim() - 1)) rows *= size;
+  return tensor.reshape_symint({rows, tensor.sym_size(-1)});
+}
+
 /// `tensor` in the type that arithmetic is done in: fp32, or fp64 for fp64.
 inline at::Tensor widened(const at::Tensor& tensor) { return tensor.to(at::toOpMathType(tensor.scalar_type())); }
 

@@ -70,6 +70,65 @@ class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
 
 TORCH_MODULE(Linear);
 
+struct MLPOptions {
+  MLPOptions(std::int64_t width, std::int64_t hidden, Activation activation)
+      : width_(width), hidden_(hidden), activation_(activation) {}
+
+  /// The size of the input's and the output's last dimension.
+  TORCH_ARG(std::int64_t, width);
+  TORCH_ARG(std::int64_t, hidden);
+  TORCH_ARG(Activation, activation);
+  TORCH_ARG(bool, gated) = false;
+  /// Whether each projection has a bias.
+  TORCH_ARG(bool, bias) = false;
+  /// Keeps only the input for the backward, which then repeats the first product.
+  TORCH_ARG(bool, recompute) = false;
+};
+
+/// `mlp`, with its parameters in the submodules `gate_proj`, `up_proj` and `down_proj`, as Llama's checkpoints have
+/// them.
+///
+///     fusekit::MLP swiglu(fusekit::MLPOptions(1024, 3072, fusekit::Activation::Silu).gated(true));
+class MLPImpl : public torch::nn::Cloneable<MLPImpl> {
+ public:
+  MLPImpl(std::int64_t width, std::int64_t hidden, Activation activation)
+      : MLPImpl(MLPOptions(width, hidden, activation)) {}
+
+  explicit MLPImpl(const MLPOptions& mlp_options) : options(mlp_options) { MLPImpl::reset(); }
+
+  void reset() override {
+    const auto projection = [&](const char* name, std::int64_t in, std::int64_t out) {
+      return register_module(name, Linear(torch::nn::LinearOptions(in, out).bias(options.bias())));
+    };
+    if (options.gated()) gate_proj = projection("gate_proj", options.width(), options.hidden());
+    up_proj = projection("up_proj", options.width(), options.hidden());
+    down_proj = projection("down_proj", options.hidden(), options.width());
+  }
+
+  at::Tensor forward(const at::Tensor& x) { return forward_with_residual(x, std::nullopt); }
+
+  /// The block's output plus `residual`, which the last product adds.
+  at::Tensor forward_with_residual(const at::Tensor& x, const std::optional<at::Tensor>& residual) {
+    using detail::if_defined;
+    return fusekit::mlp(x, up_proj->weight, down_proj->weight, options.activation(),
+                        gate_proj ? if_defined(gate_proj->weight) : std::nullopt, if_defined(up_proj->bias),
+                        gate_proj ? if_defined(gate_proj->bias) : std::nullopt, if_defined(down_proj->bias), residual,
+                        options.recompute());
+  }
+
+  void pretty_print(std::ostream& stream) const override {
+    stream << "fusekit::MLP(activation=" << to_string(options.activation())
+           << ", recompute=" << (options.recompute() ? "true" : "false") << ")";
+  }
+
+  MLPOptions options;
+  Linear gate_proj{nullptr};  ///< empty unless `gated`
+  Linear up_proj{nullptr};
+  Linear down_proj{nullptr};
+};
+
+TORCH_MODULE(MLP);
+
 struct RMSNormOptions {
   RMSNormOptions(std::int64_t width) : width_(width) {}  // NOLINT(google-explicit-constructor): as in torch::nn
 

@@ -72,4 +72,26 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const std::opti
 at::Tensor matmul(const at::Tensor& a, const at::Tensor& b, const std::optional<at::Tensor>& addend = std::nullopt,
                   Activation activation = Activation::None);
 
+/// `activation(gate) * up`. The two have one shape, and may be the halves of one tensor.
+at::Tensor gated_activation(const at::Tensor& gate, const at::Tensor& up, Activation activation = Activation::Silu);
+
+/// A feed-forward block, `linear(h, down_weight, down_bias) + residual`. `h` is `activation(linear(x, up_weight,
+/// up_bias))`, or with a gate `activation(linear(x, gate_weight, gate_bias)) * linear(x, up_weight, up_bias)`. The
+/// backward keeps `x` and the pre-activations, or with `recompute` only `x`.
+at::Tensor mlp(const at::Tensor& x, const at::Tensor& up_weight, const at::Tensor& down_weight, Activation activation,
+               const std::optional<at::Tensor>& gate_weight = std::nullopt,
+               const std::optional<at::Tensor>& up_bias = std::nullopt,
+               const std::optional<at::Tensor>& gate_bias = std::nullopt,
+               const std::optional<at::Tensor>& down_bias = std::nullopt,
+               const std::optional<at::Tensor>& residual = std::nullopt, bool recompute = false);
+
+/// The cross entropy of `logit_scale * linear(x, weight, bias)`, whose logits never exist whole. `x` is `[..., D]`,
+/// `weight` is `[V, D]` and `target` is `[...]`. `reduction` is "mean", "sum" or "none". `softcap` bounds the logits by
+/// a tanh, and `z_loss` weighs the square of their log-sum-exp. The result is fp32, or fp64 for fp64.
+at::Tensor linear_cross_entropy(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& target,
+                                const std::optional<at::Tensor>& bias = std::nullopt,
+                                std::string_view reduction = "mean", std::int64_t ignore_index = -100,
+                                double label_smoothing = 0.0, double logit_scale = 1.0,
+                                std::optional<double> softcap = std::nullopt, double z_loss = 0.0);
+
 }  // namespace fusekit

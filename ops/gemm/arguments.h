@@ -10,7 +10,7 @@
 
 namespace fusekit {
 
-/// GemmProblem as tensors. Output 0 is dense, row- or column-major; the other outputs and the inputs may be undefined.
+/// GemmProblem as tensors. Outputs are row-major, or dense and column-major. What is left out is undefined.
 struct GemmArguments {
   at::Tensor a;
   at::Tensor b;
@@ -19,6 +19,12 @@ struct GemmArguments {
   std::array<at::Tensor, kMaxEpilogueInputs> inputs = {};
   Activation activation = Activation::None;
   at::Tensor b_column_sums = {};  ///< contiguous; only if `gemm_sums_columns`
+  bool accumulates = false;
+  const int* live_m = nullptr;
+  const int* live_k = nullptr;
+  at::Tensor second_a = {};
+  at::Tensor second_b = {};
+  FamilyArguments family_arguments = {};
 
   [[nodiscard]] const at::Tensor& out() const { return outputs[0]; }
 };

@@ -74,22 +74,35 @@ double k_tile_cycles(const GemmProblem& problem, const GemmPlan& plan, const Gem
   const CostConstants& c = *device.costs;
   const double shortest = problem.a_row_sums != nullptr ? c.shortest_summing_k_tile : 0;
   const double load = bottleneck(intake_cycles(c, problem, plan), busy * l2_cycles(plan, device), c.load_contention);
-  return bottleneck(std::max(mma_cycles(c, plan.choice.tile(), busy), shortest), load, c.contention);
+  return bottleneck(std::max(mma_cycles(c, plan.choice.tile(), busy), shortest), load, c.contention) +
+         problem.epilogue->cycles_per_k_tile;
 }
 
-int outputs(const GemmProblem& problem) { return problem.outputs[1].data != nullptr ? 2 : 1; }
+/// The bytes that the epilogue stores for each accumulator. Adding to memory counts twice. A call without outputs
+/// is planned like a call with one, so that both give the same bits.
+double stored_bytes(const GemmProblem& problem) {
+  const auto outputs = std::ranges::count_if(problem.outputs, [](const Matrix& output) { return output.rows > 0; });
+  return static_cast<double>(std::max<int64_t>(outputs, 1) + (problem.accumulates ? 1 : 0)) *
+         size_of(problem.output_dtype()) / problem.epilogue->products_side_by_side();
+}
 
-double activation_cycles(const CostConstants& c, Activation activation) {
+/// What the epilogue loads by TMA for each accumulator, in elements of the operands' size.
+int loaded_elements(const GemmProblem& problem, const GemmLayout& layout) {
+  return static_cast<int>(std::ranges::count(layout.inputs, InputLoad::Tma)) * (problem.epilogue->fp32_inputs ? 2 : 1);
+}
+
+double activation_cycles(const CostConstants& c, const GemmProblem& problem) {
+  const Activation activation = problem.activation;
   const bool smooth =
       activation == Activation::Gelu || activation == Activation::GeluTanh || activation == Activation::Silu;
-  return smooth ? c.smooth_activation : 0;
+  return smooth ? c.smooth_activation / problem.epilogue->products_side_by_side() : 0;
 }
 
 double epilogue_cycles(const CostConstants& c, const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  double value = c.store_byte * size_of(problem.dtype) * outputs(problem) * tile.math_warpgroups();
+  double value = c.store_byte * stored_bytes(problem) * tile.math_warpgroups();
   if (tile.n % 64 != 0) value *= c.narrow_subtile;
-  value += problem.epilogue->cycles_per_value + activation_cycles(c, problem.activation);
-  if (layout.loads(InputLoad::Tma)) value += c.input_value;
+  value += problem.epilogue->cycles_per_value + activation_cycles(c, problem);
+  value += c.input_value * loaded_elements(problem, layout);
   if (tile.store_warps() > 1) value *= c.store_group_value;
   return c.epilogue + value * tile.accumulators();
 }
@@ -107,14 +120,15 @@ double work_cycles(const CostConstants& c, const GemmChoice& choice, int waves, 
 /// twice. Only cooperative tiles are charged, as ping-pong can hide the wait.
 double fetch_cycles(const CostConstants& c, const GemmProblem& problem, const Tile& tile, int waves) {
   if (waves == 1 || tile.schedule != Schedule::Cooperative) return 0;
-  return activation_cycles(c, problem.activation) * tile.accumulators();
+  return activation_cycles(c, problem) * tile.accumulators();
 }
 
 double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device) {
-  const int like_output = outputs(problem) + (layout.loads(InputLoad::Tma) ? 1 : 0);
-  const int64_t elements = (problem.m() + problem.n()) * problem.k() + problem.m() * problem.n() * like_output;
-  return device.costs->line_of_dram / kTileKBytes * static_cast<double>(elements) * size_of(problem.dtype) /
-         device.share;
+  const int64_t loaded =
+      (problem.m() + problem.n()) * problem.k() + problem.m() * problem.n() * loaded_elements(problem, layout);
+  const double bytes = static_cast<double>(loaded) * size_of(problem.dtype) +
+                       static_cast<double>(problem.m() * problem.n()) * stored_bytes(problem);
+  return device.costs->line_of_dram / kTileKBytes * bytes / device.share;
 }
 
 double split_cycles(const CostConstants& c, const Tile& tile, int split) {

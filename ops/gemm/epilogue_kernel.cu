@@ -139,7 +139,7 @@ void launch_epilogue(const Partials& product, const GemmProblem& problem, const 
   const LaunchShape shape{dim3(ceil_div(problem.n(), threads_per_row * kPerThread),
                                std::min<int64_t>(ceil_div(problem.m(), rows_per_cta), 65535)),
                           dim3(threads_per_row, rows_per_cta)};
-  with_family(*problem.epilogue, [&](auto family) {
+  with_portable_family(*problem.epilogue, [&](auto family) {
     with_type(problem.dtype, [&](auto type) {
       launch<apply_epilogue<decltype(type), decltype(family)>>(shape, stream, product, problem);
     });

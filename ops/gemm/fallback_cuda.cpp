@@ -12,6 +12,13 @@
 namespace fusekit {
 namespace {
 
+/// LibTorch refuses an fp32 output of fp16 operands while fp16 accumulation is allowed. TF32 holds every fp16 number
+/// exactly.
+at::Tensor for_fp32_output(const at::Tensor& operand) {
+  const bool refused = operand.scalar_type() == at::kHalf && at::globalContext().allowFP16AccumulationCuBLAS();
+  return refused ? operand.to(at::kFloat) : operand;
+}
+
 /// An fp32 product needs no scratch memory, as the output can hold the accumulators.
 void run_in_fp32(const GpuCall& call, const GemmArguments& arguments, const GemmProblem& problem) {
   at::Tensor out = arguments.out();
@@ -23,7 +30,7 @@ void run_in_fp32(const GpuCall& call, const GemmArguments& arguments, const Gemm
   }
   at::mm_out(out, arguments.a, arguments.b);
   if (given > 0 || !problem.only_adds())
-    launch_epilogue({out.data_ptr<float>(), 1, problem.n()}, problem, call.stream());
+    launch_epilogue({out.data_ptr<float>(), 1, out.stride(0)}, problem, call.stream());
 }
 
 /// The GEMM of `count` rows from `first`.
@@ -45,25 +52,28 @@ void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, co
   constexpr int64_t kBlockElements = int64_t{8} << 20;
   const int64_t block_rows = std::min(problem.m(), round_up(ceil_div(kBlockElements, problem.n()), 256));
   const at::Tensor scratch = call.empty({block_rows, problem.n()}, at::kFloat);
-  // LibTorch refuses an fp32 output of fp16 operands while fp16 accumulation is allowed. TF32 holds every fp16 number
-  // exactly.
-  const bool in_fp32 = problem.dtype == DType::Float ||
-                       (problem.dtype == DType::Half && at::globalContext().allowFP16AccumulationCuBLAS());
-  const at::Tensor b = in_fp32 ? arguments.b.to(at::kFloat) : arguments.b;
+  const at::Tensor b = for_fp32_output(arguments.b);
   for (int64_t first = 0; first < problem.m(); first += block_rows) {
     const int64_t rows = std::min(block_rows, problem.m() - first);
-    at::Tensor product = scratch.narrow(0, 0, rows);
-    const at::Tensor a = arguments.a.narrow(0, first, rows);
-    if (problem.k() == 0) {
-      product.zero_();
-    } else {
-      in_fp32 ? at::mm_out(product, a.to(at::kFloat), b) : at::mm_out(product, a, b, at::kFloat);
-    }
+    const at::Tensor product = scratch.narrow(0, 0, rows);
+    multiply_into_fp32(product, arguments.a.narrow(0, first, rows), b);
     launch_epilogue({product.data_ptr<float>(), 1, problem.n()}, some_rows(problem, first, rows), call.stream());
   }
 }
 
 }  // namespace
+
+void multiply_into_fp32(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool accumulates) {
+  const at::Tensor left = for_fp32_output(a);
+  const at::Tensor right = for_fp32_output(b);
+  if (a.size(1) == 0) {
+    if (!accumulates) out.zero_();
+  } else if (left.scalar_type() == at::kFloat) {
+    accumulates ? at::addmm_out(out, out, left, right) : at::mm_out(out, left, right);
+  } else {
+    accumulates ? at::addmm_out(out, out, left, right, at::kFloat) : at::mm_out(out, left, right, at::kFloat);
+  }
+}
 
 void run_on_cublas(GpuCall& call, const GemmArguments& arguments) {
   const GemmProblem problem = describe(arguments);

@@ -16,14 +16,6 @@ struct Computed {
   at::Tensor preactivation = {};
 };
 
-/// Whether a == b. False too where tracing cannot tell, as with sizes that depend on data.
-bool surely_equal(const c10::SymInt& a, const c10::SymInt& b) { return TORCH_GUARD_OR_FALSE(a.sym_eq(b)); }
-
-/// A gradient takes its operand's layout, or autograd would copy the gradient into that layout.
-bool is_column_major(const at::Tensor& matrix) {
-  return surely_equal(matrix.sym_stride(0), 1) && !surely_equal(matrix.sym_stride(1), 1);
-}
-
 /// Whether an addend of this shape is one row, whose gradient is then the column sums of dz.
 bool is_bias(c10::SymIntArrayRef shape, const c10::SymInt& columns) {
   return !shape.empty() && surely_equal(shape.back(), columns) && (shape.size() == 1 || surely_equal(shape.front(), 1));

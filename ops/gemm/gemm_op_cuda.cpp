@@ -14,7 +14,8 @@ namespace {
 template <bool kKeepPreactivation>
 TensorPair run_forward(GemmArguments arguments) {
   GpuCall call(arguments.a);
-  auto& [y, z] = arguments.outputs;
+  at::Tensor& y = arguments.outputs[0];
+  at::Tensor& z = arguments.outputs[1];
   y = call.empty({arguments.a.size(0), arguments.b.size(1)}, arguments.a.scalar_type());
   if (kKeepPreactivation) z = call.empty_like(y);
   if (should_pad(call, arguments.a, arguments.b)) pad_for_tma(call, arguments.a, arguments.b);

@@ -14,9 +14,9 @@ namespace fusekit {
 namespace {
 
 /// The TMA descriptor of `matrix`, which `has_tma_rows`. Boxes that reach past the edge are filled with zeros, or
-/// clipped.
-CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows,
-                       int box_columns) {
+/// clipped. With `fetches_two_lines`, a miss in L2 also brings the next k-tile, which suits DRAM better.
+CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int element_bytes, int box_rows, int box_columns,
+                       bool fetches_two_lines = false) {
   const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.columns), static_cast<cuuint64_t>(matrix.rows)};
   const cuuint64_t pitch =
       round_up((matrix.rows == 1 ? matrix.columns : matrix.row_stride) * element_bytes, kVectorBytes);
@@ -26,23 +26,26 @@ CUtensorMap tensor_map(const Matrix& matrix, CUtensorMapDataType type, int eleme
   CUtensorMap map;
   static const auto encode = driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled", 12000);
   check_cuda(encode(&map, type, 2, matrix.data, extents, &pitch, box, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                    swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+                    swizzle,
+                    fetches_two_lines ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
 }
 
-gemm::WorkOrder work_order(const GemmPlan& plan, DType dtype) {
+gemm::WorkOrder work_order(const GemmProblem& problem, const GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
   const int k_tiles = plan.k_tiles / plan.k_ways();
   gemm::WorkOrder order{};
   order.raster = decltype(order.raster)(plan);
   order.k_tiles = k_tiles;
   order.longer_ranks = plan.k_tiles % plan.k_ways();
-  order.tile_advance = {k_tiles % plan.stages, static_cast<uint32_t>(k_tiles / plan.stages % 2)};
-  // With more k-tiles than stages, the first warpgroup cannot reach the next tile's order barrier before the second
-  // warpgroup has passed this tile's. Split-K and a TMA-loaded input make the warpgroups wait anyway.
-  order.staggers = k_tiles > plan.stages + gemm::kStagger && plan.k_ways() == 1 && !plan.layout.loads(InputLoad::Tma);
+  order.tile_advance = gemm::PipelineState::after(k_tiles, plan.stages);
+  // Split-K and a TMA-loaded input make the warpgroups wait for each other anyway.
+  order.staggers = gemm::can_stagger(k_tiles, plan.stages) && plan.k_ways() == 1 && !plan.layout.loads(InputLoad::Tma);
   // Load an input late, when most loads of A and B have left, so that the input takes no bandwidth from A and B.
-  order.input_k_tile = std::max(0, k_tiles - std::max(tile.subtiles(dtype), std::min(plan.stages - 1, k_tiles / 3)));
+  const int subtiles = tile.subtiles(problem.epilogue->input_dtype(problem.dtype));
+  order.input_lead = std::max(subtiles, std::min(plan.stages - 1, k_tiles / 3));
+  order.input_k_tile = std::max(0, k_tiles - order.input_lead);
   return order;
 }
 
@@ -63,33 +66,44 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   const bool fp32 = problem.dtype == DType::Float;
 
   // `operand` is [M or N, K]. A TFLOAT32 map rounds as it loads, where wgmma alone would truncate.
-  const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int multicast_width) {
+  const auto operand_map = [&](const Matrix& operand, bool k_major, int extent, int multicast_width, bool streams) {
     const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
     const int depth = kTileKBytes / bytes;
-    if (k_major) return tensor_map(operand, type, bytes, extent / multicast_width, depth);
+    if (k_major) return tensor_map(operand, type, bytes, extent / multicast_width, depth, streams);
     return tensor_map(operand.transposed(), type, bytes, depth / multicast_width,
                       gemm::swizzle_atom_width(extent, problem.dtype));
   };
-  const auto subtile_map = [&](const Matrix& matrix) {
-    const gemm::Position shape = gemm::FragmentMap{tile, problem.dtype, layout.swapped}.subtile_shape();
-    const auto type = fp32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-    return tensor_map(matrix, type, bytes, shape.row, shape.column);
+  const EpilogueTraits& family = *problem.epilogue;
+  const auto subtile_map = [&](const Matrix& matrix, DType dtype) {
+    const gemm::Position shape = gemm::FragmentMap{family.output_tile(tile), dtype, layout.swapped}.subtile_shape();
+    const auto type = dtype == DType::Float ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    return tensor_map(matrix, type, size_of(dtype), shape.row, shape.column);
+  };
+  const auto a_map = [&](const Matrix& a) {
+    return operand_map(a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n, false);
+  };
+  const auto b_map = [&](const Matrix& b) {
+    return operand_map(b.transposed(), layout.b_k_major, family.output_tile(tile).n, plan.choice.cluster_m,
+                       plan.prefetched_k_tiles > 0);
   };
 
   gemm::KernelParams params{};
-  const GemmProblem oriented = layout.swapped ? problem.transposed() : problem;
-  params.a = operand_map(oriented.a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n);
-  params.b = operand_map(oriented.b.transposed(), layout.b_k_major, tile.n, plan.choice.cluster_m);
+  params.a = a_map(layout.swapped ? problem.b.transposed() : problem.a);
+  params.b = b_map(layout.swapped ? problem.a.transposed() : problem.b);
+  if (family.products == Products::Summed) params.second_a = a_map(problem.second_a);
+  if (family.products != Products::One) params.second_b = b_map(problem.second_b);
   for (int i = 0; i < kMaxEpilogueOutputs; ++i) {
-    if (layout.tiled_output && problem.outputs[i].data != nullptr) params.outputs[i] = subtile_map(problem.outputs[i]);
+    if (!layout.tiled_output || problem.outputs[i].data == nullptr) continue;
+    params.outputs[i] = subtile_map(problem.outputs[i], problem.output_dtype());
   }
   for (int i = 0; i < kMaxEpilogueInputs; ++i) {
-    if (layout.inputs[i] == InputLoad::Tma) params.tma_input = subtile_map(problem.inputs[i]);
+    if (layout.inputs[i] != InputLoad::Tma) continue;
+    params.inputs[i] = subtile_map(problem.inputs[i], family.input_dtype(problem.dtype));
   }
   params.phases = epilogue_phases(problem, plan);
   params.problem = problem;
   params.plan = plan;
-  params.order = work_order(plan, problem.dtype);
+  params.order = work_order(problem, plan);
   return params;
 }
 
@@ -129,7 +143,12 @@ void launch_gemm(const GemmProblem& problem, const GemmPlan& plan, PdlDependency
   params.partials = workspace_layout(problem, plan);
   params.partials.data = workspace;
   with_family(*problem.epilogue, [&](auto family) {
-    with_type(problem.dtype, [&](auto type) { gemm::launch_kernel<decltype(type), decltype(family)>(params, stream); });
+    with_type(problem.dtype, [&](auto type) {
+      using Family = decltype(family);
+      if constexpr (sizeof type == 2 || !Family::kTraits.hopper_only) {
+        gemm::launch_kernel<decltype(type), Family>(params, stream);
+      }
+    });
   });
   if (plan.slices > 1) launch_epilogue(params.partials, problem, stream);
 }

@@ -15,18 +15,29 @@ InputLoad input_load(const GemmProblem& problem, int index, bool tiled_output) {
   const Matrix& input = problem.inputs.at(index);
   if (input.data == nullptr) return InputLoad::None;
   if (problem.epilogue->may_be_row(index) && (input.row_stride == 0 || input.rows == 1)) return InputLoad::Row;
-  return tiled_output && has_tma_rows(input, problem.dtype) ? InputLoad::Tma : InputLoad::Elements;
+  return tiled_output && has_tma_rows(input, problem.epilogue->input_dtype(problem.dtype)) ? InputLoad::Tma
+                                                                                           : InputLoad::Elements;
 }
 
-/// Divides shared memory between the mainloop's stages and the epilogue's. The epilogue asks for two subtiles a warp,
-/// or for the whole tile if an input is loaded ahead. The mainloop gets the rest but no less than kMinStages, and the
-/// epilogue then gets what is left.
+/// One epilogue stage for each of a CTA's consumer warps.
+int epilogue_stage_bytes(const GemmProblem& problem, const Tile& tile) {
+  const EpilogueTraits& family = *problem.epilogue;
+  return 4 * tile.consumers() * family.subtiles_per_epilogue_stage() *
+         family.output_tile(tile).subtile_bytes(problem.output_dtype());
+}
+
+/// Divides shared memory between the mainloop's stages and the epilogue's. The epilogue asks for two
+/// subtiles a warp, or for the whole tile if an input is loaded ahead. The mainloop gets the rest but no less than
+/// kMinStages, and the epilogue then gets what is left.
 void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
-  const int subtiles = tile.subtiles(problem.dtype);
+  const EpilogueTraits& family = *problem.epilogue;
+  const bool loads = plan.layout.loads(InputLoad::Tma);
+  const int subtiles =
+      family.output_tile(tile).subtiles(loads ? family.input_dtype(problem.dtype) : problem.output_dtype());
   const int room = kSharedBytes - tile.bookkeeping_bytes();
-  const int bytes_per_epilogue_stage = 4 * tile.consumers() * tile.subtile_bytes(problem.dtype);
-  const int wanted_epilogue_stages = plan.layout.loads(InputLoad::Tma) ? subtiles : std::min(subtiles, 2);
+  const int bytes_per_epilogue_stage = epilogue_stage_bytes(problem, tile);
+  const int wanted_epilogue_stages = loads ? subtiles : std::min(subtiles, 2);
   // Where DRAM is the limit, a deeper pipeline only lets some CTAs starve others, and split-K waits for the slowest
   // CTA.
   const int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
@@ -37,6 +48,16 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
       std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_epilogue_stage, subtiles, kMaxEpilogueStages});
   plan.shared_bytes =
       plan.stages * tile.stage_bytes() + plan.epilogue_stages * bytes_per_epilogue_stage + tile.bookkeeping_bytes();
+}
+
+/// With one tile's height of rows, as in decoding, a GEMM only streams B, and DRAM would idle from the last load of one
+/// kernel to the first load of the next. So such a GEMM prefetches B into L2 while it waits for the kernel before it,
+/// and releases the next kernel when its own last load has left. Returns the k-tiles to prefetch, or 0.
+int prefetched_k_tiles(const GemmProblem& problem, const GemmPlan& plan) {
+  constexpr int kPrefetchedBytes = 32 * 1024;  // for each CTA: what DRAM gives in the time that the gap lasts
+  const Tile& tile = plan.choice.tile();
+  if (!problem.alone || !tile.can_stream() || problem.m() > tile.m) return 0;
+  return std::min(kPrefetchedBytes / (tile.n * kTileKBytes), plan.k_tiles / plan.k_ways());
 }
 
 /// Split-K reduces in the mainloop's stages, so a cluster takes one tile and no more. All clusters are launched at
@@ -57,19 +78,45 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
 bool split_through_workspace(const GemmProblem& problem, GemmPlan& plan, int resident_clusters) {
   plan.slices = std::min({resident_clusters / (plan.cluster_tiles_m * plan.cluster_tiles_n), plan.k_tiles, kMaxSlices});
   plan.layout.inputs = {};
-  return problem.may_split_k && problem.may_use_workspace && problem.a_row_sums == nullptr && plan.slices > 1;
+  return problem.may_split_k && problem.may_use_workspace && problem.a_row_sums == nullptr &&
+         !problem.epilogue->hopper_only && plan.slices > 1;
 }
 
 /// Moves the last tiles back inside the operands; see tile_map.h. A TMA box must start on 16 bytes along the contiguous
 /// side, of its operand and of the output. Split-K keeps a row's bits only if the tile moves by whole warps; see
 /// SplitK.
-void keep_tiles_inside(GemmPlan& plan, int m, int n, DType dtype) {
+void keep_tiles_inside(const GemmProblem& problem, GemmPlan& plan, int m, int n) {
+  const DType dtype = problem.dtype;
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
   const int m_multiple = layout.a_k_major && !layout.swapped ? 1 : vector_length(dtype);
   const int n_multiple = layout.b_k_major && layout.swapped ? 1 : vector_length(dtype);
   plan.last_tile_m = round_up(std::max(m - tile.m, 0), plan.choice.split > 1 ? tile.warp_m() : m_multiple);
-  plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple);
+  plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple * problem.epilogue->products_side_by_side());
+}
+
+/// An elementwise epilogue with a single stage waits for each subtile's inputs in turn. Only a long mainloop hides
+/// that.
+bool hides_input_latency(const GemmProblem& problem, const Tile& tile) {
+  constexpr int kLeastKTiles = 24;
+  const int room = kSharedBytes - tile.bookkeeping_bytes() - kMinStages * tile.stage_bytes();
+  return room >= 2 * epilogue_stage_bytes(problem, tile) ||
+         problem.k() * size_of(problem.dtype) >= int64_t{kLeastKTiles} * kTileKBytes;
+}
+
+/// Whether the second operands of two products have the majors of the first.
+bool second_operands_suit(const GemmProblem& problem, const GemmLayout& layout) {
+  const auto suits = [&](const Matrix& operand, bool k_major) {
+    return has_tma_rows(k_major ? operand : operand.transposed(), problem.dtype);
+  };
+  switch (problem.epilogue->products) {
+    case Products::SideBySide:
+      return layout.b_k_major && suits(problem.second_b.transposed(), true);
+    case Products::Summed:
+      return suits(problem.second_a, layout.a_k_major) && suits(problem.second_b.transposed(), layout.b_k_major);
+    default:
+      return true;
+  }
 }
 
 }  // namespace
@@ -95,6 +142,10 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   if ((!layout.a_k_major && !by_rows(problem.a.transposed())) || (!layout.b_k_major && !by_rows(problem.b))) {
     return std::nullopt;
   }
+  const EpilogueTraits& family = *problem.epilogue;
+  if ((family.hopper_only && problem.dtype == DType::Float) || !second_operands_suit(problem, layout)) {
+    return std::nullopt;
+  }
   if (problem.dtype == DType::Float && !(layout.a_k_major && layout.b_k_major)) {
     if (!layout.a_k_major && !layout.b_k_major) return std::nullopt;
     layout.mma_mode = MmaMode::RS;
@@ -102,7 +153,9 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
     layout.a_k_major = false;
     layout.b_k_major = true;
   }
-  layout.tiled_output = by_rows(problem.out());
+  layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
+    return output.rows == 0 || has_tma_rows(output, problem.output_dtype());
+  });
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
     if (tile_suits(problem, layout, tile)) return layout;
@@ -114,9 +167,11 @@ bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index)
   const Tile& tile = kTiles.at(index);
   if (!problem.epilogue->tiles.has(index) || tile.mma_mode != layout.mma_mode || !tile.suits(problem.dtype))
     return false;
-  if (problem.needs_one_owner() && tile.subtiles_overlap(problem.dtype)) return false;
+  if (problem.needs_one_owner() && tile.subtiles_overlap(problem.output_dtype())) return false;
+  if (problem.epilogue->elementwise && !hides_input_latency(problem, tile)) return false;
   if (tile.needs_k_major_b() && !layout.with(tile).b_k_major) return false;
-  if (!tile.moves_elements() && (!layout.tiled_output || layout.loads(InputLoad::Elements))) return false;
+  if (!problem.epilogue->moves_elements(tile) && (!layout.tiled_output || layout.loads(InputLoad::Elements)))
+    return false;
   // A warp sums the rows of one MMA-M iteration at most, so each of a warpgroup's iterations needs a CTA along N.
   const int64_t iterations = tile.warpgroup_m() / 64;
   return problem.a_row_sums == nullptr || (problem.epilogue->reduction == Reduction::RowSumsOfA &&
@@ -134,14 +189,15 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);
   plan.cluster_tiles_n = ceil_div(n, tile.n * choice.cluster_n);
   plan.raster_group_m = std::min(kRasterGroupRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
-  plan.k_tiles = static_cast<int>(ceil_div(problem.k() * size_of(problem.dtype), kTileKBytes));
+  plan.k_tiles = static_cast<int>(ceil_div(problem.a.columns * size_of(problem.dtype), kTileKBytes)) *
+                 problem.epilogue->products_summed();
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;
   if (choice.workspace && !split_through_workspace(problem, plan, resident)) return std::nullopt;
   plan.a_rows = plan.layout.a_k_major && choice.cluster_n == 1 ? std::min(m, tile.m) : tile.m;
   plan.last_tile_m = plan.last_tile_n = std::numeric_limits<int>::max();
-  if (!problem.needs_one_owner()) keep_tiles_inside(plan, m, n, problem.dtype);
+  if (!problem.needs_one_owner()) keep_tiles_inside(problem, plan, m, n);
   return plan;
 }
 
@@ -156,6 +212,7 @@ std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& 
   std::optional<GemmPlan> plan = plan_grid(problem, layout, choice, device);
   if (!plan) return plan;
   divide_shared_memory(problem, *plan);
+  plan->prefetched_k_tiles = prefetched_k_tiles(problem, *plan);
   if (problem.a_row_sums != nullptr) {
     const auto tiles_across = static_cast<unsigned>(ceil_div(problem.n(), choice.tile().n));
     plan->row_sum_ctas = std::min(static_cast<int>(std::bit_floor(tiles_across)), choice.tile().m / 16);

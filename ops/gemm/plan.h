@@ -72,6 +72,7 @@ struct GemmPlan {
   int stages = 0;
   int epilogue_stages = 0;  ///< subtiles that one store group can have on their way in or out (CUTLASS's StagesD)
   int shared_bytes = 0;
+  int prefetched_k_tiles = 0;  ///< of B, before the PDL wait, if the GEMM streams weights; see plan.cpp
 
   /// The CTAs that share the K of one tile.
   [[nodiscard]] constexpr int k_ways() const { return choice.split * slices; }

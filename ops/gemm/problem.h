@@ -25,23 +25,38 @@ struct Matrix {
   }
 };
 
-/// outputs = epilogue(a @ b, inputs). Every input is `[M, N]`, with strides of 0 where it is broadcast. The other
-/// outputs have the layout of output 0. An input or output that the call leaves out is null.
+/// outputs = epilogue(a @ b, inputs). Every input is `[M, N]`, with strides of 0 where it is broadcast. All outputs
+/// have one layout. An input or output that the call leaves out is null; only a `hopper_only` family may leave out
+/// output 0.
 struct GemmProblem {
   DType dtype = DType::Half;
   Matrix a;
   Matrix b;
   std::array<Matrix, kMaxEpilogueOutputs> outputs;
   std::array<Matrix, kMaxEpilogueInputs> inputs;
-  const EpilogueTraits* epilogue = &BiasActivation::kTraits;
+  const EpilogueTraits* epilogue = &BiasActivation::kTraits;  ///< in host memory: kernels know their family
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
   bool may_split_k = true;
   bool may_use_workspace = true;  ///< for split-K, which then takes a second launch
+  bool alone = false;             ///< no other GEMM of the same op runs beside this GEMM, or overtakes it
+  bool accumulates = false;       ///< adds to an fp32 output 0
+
+  /// If not null, device memory holds how many of a's rows or columns count, which the host need not know. The other
+  /// rows of the outputs get any values. Along K the operands must be zero from there to the end of a k-tile, or for
+  /// one k-tile if nothing counts.
+  const int* live_m = nullptr;
+  const int* live_k = nullptr;
+
+  Matrix second_a = {};  ///< see Products
+  Matrix second_b = {};
+  FamilyArguments family_arguments = {};
 
   [[nodiscard]] constexpr int64_t m() const { return a.rows; }
-  [[nodiscard]] constexpr int64_t n() const { return b.columns; }
-  [[nodiscard]] constexpr int64_t k() const { return a.columns; }
+  /// N and K are the mainloop's, and so count both of two products.
+  [[nodiscard]] constexpr int64_t n() const { return b.columns + (second_a.columns == 0 ? second_b.columns : 0); }
+  [[nodiscard]] constexpr int64_t k() const { return a.columns + second_a.columns; }
+  [[nodiscard]] constexpr DType output_dtype() const { return epilogue->output_dtype(dtype); }
   [[nodiscard]] constexpr const Matrix& out() const { return outputs[0]; }
 
   /// Whether this call's epilogue does no more than add the inputs.
@@ -55,9 +70,9 @@ struct GemmProblem {
   }
 
   /// Whether an output element that is computed twice would be wrong.
-  [[nodiscard]] constexpr bool needs_one_owner() const { return !epilogue->idempotent || in_place(); }
+  [[nodiscard]] constexpr bool needs_one_owner() const { return !epilogue->idempotent || accumulates || in_place(); }
 
-  /// The same work as out^T = b^T @ a^T, without the sums of rows.
+  /// The same work as out^T = b^T @ a^T, without the sums of rows. Not for a `hopper_only` family.
   [[nodiscard]] constexpr GemmProblem transposed() const {
     GemmProblem turned = *this;
     turned.a = b.transposed();

@@ -23,6 +23,12 @@ bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b);
 /// Whether the device, the TF32 switch and ForceGemmKernel allow the Hopper kernels for this dtype.
 bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device);
 
+/// Whether the Hopper kernels will take the GEMM. A `hopper_only` family can run nowhere else.
+bool runs_on_hopper(const GpuCall& call, const GemmArguments& arguments);
+
+/// The columns of a tile in the plan that `run_gemm` will take. The GEMM must run on Hopper.
+int gemm_tile_width(const GpuCall& call, const GemmArguments& arguments);
+
 bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments);
 
 /// Returns the PDL dependency of a following kernel that reads only the GEMM's operands.

@@ -32,7 +32,7 @@ struct TensorValues {
 void run_gemm_with_aten(const GemmArguments& arguments) {
   const BelowAutocast guard;
   TensorValues product{arguments, widened(arguments.a).mm(widened(arguments.b))};
-  with_family(*arguments.epilogue, [&](auto family) { decltype(family)::apply(product); });
+  with_portable_family(*arguments.epilogue, [&](auto family) { decltype(family)::apply(product); });
   arguments.out().copy_(product.values);
 }
 

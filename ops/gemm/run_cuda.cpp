@@ -18,19 +18,23 @@ constexpr bool kHopperBuilt = true;
 constexpr bool kHopperBuilt = false;
 #endif
 
-/// `tensor` has up to two dimensions and broadcasts to `shape`.
-Matrix broadcast(const at::Tensor& tensor, const Matrix& shape) {
+/// `tensor` has up to two dimensions and broadcasts to `[rows, columns]`.
+Matrix broadcast(const at::Tensor& tensor, int64_t rows, int64_t columns) {
   if (!tensor.defined()) return {};
   const auto stride = [&](int64_t dim) {
     return tensor.dim() >= -dim && tensor.size(dim) > 1 ? tensor.stride(dim) : 0;
   };
-  return {address_of(tensor), shape.rows, shape.columns, stride(-2), stride(-1)};
+  return {address_of(tensor), rows, columns, stride(-2), stride(-1)};
+}
+
+bool is_row_major(const at::Tensor& output) {
+  return !output.defined() || output.stride(1) == 1 || output.is_contiguous();
 }
 
 /// The GEMM as the Hopper kernels take it, or nothing if the GEMM is empty or must go to cuBLAS.
 std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments& arguments) {
   if (!hopper_gemm_allowed(dtype_of(arguments.a), call.device())) return std::nullopt;
-  GemmProblem problem = arguments.out().is_contiguous() ? describe(arguments) : describe(arguments).transposed();
+  GemmProblem problem = is_row_major(arguments.out()) ? describe(arguments) : describe(arguments).transposed();
   if (arguments.b_column_sums.defined()) problem.a_row_sums = arguments.b_column_sums.data_ptr();
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   if (!layout) return std::nullopt;
@@ -44,9 +48,10 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   return best_gemm_plan(gemm.problem, gemm.layout, device);
 }
 
-[[maybe_unused]] void record(const GemmPlan& plan) {
+[[maybe_unused]] void record(const GemmProblem& problem, const GemmPlan& plan) {
   if (!recording_paths()) return;
   record_path(plan.choice.name());
+  if (problem.epilogue->hopper_only) record_path(std::string(problem.epilogue->name) + "_epilogue");
   if (plan.row_sum_ctas > 0) record_path("bias_in_product");
 }
 
@@ -79,10 +84,16 @@ GemmProblem describe(const GemmArguments& arguments) {
                       .inputs = {},
                       .epilogue = arguments.epilogue,
                       .activation = arguments.activation,
-                      .may_split_k = split_k_allowed(dtype_of(arguments.a))};
+                      .may_split_k = split_k_allowed(dtype_of(arguments.a)) && arguments.live_k == nullptr,
+                      .accumulates = arguments.accumulates,
+                      .live_m = arguments.live_m,
+                      .live_k = arguments.live_k,
+                      .second_a = as_matrix(arguments.second_a),
+                      .second_b = as_matrix(arguments.second_b),
+                      .family_arguments = arguments.family_arguments};
   std::ranges::transform(arguments.outputs, problem.outputs.begin(), as_matrix);
   std::ranges::transform(arguments.inputs, problem.inputs.begin(),
-                         [&](const at::Tensor& input) { return broadcast(input, problem.out()); });
+                         [&](const at::Tensor& input) { return broadcast(input, problem.m(), problem.b.columns); });
   return problem;
 }
 
@@ -100,22 +111,32 @@ bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {
          (dtype != DType::Float || tf32_enabled());
 }
 
+bool runs_on_hopper(const GpuCall& call, const GemmArguments& arguments) {
+  return for_hopper(call, arguments).has_value();
+}
+
+int gemm_tile_width(const GpuCall& call, const GemmArguments& arguments) {
+  return plan_alone(for_hopper(call, arguments).value(), available_sms(call)).choice.tile().n;
+}
+
 bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments) {
   const std::optional<HopperProblem> hopper = for_hopper(call, arguments);
-  return hopper && !arguments.out().is_contiguous() && sums_rows(hopper->layout, hopper->problem.dtype);
+  return hopper && !is_row_major(arguments.out()) && sums_rows(hopper->layout, hopper->problem.dtype);
 }
 
 PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
-  if (arguments.out().numel() == 0) return PdlDependency::Waits;
+  if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0) return PdlDependency::Waits;
   if constexpr (kHopperBuilt) {
-    if (const std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
+    if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
+      hopper->problem.alone = true;
       const GemmPlan plan = plan_alone(*hopper, available_sms(call));
-      record(plan);
+      record(hopper->problem, plan);
       return launch(call, hopper->problem, plan, PdlDependency::Waits);
     }
   }
+  TORCH_INTERNAL_ASSERT(!arguments.epilogue->hopper_only);
   record_path("fallback_cublas");
-  run_on_cublas(call, arguments.out().is_contiguous()
+  run_on_cublas(call, is_row_major(arguments.out())
                           ? arguments
                           : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
   return PdlDependency::Waits;
@@ -131,7 +152,7 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
       const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
                                 ? best_pair_plan(problems, device)
                                 : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
-      for (const GemmPlan& plan : pair.plans) record(plan);
+      for (const int i : {0, 1}) record(problems.at(i).problem, pair.plans.at(i));
       if (pair.side_by_side) record_path("side_by_side");
       const auto launch_one = [&](int i, PdlDependency dependency) {
         return launch(call, problems.at(i).problem, pair.plans.at(i), dependency);

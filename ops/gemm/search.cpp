@@ -75,11 +75,12 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
   return std::apply(
       [&](auto... resident_clusters) {
         return numbers(p.m(), p.n(), p.k(), p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride,
-                       p.dtype, std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[1].data != nullptr,
-                       p.a_row_sums != nullptr, p.needs_one_owner(), p.may_split_k, p.may_use_workspace,
-                       layout.mma_mode, layout.swapped, layout.a_k_major, layout.b_k_major, layout.tiled_output,
-                       layout.inputs[0], layout.inputs[1], std::bit_cast<int64_t>(device.share),
-                       std::bit_cast<intptr_t>(device.costs), resident_clusters...);
+                       p.dtype, std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[0].rows > 0,
+                       p.outputs[1].rows > 0, p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr,
+                       p.needs_one_owner(), p.may_split_k, p.may_use_workspace, layout.mma_mode, layout.swapped,
+                       layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
+                       std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs),
+                       resident_clusters...);
       },
       device.resident_clusters);
 }

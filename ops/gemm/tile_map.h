@@ -66,6 +66,22 @@ struct Raster {
     group_tiles(group, within, number);
     (group == full_groups ? last_group_m : group_m)(at.n, at.m, within);
     at.m += group * group_m.divisor;
+    return origin_of(at, rank, plan, tile_m, tile_n);
+  }
+
+  /// `origin`, in an output that has only the first `live_tiles_m` rows of cluster tiles.
+  [[nodiscard]] constexpr Origin live_origin(int number, int live_tiles_m, const Rank& rank, const GemmPlan& plan,
+                                             int tile_m, int tile_n) const {
+    int group = 0;
+    int within = 0;
+    group_tiles(group, within, number);
+    const int first = group * group_m.divisor;
+    const int height = std::max(1, std::min(live_tiles_m - first, int{group_m.divisor}));
+    return origin_of({first + within % height, within / height}, rank, plan, tile_m, tile_n);
+  }
+
+  /// `at` counts cluster tiles.
+  static constexpr Origin origin_of(Origin at, const Rank& rank, const GemmPlan& plan, int tile_m, int tile_n) {
     return {std::min((at.m * plan.choice.cluster_m + rank.m) * tile_m, int{plan.last_tile_m}),
             std::min((at.n * plan.choice.cluster_n + rank.n) * tile_n, int{plan.last_tile_n})};
   }

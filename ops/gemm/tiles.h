@@ -74,11 +74,12 @@ struct Tile {
     return (schedule != Schedule::PingPong || mma_mode == MmaMode::RS) && store_warps() == 1;
   }
 
+  /// Whether the kernel can stream a weight in decoding; see `GemmPlan::prefetched_k_tiles`.
+  [[nodiscard]] constexpr bool can_stream() const { return schedule == Schedule::Solo; }
+
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
   /// quarter of a 128-byte line of the output.
   [[nodiscard]] constexpr int store_warps() const { return swaps ? 4 : 1; }
-  /// Whether the epilogue also takes an output or an input that TMA cannot address.
-  [[nodiscard]] constexpr bool moves_elements() const { return store_warps() == 1; }
 
   /// The values that a thread holds of one epilogue subtile (CUTLASS's EpilogueTile).
   [[nodiscard]] constexpr int subtile_values(DType dtype) const {

@@ -18,16 +18,7 @@ Activation check_linear(const at::Tensor& x, const at::Tensor& weight, const Opt
   constexpr Checks kChecks("linear");
   kChecks.floating({"x", x});
   kChecks.min_rank({"x", x}, 1);
-  kChecks.same_device({"weight", weight}, {"x", x});
-  kChecks.same_dtype({"weight", weight}, {"x", x});
-  kChecks.rank({"weight", weight}, 2);
-  kChecks.that(weight.sym_size(1) == x.sym_size(-1), "weight's last dimension must be x's, ", x.sym_size(-1),
-               ", got shape ", weight.sym_sizes());
-  if (given(bias)) {
-    kChecks.same_device({"bias", bias.value()}, {"x", x});
-    kChecks.same_dtype({"bias", bias.value()}, {"x", x});
-    kChecks.shape({"bias", bias.value()}, {weight.sym_size(0)});
-  }
+  kChecks.projection({"weight", weight}, {"bias", bias.value_or(at::Tensor())}, {"x", x});
   if (given(residual)) {
     kChecks.residual_stream({"residual", residual.value()}, {"x", x});
     kChecks.shape({"residual", residual.value()}, output_shape(x, weight));
@@ -35,22 +26,14 @@ Activation check_linear(const at::Tensor& x, const at::Tensor& weight, const Opt
   return check_activation(kChecks, activation);
 }
 
-/// `tensor` with its leading dimensions merged into one.
-at::Tensor as_rows(const at::Tensor& tensor) {
-  if (tensor.dim() == 2) return tensor;
-  c10::SymInt rows = 1;
-  for (const c10::SymInt& size : tensor.sym_sizes().slice(0, tensor.dim() - 1)) rows *= size;
-  return tensor.reshape_symint({rows, tensor.sym_size(-1)});
-}
-
 at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const OptionalTensor& bias,
                    std::string_view activation, const OptionalTensor& residual) {
   const bool activates = check_linear(x, weight, bias, activation, residual) != Activation::None;
   const bool fuses_residual = given(residual) && !activates && residual->scalar_type() == x.scalar_type();
-  const OptionalTensor fused = fuses_residual ? OptionalTensor(as_rows(*residual)) : std::nullopt;
+  const OptionalTensor fused = fuses_residual ? OptionalTensor(as_matrix_of_rows(*residual)) : std::nullopt;
   // Without a bias, a residual is a plain addend.
-  at::Tensor y = given(bias) ? gemm_op(as_rows(x), weight.t(), bias, activation, fused)
-                             : gemm_op(as_rows(x), weight.t(), fused, activation);
+  at::Tensor y = given(bias) ? gemm_op(as_matrix_of_rows(x), weight.t(), bias, activation, fused)
+                             : gemm_op(as_matrix_of_rows(x), weight.t(), fused, activation);
   if (x.dim() != 2) y = y.view_symint(output_shape(x, weight));
   return given(residual) && !fuses_residual ? y.add(*residual).contiguous() : y;
 }

@@ -175,7 +175,10 @@ TEST_P(Gradients, KeepTheInputsDtypeUnderAutocast) {
     at::autocast::set_autocast_enabled(type, true);
     outputs = c.run(inputs);
   }
-  EXPECT_EQ(outputs[0].scalar_type(), op().autocasts ? at::kBFloat16 : at::kFloat);
+  // A loss is fp32 in any precision, and a residual stream is never narrowed.
+  const bool stays_fp32 = op().example(16, 64, at::kBFloat16).outputs[0].dtype == at::kFloat ||
+                          std::ranges::count(c.inputs, "residual", &Operand::name) > 0;
+  EXPECT_EQ(outputs[0].scalar_type(), op().autocasts && !stays_fp32 ? at::kBFloat16 : at::kFloat);
 
   const Tensors got = differentiate(c, outputs, inputs, sample.upstream);
   const Tensors want = evaluate(c, sample).gradients;

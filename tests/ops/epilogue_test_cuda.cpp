@@ -1,5 +1,5 @@
-// Every epilogue family, known only by its declaration: each Hopper kernel and the fallback against the CPU path's
-// code.
+// Every portable epilogue family, known only by its declaration: each Hopper kernel and the fallback against the CPU
+// path's code. The other families are tested through their ops' `forced` cases.
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
 
@@ -91,6 +91,7 @@ class Epilogues : public DeviceTest {
 
 TEST_P(Epilogues, EveryKernelOfEveryFamily) {
   for_each_family([](auto family) {
+    if (family.kTraits.hopper_only) return;
     // Few enough tiles for split-K; more tiles than SMs; rows that TMA cannot address.
     for (const Sizes sizes : {Sizes{141, 1096, 136}, {1801, 72, 2504}, {77, 104, 45}}) {
       check_every_kernel(family.kTraits, sizes, /*in_place=*/false);
@@ -101,6 +102,7 @@ TEST_P(Epilogues, EveryKernelOfEveryFamily) {
 // An element with two owners would get its product twice, if the second owner loads after the first has stored.
 TEST_P(Epilogues, AnOutputMayOverwriteAnInput) {
   for_each_family([](auto family) {
+    if (family.kTraits.hopper_only) return;
     for (const Sizes sizes : {Sizes{141, 1096, 136}, {2309, 72, 2504}}) {
       check_every_kernel(family.kTraits, sizes, /*in_place=*/true);
     }

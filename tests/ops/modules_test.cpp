@@ -46,6 +46,24 @@ TEST_P(Modules, LinearStartsAsTorchsDoesFromTheSameSeed) {
   }
 }
 
+TEST_P(Modules, MlpHasLlamasParametersAndComputesItsFormula) {
+  MLP block(MLPOptions(16, 40, Activation::Silu).gated(true).bias(true));
+  block->to(device());
+  const std::vector<std::string> names = {"gate_proj.weight", "gate_proj.bias",   "up_proj.weight",
+                                          "up_proj.bias",     "down_proj.weight", "down_proj.bias"};
+  EXPECT_EQ(block->named_parameters().keys(), names);
+  const at::Tensor x = input();
+  const at::Tensor want = block->down_proj(at::silu(block->gate_proj(x)) * block->up_proj(x));
+  EXPECT_TRUE(near(block(x), want, 1e-5));
+  EXPECT_TRUE(near(block->forward_with_residual(x, x), want + x, 1e-5));
+  EXPECT_TRUE(same_bits(block->clone()->as<MLP>()->forward(x), block(x)));
+
+  MLP plain(16, 40, Activation::Gelu);
+  plain->to(device());
+  EXPECT_EQ(plain->parameters().size(), 2U);
+  EXPECT_TRUE(near(plain(x), plain->down_proj(at::gelu(plain->up_proj(x))), 1e-5));
+}
+
 TEST_P(Modules, LinearAndTorchsLoadEachOthersCheckpoints) {
   torch::nn::Linear plain(16, 24);
   plain->to(device());

@@ -76,8 +76,7 @@ TEST(GemmPlan, LeavesTheCarveOutFree) {
 TEST(GemmPlan, AFamilyGetsOnlyItsOwnTiles) {
   for_each_family([](auto family) {
     for (const int64_t size : {8, 136, 1000, 7000}) {
-      GemmProblem problem = product(size, 4096, 2 * size);
-      problem.epilogue = &family.kTraits;
+      const GemmProblem problem = of_family(family.kTraits, product(size, 4096, 2 * size));
       EXPECT_TRUE(family.kTraits.tiles.has(best(problem).choice.tile_index)) << family.kTraits.name << ' ' << size;
     }
   });
@@ -121,6 +120,39 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
       if (const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100))
         expect_launchable(problem, *plan);
     }
+  }
+}
+
+TEST(GemmPlan, EveryFamilyHasRoomForItsEpilogue) {
+  for_each_family([](auto family) {
+    const EpilogueTraits& traits = family.kTraits;
+    for (const int64_t rows : {16, 1000}) {
+      GemmProblem problem = of_family(traits, product(rows, 4096, 1024));
+      problem.alone = true;
+      for (int i = 0; i < kMaxEpilogueInputs; ++i) {
+        if (traits.may_be_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
+      }
+      for (const GemmChoice& choice : all_gemm_choices()) {
+        const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
+        if (!plan) continue;
+        const int subtiles = traits.output_tile(choice.tile()).subtiles(problem.output_dtype());
+        EXPECT_GE(plan->epilogue_stages, traits.elementwise ? 1 : std::min(2, subtiles))
+            << traits.name << ' ' << choice.name();
+        EXPECT_LE(plan->shared_bytes, kSharedBytes) << traits.name << ' ' << choice.name();
+      }
+    }
+  });
+}
+
+TEST(GemmPlan, ADecodingProductPrefetchesItsWeight) {
+  for (const int64_t rows : {1, 16, 64}) {
+    GemmProblem problem = of_family(Gate::kTraits, product(rows, 2048, 8192));
+    problem.alone = true;
+    const GemmPlan plan = best(problem);
+    EXPECT_GT(plan.prefetched_k_tiles, 1) << plan.choice.name();
+    EXPECT_LE(plan.prefetched_k_tiles * plan.k_ways(), plan.k_tiles) << plan.choice.name();
+    problem.alone = false;
+    EXPECT_EQ(best(problem).prefetched_k_tiles, 0);
   }
 }
 

@@ -31,4 +31,12 @@ inline GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType:
           .inputs = {}};
 }
 
+/// `problem` with the operands and the epilogue of `family`.
+inline GemmProblem of_family(const EpilogueTraits& family, GemmProblem problem) {
+  problem.epilogue = &family;
+  if (family.products != Products::One) problem.second_b = problem.b;
+  if (family.products == Products::Summed) problem.second_a = problem.a;
+  return problem;
+}
+
 }  // namespace fusekit

@@ -45,17 +45,18 @@ std::vector<Position> stored_places(const FragmentMap& map) {
 /// The fewest and the most times that an element of the output is stored.
 std::pair<int, int> stores_per_element(const GemmProblem& problem, const GemmPlan& plan) {
   const Tile& tile = plan.choice.tile();
-  const FragmentMap map{tile, problem.dtype, plan.layout.swapped};
+  const FragmentMap map{problem.epilogue->output_tile(tile), problem.output_dtype(), plan.layout.swapped};
+  const int64_t columns = problem.b.columns;
   const std::vector<Position> places = stored_places(map);
   const Raster<Divmod> raster(plan);
-  std::vector<int> stores(problem.m() * problem.n());
+  std::vector<int> stores(problem.m() * columns);
   for (int number = 0; number < raster.tiles; ++number) {
     // Under split-K the other multicast groups have the same tiles, and each warp's part has one owner among them.
     for (int rank = 0; rank < plan.choice.multicast_size(); ++rank) {
       const Origin origin = raster.origin(number, Rank(plan.choice, rank), plan, tile.m, tile.n);
       for (const Position& place : places) {
-        const Position at = map.position(origin.m, origin.n) + place;
-        if (at.row < problem.m() && at.column < problem.n()) ++stores.at(at.row * problem.n() + at.column);
+        const Position at = map.position(origin.m, origin.n / problem.epilogue->products_side_by_side()) + place;
+        if (at.row < problem.m() && at.column < columns) ++stores.at(at.row * columns + at.column);
       }
     }
   }
@@ -70,7 +71,7 @@ void for_each_plan(const EpilogueTraits& epilogue, bool in_place, const auto& bo
     for (GemmProblem problem :
          {product(m, 1024, n), product(m, 1024, n, DType::Float), product(m, 1024, n, DType::Float, true, true),
           product(m, 1024, n, DType::Float, false)}) {
-      problem.epilogue = &epilogue;
+      problem = of_family(epilogue, problem);
       if (in_place) problem.inputs[0] = problem.out();
       const auto layout = gemm_layout(problem);
       for (const GemmChoice& choice : all_gemm_choices()) {
@@ -106,6 +107,24 @@ TEST(GemmTileMap, AnEpilogueThatAccumulatesHasOneOwnerForEachElement) {
   };
   for_each_plan(accumulating, /*in_place=*/false, expect_one_owner);
   for_each_plan(BiasActivation::kTraits, /*in_place=*/true, expect_one_owner);
+}
+
+TEST(GemmTileMap, ALiveMVisitsItsTilesOnceAndNoOthers) {
+  const GemmProblem problem = of_family(Exponentials::kTraits, product(5000, 64, 700));
+  for (const int cluster_m : {1, 2}) {
+    const Tile tile{128, 128, Schedule::PingPong};
+    const GemmPlan plan =
+        plan_gemm(problem, gemm_layout(problem).value(), {tile_index(tile), cluster_m}, kH100).value();
+    const Raster<Divmod> raster(plan);
+    for (int live = 1; live <= plan.cluster_tiles_m; ++live) {
+      std::set<std::pair<int, int>> visited;
+      for (int number = 0; number < live * plan.cluster_tiles_n; ++number) {
+        const Origin at = raster.live_origin(number, live, Rank(plan.choice, 0), plan, tile.m, tile.n);
+        ASSERT_TRUE(at.m < live * cluster_m * tile.m && at.n < problem.n() && visited.emplace(at.m, at.n).second)
+            << live;
+      }
+    }
+  }
 }
 
 TEST(GemmTileMap, AnInputMeetsEachAccumulatorOnce) {

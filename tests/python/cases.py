@@ -22,6 +22,10 @@ class Case:
     args: tuple = ()
     kwargs: dict = field(default_factory=dict)
     in_place: bool = False
+    # The names of the last tensors, which the op takes only as keywords.
+    keywords: tuple[str, ...] = ()
+    # If set, the op takes a class below this number for each row of its first tensor, after the other tensors.
+    classes: int = 0
     constants: tuple[int, ...] = ()  # the places of tensors that get no gradient
 
     @property
@@ -39,12 +43,20 @@ class Case:
     def options(self, device):
         return {name: value.to(device) if torch.is_tensor(value) else value for name, value in self.kwargs.items()}
 
+    def arguments(self, tensors, device):
+        """The op's positional and keyword arguments."""
+        leading = tensors[: len(tensors) - len(self.keywords)]
+        named = dict(zip(self.keywords, tensors[len(leading) :], strict=True))
+        targets = [torch.arange(len(tensors[0]), device=device) * 5 % self.classes] if self.classes else []
+        return (*leading, *targets, *self.args), named | self.options(device)
+
     def bind(self, device):
         """The op as a function from its tensors to the tuple of those that it returns or writes."""
-        op, options = self.overload, self.options(device)
+        op = self.overload
 
         def call(*tensors):
-            result = op(*tensors, *self.args, **options)
+            args, kwargs = self.arguments(tensors, device)
+            result = op(*args, **kwargs)
             if self.in_place:
                 return tensors[:2]
             return result if isinstance(result, tuple) else (result,)
@@ -87,6 +99,28 @@ CASES = {
     "linear_plain": Case("linear", lambda n: [(n, WIDTH), (FEATURES, WIDTH)]),
     "matmul": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (n, FEATURES)], ("relu",)),
     "matmul_broadcast": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (FEATURES,)], ("silu",)),
+    "gated_activation": Case("gated_activation", lambda n: [(2, n, WIDTH), (2, n, WIDTH)], ("gelu",)),
+    "mlp": Case(
+        "mlp",
+        lambda n: [(2, n, WIDTH), (FEATURES, WIDTH), (WIDTH, FEATURES), (FEATURES,), (WIDTH,), (2, n, WIDTH)],
+        ("gelu_tanh",),
+        keywords=("up_bias", "down_bias", "residual"),
+    ),
+    "mlp_gated": Case(
+        "mlp",
+        lambda n: [(n, WIDTH), (FEATURES, WIDTH), (WIDTH, FEATURES), (FEATURES, WIDTH)],
+        ("silu",),
+        keywords=("gate_weight",),
+    ),
+    "loss": Case(
+        "linear_cross_entropy", lambda n: [(n, WIDTH), (FEATURES, WIDTH), (FEATURES,)], keywords=("bias",), classes=FEATURES
+    ),
+    "loss_of_each_token": Case(
+        "linear_cross_entropy",
+        lambda n: [(n, WIDTH), (FEATURES, WIDTH)],
+        kwargs={"reduction": "none", "ignore_index": 5, "softcap": 20.0, "z_loss": 1e-3},
+        classes=FEATURES,
+    ),
 }
 
 

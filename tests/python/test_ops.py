@@ -6,7 +6,7 @@ import torch
 from cases import CASES, FEATURES, WIDTH, DeviceTest, outputs_and_gradients
 from torch.utils.checkpoint import checkpoint
 
-PRODUCTS = [name for name, case in CASES.items() if case.op in ("linear", "matmul")]
+PRODUCTS = [name for name, case in CASES.items() if case.op in ("linear", "matmul", "mlp", "linear_cross_entropy")]
 
 
 class Registration(DeviceTest):
@@ -19,8 +19,8 @@ class Registration(DeviceTest):
         for name, case in CASES.items():
             for dtype in (torch.float32, torch.bfloat16):
                 with self.subTest(name, dtype=dtype):
-                    args = (*case.tensors(self.device, dtype), *case.args)
-                    report = torch.library.opcheck(case.overload, args, case.options(self.device))
+                    arguments = case.arguments(case.tensors(self.device, dtype), self.device)
+                    report = torch.library.opcheck(case.overload, *arguments)
                     self.assertEqual(set(report.values()), {"SUCCESS"})
 
     def test_meta_strides_match_for_transposed_inputs_and_frozen_weights(self):
@@ -28,7 +28,7 @@ class Registration(DeviceTest):
             with self.subTest(name):
                 first, *rest = (tensor if tensor is None else tensor.detach() for tensor in case.tensors(self.device))
                 first = first.mT.contiguous().mT.requires_grad_(not case.in_place)
-                report = torch.library.opcheck(case.overload, (first, *rest, *case.args), case.options(self.device))
+                report = torch.library.opcheck(case.overload, *case.arguments([first, *rest], self.device))
                 self.assertEqual(set(report.values()), {"SUCCESS"})
 
 
@@ -66,6 +66,20 @@ class Checkpointing(DeviceTest):
                 self.assert_identical(outputs_and_gradients(recomputed, case.tensors(self.device)), expected)
 
 
+class SavedTensorHooks(DeviceTest):
+    def test_a_backward_overwrites_nothing_that_a_hook_holds(self):
+        for name in ("mlp", "mlp_gated", "loss"):
+            held = []
+
+            def pack(tensor, held=held):
+                held.append((tensor, tensor.clone()))
+                return tensor
+
+            with self.subTest(name), torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+                outputs_and_gradients(CASES[name].bind(self.device), CASES[name].tensors(self.device))
+                self.assert_identical(*zip(*held, strict=True))
+
+
 class Autocast(DeviceTest):
     def check(self, case, tensors, dtypes, autocast_dtype=torch.bfloat16):
         """Under autocast, with the backward outside it, the op acts as if its tensors had been cast to `dtypes`."""
@@ -84,7 +98,10 @@ class Autocast(DeviceTest):
             for dtype in (torch.bfloat16, torch.float16):
                 with self.subTest(name, dtype=dtype):
                     tensors = CASES[name].tensors(self.device)
-                    self.check(CASES[name], tensors, [dtype] * len(tensors), dtype)
+                    dtypes = [dtype] * len(tensors)
+                    if "residual" in CASES[name].keywords:
+                        dtypes[-1] = torch.float32
+                    self.check(CASES[name], tensors, dtypes, dtype)
 
     def test_linear_keeps_an_fp32_residual(self):
         x, weight, bias = CASES["linear"].tensors(self.device)

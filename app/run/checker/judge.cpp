@@ -21,7 +21,8 @@ bool is_componentwise(const Problem& problem, const Standard& standard) {
 /// The relative error of a result's roundings, which add in quadrature, plus that of the problem's longest sum.
 double statistical_unit(const Problem& problem, at::ScalarType dtype, c10::Device device) {
   constexpr double kSteps = 4;  // of arithmetic around the sum, such as rsqrt or erf
-  const double last = std::max(unit_roundoff(dtype), problem.tf32 && device.is_cuda() ? unit_roundoff(at::kHalf) : 0);
+  const bool tf32 = problem.tf32 && device.is_cuda() && dtype == at::kFloat;
+  const double last = tf32 ? std::sqrt(problem.chained_products) * unit_roundoff(at::kHalf) : unit_roundoff(dtype);
   const double before = std::sqrt(problem.intermediate_roundings) * unit_roundoff(problem.inputs.front().dtype);
   return std::hypot(last, before) + arithmetic_roundoff(dtype) * (kSteps + std::sqrt(problem.longest_sum));
 }
@@ -103,7 +104,12 @@ class Judge {
     Bounds bounds{.dtype = operand.dtype, .usual_size = operand.usual_size, .shape = operand.shape};
     if (standard.allows_non_finite) bounds.non_finite = gradient ? NonFinite::kEitherKind : NonFinite::kSameAsReference;
     if (is_statistical(problem_, standard)) {
-      bounds.unit = standard.slack * statistical_unit(problem_, operand.dtype, data_.inputs.front().device());
+      // A baseline's fp32 result, such as a loss, may come from values that it rounded to the inputs' dtype.
+      const at::ScalarType inputs = problem_.inputs.front().dtype;
+      const bool narrower = !standard.componentwise && c10::isFloatingType(inputs) &&
+                            unit_roundoff(inputs) > unit_roundoff(operand.dtype);
+      bounds.unit =
+          standard.slack * statistical_unit(problem_, narrower ? inputs : operand.dtype, data_.inputs.front().device());
     }
     if (is_componentwise(problem_, standard)) {
       bounds.tolerance = componentwise_tolerance(problem_, gradient);

@@ -44,7 +44,7 @@ struct Slice {
   }
 };
 
-/// Slices in which the largest operand has about `slice_elements`.
+/// Slices in which the largest tensor has about `slice_elements`.
 inline std::vector<Slice> slices_of(const Problem& problem, std::int64_t slice_elements) {
   const Operand* largest = nullptr;
   for (const auto* operands : {&problem.outputs, &problem.inputs}) {
@@ -53,10 +53,11 @@ inline std::vector<Slice> slices_of(const Problem& problem, std::int64_t slice_e
     }
   }
   const auto limit = static_cast<double>(slice_elements);
-  if (largest == nullptr || largest->elements() <= limit) return {Slice{}};
+  const double elements = largest == nullptr ? 0 : std::max(largest->elements(), problem.largest_intermediate);
+  if (largest == nullptr || elements <= limit) return {Slice{}};
 
   const std::int64_t extent = largest->shape.at(*largest->slice_dim);
-  const auto step = std::max<std::int64_t>(1, std::llround(limit / largest->elements() * static_cast<double>(extent)));
+  const auto step = std::max<std::int64_t>(1, std::llround(limit / elements * static_cast<double>(extent)));
   std::vector<Slice> slices;
   for (std::int64_t start = 0; start < extent; start += step) slices.push_back({start, std::min(step, extent - start)});
   return slices;

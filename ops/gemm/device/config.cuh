@@ -23,10 +23,18 @@ inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 /// other warpgroup's MMAs.
 inline constexpr int kStagger = kMinStages - 1;
 
+/// With more k-tiles than this, the first warpgroup cannot reach the next tile's order barrier before the second
+/// warpgroup has passed this tile's.
+constexpr bool can_stagger(int k_tiles, int stages) { return k_tiles > stages + kStagger; }
+
 /// A stage and phase in the pipeline, as in CUTLASS, or a distance along the pipeline.
 struct PipelineState {
   int stage = 0;
   uint32_t phase = 0;
+
+  static constexpr PipelineState after(int k_tiles, int stages) {
+    return {k_tiles % stages, static_cast<uint32_t>(k_tiles / stages % 2)};
+  }
 
   __device__ void advance(int stages, const PipelineState& distance) {
     stage += distance.stage;
@@ -48,6 +56,7 @@ struct WorkOrder {
   PipelineState tile_advance;  ///< how far one tile moves the pipeline
   bool staggers;               ///< see kStagger
   int input_k_tile;            ///< the k-tile at which a TMA-loaded input is first requested
+  int input_lead;              ///< the k-tiles from there to the mainloop's end
 };
 
 /// Which of the epilogue's phases have work to do before the store. A CTA's first tile runs from a cold instruction
@@ -65,7 +74,7 @@ struct KernelParams {
   Phases phases;
   GemmProblem problem;
   Partials partials;
-  CUtensorMap a, b, outputs[kMaxEpilogueOutputs], tma_input;
+  CUtensorMap a, b, outputs[kMaxEpilogueOutputs], inputs[kMaxEpilogueInputs], second_a, second_b;
 };
 
 template <typename T>
@@ -84,12 +93,14 @@ template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwa
 struct Config {
   using T = Element;
   using Family = EpilogueFamily;
+  static constexpr EpilogueTraits kTraits = Family::kTraits;
   static constexpr Tile kTile = kTiles[kTileIndex];
   static constexpr DType kDType = kDTypeOf<T>;
   static constexpr bool kSwapped = kIsSwapped;
   static constexpr bool kPingPong = kTile.schedule == Schedule::PingPong;
   static constexpr bool kRS = kTile.mma_mode == MmaMode::RS;
   static constexpr bool kCanSplit = kTile.can_split();
+  static constexpr bool kCanStream = kTile.can_stream();
 
   static constexpr int kM = kTile.m;
   static constexpr int kN = kTile.n;
@@ -105,20 +116,43 @@ struct Config {
   static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
 
-  static constexpr int kSubtileValues = kTile.subtile_values(kDType);
   static constexpr int kStoreWarps = kTile.store_warps();
+  static constexpr bool kSumsRows = kTraits.reduction == Reduction::RowSumsOfA && kTile.sums_rows(kDType);
+
+  using Accumulators = Floats<kAccumulators>;  ///< one MMA-M iteration after another
+};
+
+/// How the epilogue of config `C` sees the tile of an input or output whose elements are `Element`.
+template <typename C, typename Element>
+struct EpilogueTile {
+  using Config = C;
+  using T = Element;
+  static constexpr Tile kTile = C::kTraits.output_tile(C::kTile);
+  static constexpr DType kDType = kDTypeOf<T>;
+  static constexpr bool kSwapped = C::kSwapped;
+  static constexpr int kN = kTile.n;
+  static constexpr bool kMovesElements = C::kTraits.moves_elements(kTile);
+
+  static constexpr int kStoreWarps = C::kStoreWarps;
+  static constexpr int kSubtileValues = kTile.subtile_values(kDType);
   static constexpr int kSubtileBytes = kStoreWarps * kTile.subtile_bytes(kDType);
   static constexpr int kSubtiles = kTile.subtiles(kDType);
   static constexpr int kSubtileColumns = FragmentMap{kTile, kDType, kSwapped}.subtile_shape().column;
-  static constexpr bool kSumsRows = Family::kTraits.reduction == Reduction::RowSumsOfA && kTile.sums_rows(kDType);
+  static constexpr int kStageBytes = C::kTraits.subtiles_per_epilogue_stage() * kSubtileBytes;
 
-  using Accumulators = Floats<kAccumulators>;  ///< one MMA-M iteration after another
+  using Accumulators = Floats<kTile.accumulators()>;
 
   __device__ static constexpr FragmentMap map() {
     constexpr FragmentMap kMap{kTile, kDType, kSwapped};
     return kMap;
   }
 };
+
+template <typename C>
+using InputTile = EpilogueTile<C, std::conditional_t<C::kTraits.fp32_inputs, float, typename C::T>>;
+
+template <typename C>
+using OutputTile = EpilogueTile<C, std::conditional_t<C::kTraits.fp32_outputs, float, typename C::T>>;
 
 /// The build instantiates each element type and family in a file of its own (family_sm90.cu.in).
 template <typename T, typename Family>

@@ -1,6 +1,7 @@
 // A consumer warpgroup: for each of its tiles, the mainloop and then the epilogue.
 #pragma once
 
+#include "gemm/device/elementwise_epilogue.cuh"
 #include "gemm/device/epilogue.cuh"
 #include "gemm/device/mainloop.cuh"
 #include "gemm/device/partial_tile.cuh"
@@ -18,21 +19,26 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
   const Scheduler<C> scheduler(params);
   const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
   StageReader<C> reader(shared, plan);
-  Staging<C> staging(plan, shared, consumer);
+  // Inputs and outputs share the epilogue stages, but may differ in their dtype, and so in their subtiles.
+  const Lane lane = this_lane();
+  Staging<InputTile<C>> input_staging(plan, shared, consumer, lane);
+  Staging<OutputTile<C>> staging(plan, shared, consumer, lane);
   const SplitK<C> split(shared, plan.choice, scheduler, staging.warp);
-  Epilogue<C> epilogue(params, shared, staging, split.owns());
+  std::conditional_t<C::kTraits.elementwise, ElementwiseEpilogue<C>, Epilogue<C>> epilogue(
+      params, shared, input_staging, staging, split.owns());
 
   int tile = scheduler.first_tile;
   const auto leave_tile_to_other = [&] {
     tile = scheduler.after(tile);
-    reader.skip(params.order.tile_advance);
+    reader.skip(scheduler.tile_advance());
   };
   if (C::kPingPong && consumer == 1) leave_tile_to_other();
 
   while (scheduler.exists(tile)) {
     const Origin origin = scheduler.origin(tile);
-    staging.corner = C::map().position(origin.m + first_row, origin.n);
-    epilogue.begin();
+    input_staging.corner = staging.corner =
+        OutputTile<C>::map().position(origin.m + first_row, output_column<C>(origin));
+    epilogue.begin(scheduler.input_k_tile());
     // In ping-pong the order barrier makes the warpgroups take turns at the tensor cores. The barrier also keeps a
     // warpgroup from waiting on a stage more than one lap ahead, which an mbarrier's single phase bit could not tell
     // from a stage that is ready.
@@ -45,7 +51,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
       const bool last = k_tile == scheduler.k_tiles - 1;
       if (C::kPingPong && last && scheduler.exists(tile))
         NamedBarrier::arrive(kBothConsumers, kOrderBarrier + 1 - consumer);
-      if (C::kTile.can_stagger() && params.order.staggers && k_tile == scheduler.k_tiles - 1 - consumer * kStagger) {
+      if (C::kTile.can_stagger() && scheduler.staggers() && k_tile == scheduler.k_tiles - 1 - consumer * kStagger) {
         consumer == 0 ? NamedBarrier::arrive(kBothConsumers, kOrderBarrier)
                       : NamedBarrier::sync(kBothConsumers, kOrderBarrier);
       }
@@ -55,9 +61,11 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     // In ping-pong the other warpgroup's mainloop hides the jumps, and the test of `any` would make the kernel spill.
     if (C::kPingPong || params.phases.any) {
       if (params.phases.reductions) {
-        if (C::kCanSplit && plan.slices > 1) {
-          store_partial_tile(acc, params, staging);
-          break;
+        if constexpr (C::kCanSplit && !C::kTraits.hopper_only) {
+          if (plan.slices > 1) {
+            store_partial_tile(acc, params, staging);
+            break;
+          }
         }
         split.reduce(acc, row_sums);
         if (!split.owns()) break;
@@ -65,7 +73,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
       }
       epilogue.apply(acc);
     }
-    epilogue.template store<0>(acc);
+    epilogue.finish(acc);
     if (C::kPingPong) leave_tile_to_other();
   }
 

@@ -11,26 +11,27 @@ namespace fusekit::gemm {
 template <typename C, int kIndex>
 class EpilogueInput {
  public:
-  using Accumulators = typename C::Accumulators;
+  using E = InputTile<C>;
+  using Accumulators = typename E::Accumulators;
 
   /// Under split-K, only the CTA that `owns_output` loads a matrix.
-  __device__ EpilogueInput(const KernelParams& params, SharedMemory<C>& shared, const Staging<C>& staging,
+  __device__ EpilogueInput(const KernelParams& params, SharedMemory<C>& shared, const Staging<E>& staging,
                            bool owns_output)
       : params_(params),
         staging_(staging),
-        shared_row_(shared.input_row[staging.warp / kWarpgroupWarps]),
+        shared_row_(shared.input_row[staging.warp / kWarpgroupWarps] + kRowOffset),
         full_(shared.input_full[staging.store_group()]),
         owns_output_(owns_output) {
     if (is(InputLoad::Tma) && staging.leads()) {
 #pragma unroll
-      for (int stage = 0; stage < min(C::kSubtiles, kMaxEpilogueStages); ++stage) full_[stage].init(1);
+      for (int stage = 0; stage < min(E::kSubtiles, kMaxEpilogueStages); ++stage) full_[stage].init(1);
       cutlass::arch::fence_barrier_init();
     }
     if (kMayBeMatrix) staging.sync();
   }
 
-  /// Called before a tile's mainloop.
-  __device__ void begin() {
+  /// Called before a tile's mainloop. A matrix is first requested at `input_k_tile`.
+  __device__ void begin(int input_k_tile) {
     requested_ = 0;
     next_k_tile_ = kNever;
     if (is(InputLoad::Row)) {
@@ -40,10 +41,10 @@ class EpilogueInput {
 #pragma unroll
       for (int i = 0; i < kRowValues; ++i) {
         const int column = staging_.corner.column + i * kWarpgroupThreads + threadIdx.x % kWarpgroupThreads;
-        if (column < params_.problem.n()) row_[i] = matrix().template at<T>(0, column);
+        if (column < matrix().columns) row_[i] = matrix().template at<T>(0, column);
       }
     } else if (is(InputLoad::Tma) && owns_output_) {
-      next_k_tile_ = params_.order.input_k_tile;
+      next_k_tile_ = input_k_tile;
     }
   }
 
@@ -53,7 +54,7 @@ class EpilogueInput {
     if (k_tile != next_k_tile_) return;
     const auto is_row = [&] { return !kMayBeMatrix || is(InputLoad::Row); };
     is_row() ? share_row() : request_next();
-    next_k_tile_ = is_row() || requested_ == C::kSubtiles ? kNever : k_tile + 1;
+    next_k_tile_ = is_row() || requested_ == E::kSubtiles ? kNever : k_tile + 1;
   }
 
   /// acc = f(acc, input), unless the call leaves the input out.
@@ -63,18 +64,19 @@ class EpilogueInput {
       combine_row(acc, f);
     } else if (is(InputLoad::Tma)) {
       combine_from_tma(acc, f);
-    } else if (C::kTile.moves_elements() && is(InputLoad::Elements)) {
+    } else if (E::kMovesElements && is(InputLoad::Elements)) {
       combine_elements(acc, f);
     }
   }
 
  private:
-  using T = typename C::T;
+  using T = typename E::T;
 
-  static constexpr bool kMayBeRow = C::Family::kTraits.may_be_row(kIndex);
-  static constexpr bool kMayBeMatrix = C::Family::kTraits.may_be_matrix(kIndex);
+  static constexpr bool kMayBeRow = C::kTraits.may_be_row(kIndex);
+  static constexpr bool kMayBeMatrix = C::kTraits.may_be_matrix(kIndex);
   static constexpr int kNever = -1;
-  static constexpr int kRowValues = ceil_div(C::kSwapped ? C::kWarpgroupM : C::kN, kWarpgroupThreads);
+  static constexpr int kRowValues = ceil_div(C::kSwapped ? C::kWarpgroupM : E::kN, kWarpgroupThreads);
+  static constexpr int kRowOffset = C::kTraits.products == Products::SideBySide ? kIndex * kWarpgroupThreads : 0;
 
   __device__ const Matrix& matrix() const { return params_.problem.inputs[kIndex]; }
 
@@ -94,16 +96,16 @@ class EpilogueInput {
 
   template <typename F>
   __device__ void combine_row(Accumulators& acc, F f) const {
-    const Fragment<C>& fragment = staging_.fragment;
+    const Fragment<E>& fragment = staging_.fragment;
 #pragma unroll
-    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+    for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
 #pragma unroll
-      for (int i = 0; i < C::kSubtileValues; i += 2) {
-        if (i < C::map().overlap(subtile)) continue;
+      for (int i = 0; i < E::kSubtileValues; i += 2) {
+        if (i < E::map().overlap(subtile)) continue;
         const float* const first = shared_row_ + (fragment.corner(subtile) + fragment.place(i)).column;
         const float2 pair = C::kTile.swaps ? float2{*first, *first} : *reinterpret_cast<const float2*>(first);
-        float& low = acc[C::map().index(subtile, i)];
-        float& high = acc[C::map().index(subtile, i + 1)];
+        float& low = acc[E::map().index(subtile, i)];
+        float& high = acc[E::map().index(subtile, i + 1)];
         low = f(low, pair.x);
         high = f(high, pair.y);
       }
@@ -113,8 +115,8 @@ class EpilogueInput {
   /// Starts one subtile's TMA load. One thread calls.
   __device__ void load(int subtile, int stage) const {
     const Position at = staging_.corner_of(subtile);
-    full_[stage].arrive_and_expect_tx(C::kSubtileBytes);
-    cute::SM90_TMA_LOAD_2D::copy(&params_.tma_input, reinterpret_cast<uint64_t*>(full_ + stage), kNormalEviction,
+    full_[stage].arrive_and_expect_tx(E::kSubtileBytes);
+    cute::SM90_TMA_LOAD_2D::copy(&params_.inputs[kIndex], reinterpret_cast<uint64_t*>(full_ + stage), kNormalEviction,
                                  staging_.stage(stage), at.column, at.row);
   }
 
@@ -126,7 +128,7 @@ class EpilogueInput {
         load(requested_, requested_);
       } else {
         const Position at = staging_.corner_of(requested_);
-        cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&params_.tma_input, at.column, at.row);
+        cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&params_.inputs[kIndex], at.column, at.row);
       }
     }
     __syncwarp();
@@ -139,17 +141,18 @@ class EpilogueInput {
     while (requested_ < staging_.stages()) request_next();
     int stage = 0;
 #pragma unroll
-    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+    for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
       full_[stage].wait(phases_ >> stage & 1);
       phases_ ^= 1 << stage;
       staging_.fragment.combine(acc, subtile, staging_.stage(stage), f);
-      if (subtile + staging_.stages() < C::kSubtiles) {
+      if (subtile + staging_.stages() < E::kSubtiles) {
         cute::tma_store_fence();  // the stage has been read
         staging_.sync();
         if (staging_.leads()) load(subtile + staging_.stages(), stage);
         __syncwarp();
       }
-      if constexpr (C::kStoreWarps > 1) {  // or the compiler defers the arithmetic, and spills its operands
+      if constexpr (C::kStoreWarps > 1 ||
+                    C::kTraits.fp32_inputs) {  // or the compiler defers the arithmetic, and spills its operands
 #pragma unroll
         for (float& value : acc) cute::warpgroup_fence_operand(value);
       }
@@ -161,14 +164,14 @@ class EpilogueInput {
   __device__ void combine_elements(Accumulators& acc, F f) const {
     cute::tma_store_wait<0>();
 #pragma unroll
-    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+    for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
       staging_.for_each_element(subtile, matrix(), [](T& staged, const T& global) { staged = global; });
       staging_.fragment.combine(acc, subtile, staging_.stage(0), f);
     }
   }
 
   const KernelParams& params_;
-  const Staging<C>& staging_;
+  const Staging<E>& staging_;
   float* const shared_row_;
   Barrier* const full_;
   const bool owns_output_;

@@ -14,24 +14,24 @@ __device__ inline Lane this_lane() {
           static_cast<int>(threadIdx.x % kWarpSize)};
 }
 
-template <typename C>
+/// `E` is an EpilogueTile.
+template <typename E>
 class Fragment {
  public:
-  using Accumulators = typename C::Accumulators;
+  using Accumulators = typename E::Accumulators;
 
-  __device__ Position corner(int subtile) const { return C::map().corner(lane, subtile); }
-  __device__ Position place(int i) const { return C::map().place(lane, i); }
+  __device__ Position corner(int subtile) const { return E::map().corner(lane, subtile); }
+  __device__ Position place(int i) const { return E::map().place(lane, i); }
 
   /// Rounds a subtile into `buffer`, in the layout that TMA stores from.
   __device__ void write(const Accumulators& acc, int subtile, std::byte* buffer) const {
 #pragma unroll
-    for (int i = 0; i < C::kSubtileValues; i += kAtOnce) {
-      const auto value = [&](int j) { return acc[C::map().index(subtile, i + j)]; };
-      if constexpr (C::kDType == DType::Float) {
+    for (int i = 0; i < E::kSubtileValues; i += kAtOnce) {
+      const auto value = [&](int j) { return acc[E::map().index(subtile, i + j)]; };
+      if constexpr (E::kDType == DType::Float) {
         pair_at(buffer, i) = {value(0), value(1)};
       } else {
-        const auto word = [&](int j) { return pack_pair<T>(value(2 * j), value(2 * j + 1)); };
-        StoreMatrices::copy(word(0), word(1), word(2), word(3), matrix_row_at(buffer, i));
+        write_eight({value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)}, buffer, i);
       }
     }
   }
@@ -40,40 +40,51 @@ class Fragment {
   /// that the previous subtile also has are left alone.
   template <typename F>
   __device__ void combine(Accumulators& acc, int subtile, std::byte* buffer, F f) const {
-    const int overlap = C::map().overlap(subtile);
+    const int overlap = E::map().overlap(subtile);
 #pragma unroll
-    for (int i = 0; i < C::kSubtileValues; i += kAtOnce) {
+    for (int i = 0; i < E::kSubtileValues; i += kAtOnce) {
       if (i + kAtOnce <= overlap) continue;
       Floats<kAtOnce> input;
-      if constexpr (C::kDType == DType::Float) {
+      if constexpr (E::kDType == DType::Float) {
         const float2 pair = pair_at(buffer, i);
         input = {pair.x, pair.y};
       } else {
-        Packed<T> packed;
-        auto& words = packed.words;
-        LoadMatrices::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
-        input = unpack(packed);
+        input = read_eight(buffer, i);
       }
 #pragma unroll
       for (int j = 0; j < kAtOnce; ++j) {
-        float& value = acc[C::map().index(subtile, i + j)];
+        float& value = acc[E::map().index(subtile, i + j)];
         if (i + j >= overlap) value = f(value, input[j]);
       }
     }
+  }
+
+  /// Values i to i + 7 of a 16-bit subtile in `buffer`.
+  __device__ Floats<8> read_eight(std::byte* buffer, int i) const {
+    Packed<typename E::T> packed;
+    auto& words = packed.words;
+    LoadMatrices::copy(matrix_row_at(buffer, i), words[0], words[1], words[2], words[3]);
+    return unpack(packed);
+  }
+
+  __device__ void write_eight(const Floats<8>& values, std::byte* buffer, int i) const {
+    const Packed<typename E::T> packed = pack<typename E::T>(values);
+    const auto& words = packed.words;
+    StoreMatrices::copy(words[0], words[1], words[2], words[3], matrix_row_at(buffer, i));
   }
 
   __device__ static std::byte* address(std::byte* buffer, Position at) {
     return buffer + swizzled<kRowBytes>(at.row * kRowBytes + at.column * sizeof(T));
   }
 
-  const Lane lane = this_lane();
+  const Lane lane;
 
  private:
-  using T = typename C::T;
-  using StoreMatrices = std::conditional_t<C::kSwapped, cute::SM90_U16x8_STSM_T, cute::SM90_U32x4_STSM_N>;
-  using LoadMatrices = std::conditional_t<C::kSwapped, cute::SM75_U16x8_LDSM_T, cute::SM75_U32x4_LDSM_N>;
-  static constexpr int kAtOnce = C::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
-  static constexpr int kRowBytes = C::kSubtileColumns * sizeof(T);
+  using T = typename E::T;
+  using StoreMatrices = std::conditional_t<E::kSwapped, cute::SM90_U16x8_STSM_T, cute::SM90_U32x4_STSM_N>;
+  using LoadMatrices = std::conditional_t<E::kSwapped, cute::SM75_U16x8_LDSM_T, cute::SM75_U32x4_LDSM_N>;
+  static constexpr int kAtOnce = E::kDType == DType::Float ? 2 : 8;  ///< values that one instruction moves
+  static constexpr int kRowBytes = E::kSubtileColumns * sizeof(T);
 
   __device__ float2& pair_at(std::byte* buffer, int i) const {
     return *reinterpret_cast<float2*>(address(buffer, place(i)));
@@ -82,7 +93,7 @@ class Fragment {
   /// The row of an 8 x 8 matrix that this lane addresses when values i to i + 7 move as four such matrices.
   __device__ cute::uint128_t& matrix_row_at(std::byte* buffer, int i) const {
     const Position matrix =
-        C::map().position(C::map().warp_row(lane) + lane.index / 8 % 2 * 8, 2 * i + lane.index / 16 * 8);
+        E::map().position(E::map().warp_row(lane) + lane.index / 8 % 2 * 8, 2 * i + lane.index / 16 * 8);
     return *reinterpret_cast<cute::uint128_t*>(address(buffer, matrix + Position{lane.index % 8, 0}));
   }
 };

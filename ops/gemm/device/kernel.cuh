@@ -35,6 +35,9 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
     if (warp == 0) return produce<C, Operand::A>(params, shared);
     if (warp == 1) return produce<C, Operand::B>(params, shared);
     wait_for_setup<C>(params.plan);
+    if constexpr (C::kCanStream && !C::kTraits.live_extents) {
+      if (warp == 3) prefetch_weights<C>(params);
+    }
   }
 }
 

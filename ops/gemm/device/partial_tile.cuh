@@ -7,21 +7,21 @@
 namespace fusekit::gemm {
 
 /// The slice of K is blockIdx.y. Four lanes store one 32-byte sector.
-template <typename C>
-__device__ void store_partial_tile(const typename C::Accumulators& acc, const KernelParams& params,
-                                   const Staging<C>& staging) {
+template <typename E>
+__device__ void store_partial_tile(const typename E::Accumulators& acc, const KernelParams& params,
+                                   const Staging<E>& staging) {
   const Partials& partials = params.partials;
   const auto rows = static_cast<int>(params.problem.m());
   const auto pitch = static_cast<int>(partials.pitch);
   float* const slice = partials.data + blockIdx.y * partials.slice_stride;
 #pragma unroll
-  for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+  for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
 #pragma unroll
-    for (int i = 0; i < C::kSubtileValues; i += 2) {
+    for (int i = 0; i < E::kSubtileValues; i += 2) {
       const Position at = staging.corner_of(subtile) + staging.fragment.place(i);
-      if (i < C::map().overlap(subtile) || at.row >= rows || at.column >= pitch) continue;
-      *reinterpret_cast<float2*>(slice + (at.row * pitch + at.column)) = {acc[C::map().index(subtile, i)],
-                                                                          acc[C::map().index(subtile, i + 1)]};
+      if (i < E::map().overlap(subtile) || at.row >= rows || at.column >= pitch) continue;
+      *reinterpret_cast<float2*>(slice + (at.row * pitch + at.column)) = {acc[E::map().index(subtile, i)],
+                                                                          acc[E::map().index(subtile, i + 1)]};
     }
   }
 }

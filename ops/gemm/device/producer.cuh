@@ -10,6 +10,13 @@
 namespace fusekit::gemm {
 
 inline constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_NORMAL);
+inline constexpr auto kEvictFirst = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_FIRST);
+
+/// Whether B is a weight that is read once, as in decoding; see `GemmPlan::prefetched_k_tiles`.
+template <typename C>
+__device__ bool streams_weights(const GemmPlan& plan) {
+  return C::kCanStream && plan.prefetched_k_tiles > 0;
+}
 
 enum class Operand { A, B };
 
@@ -23,6 +30,9 @@ class OperandLoader {
 
   __device__ OperandLoader(const KernelParams& params, const Rank& rank)
       : map_(kIsA ? params.a : params.b),
+        second_map_(kIsA ? params.second_a : params.second_b),
+        eviction_(!kIsA && streams_weights<C>(params.plan) ? kEvictFirst : kNormalEviction),
+        first_k_tiles_(params.plan.k_tiles / 2),
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
         multicast_width_(kIsA ? params.plan.choice.cluster_n : params.plan.choice.cluster_m),
         part_(kIsA ? rank.n : rank.m),
@@ -34,36 +44,55 @@ class OperandLoader {
     std::byte* const tile = stage + (kIsA ? 0 : C::kM * kTileKBytes);
     full.arrive_and_expect_tx(bytes_);
     if (multicast_width_ > 1) {
-      for_each_box(origin, k_tile, [&](int offset, int x, int y) {
-        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(&map_, barrier, receivers_, kNormalEviction, tile + offset, x, y);
+      for_each_box(origin, k_tile, [&](const CUtensorMap* map, int offset, int x, int y) {
+        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(map, barrier, receivers_, eviction_, tile + offset, x, y);
       });
     } else {
-      for_each_box(origin, k_tile, [&](int offset, int x, int y) {
-        cute::SM90_TMA_LOAD_2D::copy(&map_, barrier, kNormalEviction, tile + offset, x, y);
+      for_each_box(origin, k_tile, [&](const CUtensorMap* map, int offset, int x, int y) {
+        cute::SM90_TMA_LOAD_2D::copy(map, barrier, eviction_, tile + offset, x, y);
       });
     }
   }
 
   __device__ void prefetch(Origin origin, int k_tile) const {
-    for_each_box(origin, k_tile, [&](int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(&map_, x, y); });
+    for_each_box(origin, k_tile,
+                 [&](const CUtensorMap* map, int, int x, int y) { cute::SM90_TMA_LOAD_2D::PREFETCH::copy(map, x, y); });
   }
 
  private:
-  /// Calls `body` with each box's byte offset in the tile and its coordinates.
+  /// Calls `body` with each box's descriptor, byte offset in the tile and coordinates.
   template <typename Body>
   __device__ void for_each_box(Origin origin, int k_tile, Body&& body) const {
+    if constexpr (!kIsA && C::kTraits.products == Products::SideBySide) {
+      const int row = divided(part_ * kExtent / 2, multicast_width_);
+      body(&map_, row * kTileKBytes, k_tile * C::kK, output_column<C>(origin) + row);
+      body(&second_map_, (kExtent / 2 + row) * kTileKBytes, k_tile * C::kK, output_column<C>(origin) + row);
+    } else if (C::kTraits.products == Products::Summed) {
+      const bool second = k_tile >= first_k_tiles_;
+      for_each_box_of(second ? &second_map_ : &map_, origin, second ? k_tile - first_k_tiles_ : k_tile, body);
+    } else {
+      for_each_box_of(&map_, origin, k_tile, body);
+    }
+  }
+
+  template <typename Body>
+  __device__ void for_each_box_of(const CUtensorMap* map, Origin origin, int k_tile, Body& body) const {
     constexpr int kAtomWidth = swizzle_atom_width(kExtent, C::kDType);
     const int start = kIsA ? origin.m : origin.n;
     const int row = divided(part_ * kExtent, multicast_width_);
-    if (k_major_) return body(row * kTileKBytes, k_tile * C::kK, start + row);
+    if (k_major_) return body(map, row * kTileKBytes, k_tile * C::kK, start + row);
     const int depth = divided(part_ * C::kK, multicast_width_);
 #pragma unroll
     for (int first = 0; first < kExtent; first += kAtomWidth) {
-      body(first * kTileKBytes + depth * kAtomWidth * sizeof(typename C::T), start + first, k_tile * C::kK + depth);
+      body(map, first * kTileKBytes + depth * kAtomWidth * sizeof(typename C::T), start + first,
+           k_tile * C::kK + depth);
     }
   }
 
   const CUtensorMap& map_;
+  const CUtensorMap& second_map_;
+  const uint64_t eviction_;
+  const int first_k_tiles_;  ///< of the first of two summed products
   const bool k_major_;
   const int multicast_width_;
   const int part_;
@@ -84,13 +113,13 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
   if (cute::elect_one_sync()) loader.prefetch(origin, scheduler.first_k_tile);
   __syncwarp();
   wait_for_setup<C>(plan);
-  if (!cute::elect_one_sync()) return;
+  if (!cute::elect_one_sync() || (C::kTraits.live_extents && !scheduler.exists(scheduler.first_tile))) return;
 
   if (!params.overtakes) ptx::pdl_wait();
   loader.load(origin, scheduler.first_k_tile, shared.stage(0), shared.full[0]);
   // Release the next kernel only after the wait: a kernel that overtakes this GEMM relies on all earlier kernels being
   // complete.
-  ptx::pdl_launch_dependents();
+  if (!streams_weights<C>(plan)) ptx::pdl_launch_dependents();
 
   PipelineState state{1, 0};
   int k_tile = 1;
@@ -104,12 +133,27 @@ __device__ void produce(const KernelParams& params, SharedMemory<C>& shared) {
     tile = scheduler.after(tile);
   }
 
+  if (C::kCanStream) ptx::pdl_launch_dependents();
+
   // A CTA must not leave while another CTA of its multicast group has yet to signal this CTA's barriers.
   if (!plan.choice.multicasts()) return;
 #pragma unroll 1
   for (int stage = 0; stage < plan.stages; ++stage) {
     shared.empty[state.stage].wait(state.phase ^ 1);
     state.advance(plan.stages);
+  }
+}
+
+/// Brings the first tile's next k-tiles of B into L2 while the previous kernel ends. A spare warp calls.
+template <typename C>
+__device__ void prefetch_weights(const KernelParams& params) {
+  if (params.plan.prefetched_k_tiles <= 1 || !cute::elect_one_sync()) return;
+  const Scheduler<C> scheduler(params);
+  const OperandLoader<C, Operand::B> loader(params, scheduler.rank);
+  const Origin origin = scheduler.origin(scheduler.first_tile);
+#pragma unroll 1
+  for (int k_tile = 1; k_tile < params.plan.prefetched_k_tiles; ++k_tile) {
+    loader.prefetch(origin, scheduler.first_k_tile + k_tile);
   }
 }
 

@@ -12,16 +12,24 @@ namespace fusekit::gemm {
 /// and empty after every warp that reads the stage, in all CTAs of a multicast group.
 template <typename C>
 __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& shared, int spare) {
+  constexpr EpilogueTraits kTraits = C::kTraits;
   const GemmPlan& plan = params.plan;
   if (cute::elect_one_sync()) {
     cute::prefetch_tma_descriptor(spare == 0 ? &params.a : &params.b);
+    if (C::kTraits.products == Products::SideBySide && spare == 1) cute::prefetch_tma_descriptor(&params.second_b);
     Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
     const int arrivals = spare == 0 ? 2 : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
     cutlass::arch::fence_barrier_init();
-    if (spare == 0 && plan.layout.tiled_output) cute::prefetch_tma_descriptor(&params.outputs[0]);
-    if (spare == 1 && plan.layout.loads(InputLoad::Tma)) cute::prefetch_tma_descriptor(&params.tma_input);
+    if (spare == 0 && plan.layout.tiled_output && (!C::kTraits.hopper_only || params.problem.out().data != nullptr))
+      cute::prefetch_tma_descriptor(&params.outputs[0]);
+#pragma unroll
+    for (int i = 0; i < kMaxEpilogueInputs; ++i) {
+      if (spare == 1 && kTraits.may_be_matrix(i) && plan.layout.inputs[i] == InputLoad::Tma) {
+        cute::prefetch_tma_descriptor(&params.inputs[i]);
+      }
+    }
   }
   __syncwarp();
 }

@@ -36,7 +36,9 @@ struct alignas(1024) SharedMemory {
   }
 
   __device__ std::byte* epilogue_stages(const GemmPlan& plan, int store_group) {
-    return stage(plan.stages) + store_group * plan.epilogue_stages * C::kSubtileBytes;
+    static_assert(InputTile<C>::kStageBytes == OutputTile<C>::kStageBytes ||
+                  C::kTraits.inputs[0] == InputShape::Absent);
+    return stage(plan.stages) + store_group * plan.epilogue_stages * OutputTile<C>::kStageBytes;
   }
 };
 

@@ -9,41 +9,47 @@
 
 namespace fusekit::gemm {
 
-template <typename C>
+/// `E` is an EpilogueTile.
+template <typename E>
 class Staging {
  public:
-  __device__ Staging(const GemmPlan& plan, SharedMemory<C>& shared, int consumer)
-      : warp(consumer * kWarpgroupWarps + fragment.lane.warp),
+  __device__ Staging(const GemmPlan& plan, SharedMemory<typename E::Config>& shared, int consumer, Lane lane)
+      : fragment{lane},
+        warp(consumer * kWarpgroupWarps + fragment.lane.warp),
         plan_(plan),
         first_stage_(shared.epilogue_stages(plan, store_group())) {}
 
-  __device__ int store_group() const { return warp / C::kStoreWarps; }
+  __device__ int store_group() const { return warp / E::kStoreWarps; }
   /// True for the one thread of a store group that talks to TMA.
-  __device__ bool leads() const { return cute::elect_one_sync() && warp % C::kStoreWarps == 0; }
+  __device__ bool leads() const { return cute::elect_one_sync() && warp % E::kStoreWarps == 0; }
   __device__ void sync() const {
     __syncwarp();
-    if (C::kStoreWarps > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + store_group());
+    if (E::kStoreWarps > 1) cutlass::arch::NamedBarrier::sync(kWarpgroupThreads, kWarpgroupBarrier + store_group());
   }
 
   __device__ int stages() const { return plan_.epilogue_stages; }
   __device__ int after(int index) const { return index + 1 == stages() ? 0 : index + 1; }
-  __device__ std::byte* stage(int index) const { return first_stage_ + index * C::kSubtileBytes; }
+  __device__ std::byte* stage(int index) const { return first_stage_ + index * E::kStageBytes; }
   __device__ Position corner_of(int subtile) const { return corner + fragment.corner(subtile); }
 
-  /// Rounds the accumulators and stores them in `target`, by TMA through `map` where the layout allows.
-  __device__ void store(const typename C::Accumulators& acc, const Matrix& target, const CUtensorMap& map) const {
-    if (C::kTile.moves_elements() && !plan_.layout.tiled_output) return store_elements(acc, target);
+  /// Rounds the accumulators and stores them in `target`, by TMA through `map` where the layout allows. With
+  /// `adds`, L2 adds them to the target.
+  __device__ void store(const typename E::Accumulators& acc, const Matrix& target, const CUtensorMap& map,
+                        bool adds = false) const {
+    if (E::kMovesElements && !plan_.layout.tiled_output) return store_elements(acc, target);
     cute::tma_store_wait<0>();
     int index = 0;
 #pragma unroll
-    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+    for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
       if (subtile >= 2 && subtile >= stages()) cute::tma_store_wait<1>();  // there are at least two epilogue stages
       sync();
       fragment.write(acc, subtile, stage(index));
       cute::tma_store_fence();
       sync();
       if (leads()) {
-        cute::SM90_TMA_STORE_2D::copy(&map, stage(index), corner_of(subtile).column, corner_of(subtile).row);
+        const Position at = corner_of(subtile);
+        adds ? cute::SM90_TMA_REDUCE_ADD_2D::copy(&map, stage(index), at.column, at.row)
+             : cute::SM90_TMA_STORE_2D::copy(&map, stage(index), at.column, at.row);
         cute::tma_store_arrive();
       }
       index = after(index);
@@ -56,26 +62,26 @@ class Staging {
   __device__ void for_each_element(int subtile, const Matrix& matrix, Body&& body) const {
     __syncwarp();
 #pragma unroll 2
-    for (unsigned i = fragment.lane.index; i < kWarpSize * C::kSubtileValues; i += kWarpSize) {
-      const Position place{static_cast<int>(i / C::kSubtileColumns), static_cast<int>(i % C::kSubtileColumns)};
+    for (unsigned i = fragment.lane.index; i < kWarpSize * E::kSubtileValues; i += kWarpSize) {
+      const Position place{static_cast<int>(i / E::kSubtileColumns), static_cast<int>(i % E::kSubtileColumns)};
       const Position at = corner_of(subtile) + place;
       if (at.row < matrix.rows && at.column < matrix.columns) {
-        body(*reinterpret_cast<T*>(Fragment<C>::address(stage(0), place)), matrix.at<T>(at.row, at.column));
+        body(*reinterpret_cast<T*>(Fragment<E>::address(stage(0), place)), matrix.at<T>(at.row, at.column));
       }
     }
     __syncwarp();
   }
 
-  const Fragment<C> fragment;
+  const Fragment<E> fragment;
   const int warp;   ///< among the CTA's consumers
   Position corner;  ///< of the warpgroup's part of the current tile
 
  private:
-  using T = typename C::T;
+  using T = typename E::T;
 
-  __device__ void store_elements(const typename C::Accumulators& acc, const Matrix& target) const {
+  __device__ void store_elements(const typename E::Accumulators& acc, const Matrix& target) const {
 #pragma unroll
-    for (int subtile = 0; subtile < C::kSubtiles; ++subtile) {
+    for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
       fragment.write(acc, subtile, stage(0));
       for_each_element(subtile, target, [](const T& staged, T& global) { global = staged; });
     }

@@ -1,6 +1,6 @@
 # Appends to the list `sources` a file for each header in this folder, so that a change to one family rebuilds no other.
 # A family with all tiles gets a file for each element type, to compile in parallel. The family is the header's first
-# struct.
+# struct. A family whose `apply` needs CUDA defines it in a .cuh beside the header.
 function(fusekit_instantiate_epilogues sources)
   file(GLOB headers CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.h)
   foreach(header IN LISTS headers)
@@ -9,6 +9,14 @@ function(fusekit_instantiate_epilogues sources)
     string(REGEX REPLACE "^struct ([A-Za-z0-9]+).*" "\\1" family "${declaration}")
     file(STRINGS ${header} has_all_tiles REGEX "TileSet::all")
     set(files "__half,__nv_bfloat16,float")
+    file(STRINGS ${header} is_hopper_only REGEX "hopper_only = true")
+    if(is_hopper_only)
+      set(files "__half,__nv_bfloat16")
+    endif()
+    set(definition ${name}.h)
+    if(EXISTS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cuh)
+      set(definition ${name}.cuh)
+    endif()
     if(has_all_tiles)
       string(REPLACE "," ";" files ${files})
     endif()

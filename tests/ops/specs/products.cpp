@@ -2,7 +2,10 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
+
 #include "fusekit/kernel_paths.h"
+#include "gemm/choice.h"
 #include "harness/op.h"
 #include "run/tf32_switch.h"
 #include "workloads/common/product.h"
@@ -38,6 +41,21 @@ Case linear_case(const Product& product, at::ScalarType dtype, std::optional<std
   const Shape x = batch ? Shape{*batch, product.m, product.k} : Shape{product.m, product.k};
   return product_case("linear", app::linear_product(x, product.n, product.addend.has_value(), dtype, product.residual),
                       product);
+}
+
+std::vector<std::string> kernels_of(const std::vector<const EpilogueTraits*>& families) {
+  std::vector<std::string> names = {"fallback"};
+  for (const GemmChoice& choice : all_gemm_choices()) {
+    const auto has_tile = [&](const EpilogueTraits* family) { return family->tiles.has(choice.tile_index); };
+    if (!choice.workspace && std::ranges::any_of(families, has_tile)) names.push_back(choice.name());
+  }
+  return names;
+}
+
+Case forcing(const std::string& kernel, Case c) {
+  c.label += c10::str(kForcing, kernel);
+  c.settings = [kernel] { return std::make_shared<ForceGemmKernel>(kernel); };
+  return c;
 }
 
 Cases every_engine_choice(const std::vector<Product>& shapes) {

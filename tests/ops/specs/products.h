@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fusekit/activation.h"
+#include "gemm/epilogue.h"
 #include "harness/case.h"
 
 namespace fusekit::test {
@@ -38,6 +39,12 @@ Case linear_case(const Product& product, at::ScalarType dtype, std::optional<std
 /// A matmul on the GPU for each of `shapes`, dtype, row- or column-major operand and choice of the engine.
 /// Without the engine there are none.
 Cases every_engine_choice(const std::vector<Product>& shapes);
+
+/// The name of every choice of the engine that one of `families` has a tile for.
+std::vector<std::string> kernels_of(const std::vector<const EpilogueTraits*>& families);
+
+/// `c` with `kernel` forced on each product that the kernel can compute.
+Case forcing(const std::string& kernel, Case c);
 
 /// The activations in turn, without end.
 Activation nth_activation(std::size_t turn);

@@ -1,0 +1,96 @@
+#include "loss/products.h"
+
+#include "common/record_path.h"
+#include "gemm/epilogues/exponentials.h"
+#include "gemm/epilogues/scaled_total.h"
+#include "gemm/fallback.h"
+#include "gemm/operand_copies.h"
+#include "gemm/run.h"
+#include "loss/chunks.h"
+
+namespace fusekit {
+namespace {
+
+/// The fallback goes through the vocabulary in blocks, which bound its fp32 scratch memory.
+int64_t vocabulary_block(int64_t other_side) {
+  constexpr int64_t kBlockElements = int64_t{16} << 20;
+  constexpr int64_t kMostSegments = 1024;
+  return std::clamp<int64_t>(kBlockElements / std::max<int64_t>(other_side, 1) / kFallbackSegmentColumns, 1,
+                             kMostSegments) *
+         kFallbackSegmentColumns;
+}
+
+}  // namespace
+
+bool loss_runs_on_hopper(const GpuCall& call, const at::Tensor& x) {
+  return x.element_size() == 2 && x.numel() > 0 && hopper_gemm_allowed(dtype_of(x), call.device());
+}
+
+void run_logits_product(GpuCall& call, const LogitsProduct& product, LossChunk& chunk) {
+  if (loss_runs_on_hopper(call, product.x)) {
+    const GemmArguments arguments{.a = product.x,
+                                  .b = product.weight.t(),
+                                  .outputs = {product.dlogits, product.tanh},
+                                  .epilogue = &Exponentials::kTraits,
+                                  .inputs = {product.bias},
+                                  .live_m = chunk.live,
+                                  .family_arguments = FamilyArguments(chunk.job)};
+    chunk.segment_columns = gemm_tile_width(call, arguments);
+    run_gemm(call, arguments);
+    return;
+  }
+  record_path("fallback_cublas");
+  chunk.segment_columns = kFallbackSegmentColumns;
+  const int64_t vocabulary = product.weight.size(0);
+  const int64_t block = std::min(vocabulary_block(product.x.size(0)), round_up(vocabulary, kFallbackSegmentColumns));
+  const at::Tensor scratch = call.empty({product.x.size(0), block}, at::kFloat);
+  for (int64_t first = 0; first < vocabulary; first += block) {
+    const at::Tensor weight = product.weight.slice(0, first, first + block);
+    const at::Tensor products = scratch.narrow(1, 0, weight.size(0));
+    multiply_into_fp32(products, product.x, weight.t());
+    launch_exponentials(chunk, as_matrix(products), static_cast<int>(first), call.stream());
+  }
+}
+
+void run_fp32_products(GpuCall& call, c10::ArrayRef<GemmArguments> products) {
+  for (std::size_t i = 0; i < products.size(); ++i) {
+    const GemmArguments& product = products[i];
+    if (product.out().numel() == 0) continue;
+    if (!runs_on_hopper(call, product)) {
+      multiply_into_fp32(product.out(), product.a, product.b, product.accumulates);
+    } else if (i + 1 < products.size() && runs_on_hopper(call, products[i + 1])) {
+      run_gemm_pair(call, product, products[++i]);
+    } else {
+      run_gemm(call, product);
+    }
+  }
+}
+
+void run_scaled_total(GpuCall& call, const at::Tensor& a, const at::Tensor& b, const at::Tensor& live_k,
+                      const at::Tensor& subtotal, const at::Tensor& factor, const at::Tensor& out) {
+  if (loss_runs_on_hopper(call, b)) {
+    const at::Tensor padded =
+        by_rows(out) ? out : empty_padded(out.size(0), out.size(1), kWidthMultiple, out.options());
+    run_gemm(call, {.a = a,
+                    .b = b,
+                    .outputs = {padded},
+                    .epilogue = &ScaledTotal::kTraits,
+                    .inputs = {subtotal},
+                    .live_k = live_k.const_data_ptr<int>(),
+                    .family_arguments = FamilyArguments(ScaledTotal::Arguments{factor.const_data_ptr<float>()})});
+    if (!padded.is_same(out)) out.copy_(padded);
+    return;
+  }
+  record_path("fallback_cublas");
+  const int64_t block = vocabulary_block(out.size(1));
+  const at::Tensor scratch = call.empty({std::min(block, out.size(0)), out.size(1)}, at::kFloat);
+  for (int64_t first = 0; first < out.size(0); first += block) {
+    const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + block); };
+    const at::Tensor total = scratch.narrow(0, 0, part(out).size(0));
+    multiply_into_fp32(total, part(a), b);
+    if (subtotal.defined()) total.add_(part(subtotal));
+    part(out).copy_(total.mul_(factor));
+  }
+}
+
+}  // namespace fusekit

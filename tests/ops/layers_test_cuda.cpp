@@ -1,0 +1,137 @@
+// mlp and linear_cross_entropy on the GPU: each kernel of their epilogue families, their launches, their memory, and
+// sizes that only a GPU can afford.
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
+
+#include "fusekit/kernel_paths.h"
+#include "fusekit/ops.h"
+#include "harness/check.h"
+#include "harness/compare.h"
+#include "harness/device_cuda.h"
+#include "harness/engine_cuda.h"
+#include "harness/op.h"
+#include "loss/chunks.h"
+#include "specs/products.h"
+#include "workloads/linear_cross_entropy.h"
+#include "workloads/mlp.h"
+
+namespace fusekit::test {
+namespace {
+
+using ForcedKernels = OpTest;
+
+TEST_P(ForcedKernels, MatchTheReference) { check_all(op().forced(), device()); }
+
+FUSEKIT_TEST_OPS(ForcedKernels, {at::kCUDA},
+                 [](const OpSpec& op) { return op.forced && (op.name == "mlp" || op.name == "linear_cross_entropy"); });
+
+class Layers : public DeviceTest {
+ protected:
+  static Case mlp_case(const app::MlpCase& mlp) { return {"mlp", app::mlp_problem(mlp, at::kBFloat16)}; }
+  static Case loss_case(const app::LossCase& loss, at::ScalarType dtype = at::kBFloat16) {
+    return {"loss " + loss.reduction, app::loss_problem(loss, dtype)};
+  }
+
+  static std::vector<std::string> paths_of(const Case& c) {
+    const Sample sample = draw(c, device());
+    const PathRecorder recorder;
+    evaluate(c, sample);
+    return recorder.paths();
+  }
+};
+
+TEST_P(Layers, AnMlpRunsNoPassOfItsOwn) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  for (const bool gated : {false, true}) {
+    for (const std::int64_t tokens : {16, 2048}) {
+      const Case c = mlp_case({{tokens, 1024}, 3072, Activation::Gelu, gated, /*bias=*/true, /*residual=*/true});
+      for (const std::string& path : paths_of(c)) {
+        EXPECT_TRUE(std::isdigit(path[0]) != 0 || path.ends_with("_epilogue") || path == "bias_in_product" ||
+                    path == "side_by_side")
+            << path;
+      }
+      const Tensors inputs = leaves(c, draw(c, device()).inputs);
+      EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << gated << ' ' << tokens;
+    }
+  }
+}
+
+TEST_P(Layers, AnMlpsGradientsTakeThePlaceOfItsPreactivations) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  constexpr std::int64_t kHiddenBytes = std::int64_t{8192} * 4096 * 2;
+  for (const bool recompute : {false, true}) {
+    const Case c = mlp_case({.x = {8192, 128}, .hidden = 4096, .recompute = recompute});
+    const Sample sample = draw(c, device());
+    EXPECT_LT(peak_bytes([&] { evaluate(c, sample); }), 3.3 * kHiddenBytes);
+    const Tensors inputs = leaves(c, sample.inputs);
+    const std::int64_t before = live_bytes();
+    const Tensors y = c.run(inputs);
+    EXPECT_EQ(live_bytes() - before - static_cast<std::int64_t>(y[0].nbytes()), recompute ? 0 : 2 * kHiddenBytes);
+  }
+}
+
+TEST_P(Layers, GatedActivationReachesPast2To31Elements) {
+  const at::Tensor gate = at::zeros({65537, 32768}, on_device(at::kBFloat16));
+  const at::Tensor up = at::zeros_like(gate);
+  gate[-1].fill_(1);
+  up[-1].fill_(2);
+  const at::Tensor h = gated_activation(gate, up);
+  EXPECT_TRUE(near(h[-1], 1.4609375));
+  EXPECT_FALSE(h.slice(0, 0, -1).any().item<bool>());
+}
+
+TEST_P(Layers, TheLossReachesPast2To31Logits) {
+  for (const at::ScalarType dtype : {at::kBFloat16, at::kFloat}) {
+    const at::Tensor losses =
+        linear_cross_entropy(at::randn({16385, 8}, on_device(dtype)), at::zeros({131072, 8}, on_device(dtype)),
+                             at::randint(131072, {16385}, on_device(at::kLong)), {}, "none");
+    EXPECT_TRUE(near(losses, 11.783502, 2e-6));
+  }
+}
+
+// The shares of ignored tokens leave the last chunk short, the last chunk empty, and all but the first empty.
+TEST_P(Layers, TheLossAddsUpItsChunks) {
+  constexpr std::int64_t kVocabulary = 500001;
+  const std::int64_t tokens = 2 * plan_chunks(16, kVocabulary, 2, 1).rows + 100;
+  Cases cases;
+  for (const double ignored : {0.0, 0.3, 0.9}) {
+    cases.push_back(loss_case({{tokens, 16}, kVocabulary, "mean", /*bias=*/true, ignored}));
+  }
+  cases.push_back(loss_case({{tokens, 16}, kVocabulary, "none", false, 0.3}, at::kHalf));
+  cases.push_back(loss_case({{tokens, 12}, kVocabulary, "sum", true, 0.3}, at::kFloat));
+  cases.push_back(forcing("fallback", cases[1]));
+  for (const char* kernel : {"128x256_2x1", "128x192_pingpong_1x2", "128x128_pingpong", "64x64"}) {
+    cases.push_back(forcing(kernel, cases[0]));
+  }
+  check_all(cases, device());
+}
+
+TEST_P(Layers, TheLossTakesAGigabyteAtMostBeyondItsGradients) {
+  for (const std::int64_t tokens : {8192, 81920}) {
+    const Case c = loss_case({{tokens, 1024}, 151936});
+    const Sample sample = draw(c, device());
+    const double gradients = c.inputs[0].bytes() + c.inputs[1].bytes();
+    EXPECT_LT(peak_bytes([&] { evaluate(c, sample); }), 1e9 + gradients + 2 * c.inputs[1].bytes()) << tokens;
+    const Case forward = c.forward_only();
+    if (engine_expected()) {
+      EXPECT_LT(peak_bytes([&] { evaluate(forward, sample); }), 1e8) << "no logits are stored";
+    }
+  }
+}
+
+TEST_P(Layers, TheLossTakesThreeProductsAndOneWithoutGradients) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  const auto products = [](const Case& c) {
+    return std::ranges::count_if(paths_of(c), [](const std::string& path) { return path.ends_with("_epilogue"); });
+  };
+  EXPECT_EQ(products(loss_case({{512, 256}, 5001, "mean"})), 3);
+  EXPECT_EQ(products(loss_case({{512, 256}, 5001, "none"})), 4);
+  EXPECT_EQ(products(loss_case({{512, 256}, 5001, "mean"}).forward_only()), 1);
+}
+
+FUSEKIT_TEST_DEVICES(Layers, "cuda");
+
+}  // namespace
+}  // namespace fusekit::test
