@@ -1,60 +1,23 @@
-// A small residual sequence model, written once over a kit of layers: fusekit's, or plain LibTorch's.
+// A Llama-style language model over bytes, written once over a kit of layers (kits.h).
 #pragma once
 
-#include <fusekit.h>
-#include <torch/nn/modules/linear.h>
-
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "kits.h"
+
 namespace example {
 
-using fusekit::Activation;
-using torch::Tensor;
+inline constexpr std::int64_t kVocabulary = 256;
 
-struct FusedKit {
-  using Linear = fusekit::LinearImpl;
-  using RMSNorm = fusekit::RMSNormImpl;
+struct ModelSize {
+  std::int64_t width, hidden, heads;
+  int depth;
 
-  static Tensor k_update(const Tensor& k, const Tensor& a, const Tensor& ka) { return fusekit::k_update(k, a, ka); }
-  static Tensor running_sum(const Tensor& x, double scale) { return fusekit::cumsum(x, 1, {.scale = scale}); }
-  static Tensor matmul_add(const Tensor& a, const Tensor& b, const Tensor& c) { return fusekit::matmul(a, b, c); }
-};
-
-/// The best that LibTorch's own ops offer for each step.
-struct PlainKit {
-  class Linear : public torch::nn::LinearImpl {
-   public:
-    Linear(std::int64_t in, std::int64_t out, Activation activation = Activation::None)
-        : LinearImpl(in, out), gelu_(activation == Activation::Gelu) {}
-    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): LibTorch's forward methods are not virtual
-    Tensor forward(const Tensor& x) { return gelu_ ? torch::gelu(LinearImpl::forward(x)) : LinearImpl::forward(x); }
-
-   private:
-    bool gelu_;
-  };
-
-  class RMSNorm : public torch::nn::Module {
-   public:
-    explicit RMSNorm(std::int64_t width) : weight_(register_parameter("weight", torch::ones({width}))) {}
-    Tensor forward(const Tensor& x) { return torch::rms_norm(x, weight_.sizes(), weight_, fusekit::kDefaultEps); }
-    std::tuple<Tensor, Tensor> forward_with_residual(const Tensor& x, const Tensor& residual) {
-      const Tensor sum = x + residual;
-      return {forward(sum), sum};
-    }
-
-   private:
-    Tensor weight_;
-  };
-
-  static Tensor k_update(const Tensor& k, const Tensor& a, const Tensor& ka) { return k.addcmul(k * (a - 1), ka); }
-  // In half precision, ATen's running sum would also accumulate in half precision.
-  static Tensor running_sum(const Tensor& x, double scale) { return x.cumsum(1, torch::kFloat).to(x.dtype()) * scale; }
-  static Tensor matmul_add(const Tensor& a, const Tensor& b, const Tensor& c) { return torch::addmm(c, a, b); }
+  [[nodiscard]] std::int64_t head_size() const { return width / heads; }
 };
 
 /// A module that makes and registers its children in one step.
@@ -64,67 +27,80 @@ class Parent : public torch::nn::Module {
   std::shared_ptr<Child> child(const std::string& name, Arguments... arguments) {
     return register_module(name, std::make_shared<Child>(arguments...));
   }
+
+  static torch::nn::LinearOptions without_bias(std::int64_t in, std::int64_t out) {
+    return torch::nn::LinearOptions(in, out).bias(false);
+  }
 };
 
-/// Mixes positions by a gated running sum, then channels by a two-layer perceptron.
 template <typename Kit>
 class Block : public Parent {
  public:
-  explicit Block(std::int64_t width)
-      : mix_norm_(child<RMSNorm>("mix_norm", width)),
-        key_(child<Linear>("key", width, width)),
-        gate_(child<Linear>("gate", width, width)),
-        gate_weight_(register_parameter("gate_weight", torch::full({width}, 0.5))),
-        projection_(register_parameter("projection", torch::randn({width, width}) / std::sqrt(width))),
-        mlp_norm_(child<RMSNorm>("mlp_norm", width)),
-        up_(child<Linear>("up", width, 4 * width, Activation::Gelu)),
-        down_(child<Linear>("down", 4 * width, width)) {}
+  explicit Block(const ModelSize& size)
+      : size_(size),
+        attention_norm_(child<RMSNorm>("attention_norm", size.width)),
+        q_(child<Linear>("q_proj", without_bias(size.width, size.width))),
+        k_(child<Linear>("k_proj", without_bias(size.width, size.width))),
+        v_(child<Linear>("v_proj", without_bias(size.width, size.width))),
+        out_(child<Linear>("o_proj", without_bias(size.width, size.width))),
+        mlp_norm_(child<RMSNorm>("mlp_norm", size.width)),
+        mlp_(child<typename Kit::SwiGLU>("mlp", size.width, size.hidden)) {}
 
-  /// The stream is `update + residual`, both `[batch, time, width]`. The next norm does the addition.
-  std::tuple<Tensor, Tensor> forward(const Tensor& update, const Tensor& residual) {
-    const auto [x, stream] = mix_norm_->forward_with_residual(update, residual);
-    const Tensor keys = Kit::k_update(key_->forward(x), gate_->forward(x).sigmoid(), gate_weight_);
-    const Tensor history = Kit::running_sum(keys, 1.0 / static_cast<double>(x.size(1)));
-    const Tensor mixed = Kit::matmul_add(history.flatten(0, 1), projection_, stream.flatten(0, 1)).view_as(x);
-    return {down_->forward(up_->forward(mlp_norm_->forward(mixed))), mixed};
+  /// The residual stream is `update + residual`, both `[batch, time, width]`. The next norm does the addition.
+  std::tuple<Tensor, Tensor> forward(const Tensor& update, const Tensor& residual, const Tensor& cos,
+                                     const Tensor& sin) {
+    const auto [x, stream] = attention_norm_->forward_with_residual(update, residual);
+    const auto [y, next_stream] = mlp_norm_->forward_with_residual(attend(x, cos, sin), stream);
+    return {mlp_->forward(y), next_stream};
   }
 
  private:
   using Linear = typename Kit::Linear;
   using RMSNorm = typename Kit::RMSNorm;
 
-  std::shared_ptr<RMSNorm> mix_norm_;
-  std::shared_ptr<Linear> key_;
-  std::shared_ptr<Linear> gate_;
-  Tensor gate_weight_;
-  Tensor projection_;
+  Tensor attend(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+    const auto heads = [&](Linear& projection) { return projection.forward(x).unflatten(-1, {size_.heads, -1}); };
+    const auto [q, k] = Kit::rope(heads(*q_), heads(*k_), cos, sin);
+    const Tensor mixed = torch::scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2),
+                                                             heads(*v_).transpose(1, 2), {}, 0.0, /*is_causal=*/true);
+    return out_->forward(mixed.transpose(1, 2).flatten(2));
+  }
+
+  ModelSize size_;
+  std::shared_ptr<RMSNorm> attention_norm_;
+  std::shared_ptr<Linear> q_, k_, v_, out_;
   std::shared_ptr<RMSNorm> mlp_norm_;
-  std::shared_ptr<Linear> up_;
-  std::shared_ptr<Linear> down_;
+  std::shared_ptr<typename Kit::SwiGLU> mlp_;
 };
 
-/// Maps `[batch, time, features]` to the same shape.
 template <typename Kit>
 class Model : public Parent {
  public:
-  Model(std::int64_t features, std::int64_t width, int depth)
-      : embed_(child<typename Kit::Linear>("embed", features, width)),
-        norm_(child<typename Kit::RMSNorm>("norm", width)),
-        head_(child<typename Kit::Linear>("head", width, features)) {
-    for (int i = 0; i < depth; ++i) blocks_.push_back(child<Block<Kit>>("block" + std::to_string(i), width));
+  /// `context` is the length of the sequences.
+  Model(const ModelSize& size, std::int64_t context)
+      : embedding_(register_parameter("embedding", torch::randn({kVocabulary, size.width}))),
+        head_(register_parameter("head", torch::randn({kVocabulary, size.width}) / size.width)),
+        norm_(child<typename Kit::RMSNorm>("norm", size.width)) {
+    for (int i = 0; i < size.depth; ++i) blocks_.push_back(child<Block<Kit>>("block" + std::to_string(i), size));
+    constexpr double kRopeBase = 10000;
+    const Tensor frequencies = torch::pow(kRopeBase, -torch::arange(0, size.head_size(), 2) / size.head_size());
+    const Tensor angles = torch::outer(torch::arange(context), frequencies);
+    cos_ = register_buffer("cos", angles.cos());
+    sin_ = register_buffer("sin", angles.sin());
   }
 
-  Tensor forward(const Tensor& x) {
-    Tensor update = embed_->forward(x);
-    Tensor residual = torch::zeros_like(update);
-    for (const auto& block : blocks_) std::tie(update, residual) = block->forward(update, residual);
-    return head_->forward(std::get<0>(norm_->forward_with_residual(update, residual)));
+  /// The mean loss of predicting `next` from `bytes`, both `[batch, context]`. The residual stream is fp32, and what
+  /// the layers add to it has `dtype`.
+  Tensor loss(const Tensor& bytes, const Tensor& next, torch::Dtype dtype) {
+    Tensor residual = torch::embedding(embedding_, bytes);
+    Tensor update = torch::zeros_like(residual, dtype);
+    for (const auto& block : blocks_) std::tie(update, residual) = block->forward(update, residual, cos_, sin_);
+    return Kit::loss(std::get<0>(norm_->forward_with_residual(update, residual)), head_, next);
   }
 
  private:
-  std::shared_ptr<typename Kit::Linear> embed_;
+  Tensor embedding_, head_, cos_, sin_;
   std::shared_ptr<typename Kit::RMSNorm> norm_;
-  std::shared_ptr<typename Kit::Linear> head_;
   std::vector<std::shared_ptr<Block<Kit>>> blocks_;
 };
 
