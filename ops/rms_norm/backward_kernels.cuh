@@ -54,7 +54,6 @@ template <typename T, typename S, typename W, bool kCentered, int kVectors, bool
 __global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, false),
                                   kAligned ? kTwoRoleCtas<T, S, W, kCentered, kVectors> : 1)
     norm_backward_two_roles(const __grid_constant__ NormBackward p, const __grid_constant__ NormBackwardPlan plan) {
-  if (plan.rows.releases_at_once) ptx::pdl_launch_dependents();
   const int cta = blockIdx.x - plan.column_tiles * plan.row_splits;
   if (cta < 0)
     return sum_dweight_columns < T, S, kCentered, kAligned ? RowLayout::Aligned : RowLayout::Unaligned > (p, plan);

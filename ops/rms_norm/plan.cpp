@@ -208,7 +208,9 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
       (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
-  const int vectors = forward_vectors(shape, kind.with_residual, shape.rows * loaded <= wave);
+  // An unaligned row's thread has twice the registers, so an SM holds half of the threads.
+  const bool one_wave = unaligned ? shape.rows * round_up(loaded, kWarpSize) <= wave / 2 : shape.rows * loaded <= wave;
+  const int vectors = forward_vectors(shape, kind.with_residual, one_wave);
   NormPlan plan = split_rows(shape, vectors, limits, rows_per_sm(shape, device), device);
 
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts. A layer norm would pay
@@ -239,8 +241,8 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   constexpr int kThreads = NormBackwardPlan::kMaxThreads;
   // Up to these sizes a second reading comes from L2, and costs less than a second launch. An unaligned vector takes
   // up to five loads.
-  const int64_t most_vectors_to_read_twice = shape.vectorized ? 1 << 20 : 1 << 17;
-  const int most_rows_to_read_twice = shape.vectorized ? 2048 : 512;
+  const int64_t most_vectors_to_read_twice = shape.vectorized ? 1 << 20 : 1 << 18;
+  const int most_rows_to_read_twice = shape.vectorized ? 2048 : 1024;
   const bool small =
       shape.rows <= most_rows_to_read_twice && shape.rows * row_vectors(shape) <= most_vectors_to_read_twice;
   Limits limits{NormBackwardPlan::most_vectors(size_of(shape.dtype), shape.wide_stream, shape.centered), kThreads,
@@ -274,9 +276,6 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   plan.rows = split_rows(shape, shape.rows > 1 ? 2 : 1, limits,
                          kind.wants_dweight ? shape.rows : rows_per_sm(shape, device), device);
   if (!kind.wants_dx) plan.rows.ctas = 0;
-  // As in the forward, a short kernel releases its successor ahead of its own PDL wait.
-  const int64_t loaded = shape.rows * row_vectors(shape) * (kind.with_dsum ? 3 : 2);
-  plan.rows.releases_at_once = loaded <= int64_t{device.sm_count} * kThreadsPerSm;
   if (kind.wants_dweight && !(shape.rows == 1 && kind.wants_dx)) {
     plan_column_tiles(plan, shape, plan.rows.threads * plan.rows.rows_per_cta, small, device);
   }

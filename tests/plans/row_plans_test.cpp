@@ -207,14 +207,6 @@ TEST(NormPlan, SmallBackwardIsOneLaunch) {
   EXPECT_EQ(plan_norm_backward({48, 2560, DType::Half, true}, {true, true}, kDevice).partial_rows(), 0);
 }
 
-TEST(NormPlan, OnlyAShortBackwardReleasesItsSuccessorAtOnce) {
-  const auto releases = [](int64_t rows) {
-    return plan_norm_backward({rows, 2560, DType::Half, true}, {true, true}, kDevice).rows.releases_at_once;
-  };
-  EXPECT_TRUE(releases(48));
-  EXPECT_FALSE(releases(2000));
-}
-
 TEST(NormPlan, UnevenRowsNeverMeetTheVectorizedColumnSum) {
   for (const bool dx : {false, true}) {
     const NormBackwardPlan plan = plan_norm_backward({48, 128, DType::Half, true, false}, {dx, true}, kDevice);
