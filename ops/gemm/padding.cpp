@@ -35,6 +35,14 @@ int64_t padded_elements(const GemmProblem& problem) {
 }
 
 bool padding_pays(const GemmProblem& problem) {
+  // The odd pitch of an MN-major operand is the output's too. With a short K, the GEMM is then bound by its stores,
+  // which cuBLAS makes faster than our epilogue does element by element.
+  constexpr int kShortK = 64;
+  const auto odd_along_mn = [&](const Matrix& operand) {
+    return needs_padding(operand, problem.dtype) && pads_columns(operand);
+  };
+  if (problem.k() <= kShortK && (odd_along_mn(problem.a) || odd_along_mn(problem.b.transposed()))) return false;
+
   // On unaligned operands cuBLAS multiplies several times more slowly than our kernels, but reads memory nearly as
   // fast. So a copy pays when each copied element enters many multiplications.
   constexpr double kLeastReuse = 48;

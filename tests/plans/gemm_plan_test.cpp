@@ -56,6 +56,17 @@ TEST(GemmPadding, CopiesOnlyWhatTmaRefusesAndOnlyWhereItIsReused) {
   EXPECT_TRUE(padded.a_k_major && padded.b_k_major);
 }
 
+TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
+  const auto row_major = [](int64_t m, int64_t k, int64_t n) {
+    GemmProblem problem = product(m, k, n);
+    problem.b.row_stride = n;
+    problem.b.column_stride = 1;
+    return problem;
+  };
+  EXPECT_FALSE(padding_pays(row_major(1024, 8, 2730)));
+  EXPECT_TRUE(padding_pays(row_major(1024, 512, 2730)));
+}
+
 TEST(GemmPlan, NoSplitWhereItIsForbidden) {
   GemmProblem problem = product(128, 30000, 256);
   problem.may_split_k = false;
