@@ -128,7 +128,9 @@ Problem loss_problem(const LossCase& loss, at::ScalarType dtype) {
   const double counted = tokens - static_cast<double>(ignored_tokens(loss));
   const auto vocabulary = static_cast<double>(loss.vocabulary);
   const double width = std::max(static_cast<double>(loss.x.back()), 1.0);
-  const double share = std::abs(loss.options.logit_scale) / (loss.reduction == "mean" ? std::max(counted, 1.0) : 1);
+  const double divisor = loss.reduction == "mean" ? std::max(counted, 1.0) : 1;
+  const double loss_scale = dtype == at::kHalf ? divisor : 1;  // as in fp16 training, or the baseline would underflow
+  const double share = std::abs(loss.options.logit_scale) * loss_scale / divisor;
   const std::optional<std::int64_t> slice_dim = longest_dim_besides(loss.x, std::ssize(loss.x) - 1);
   const Operand x{.shape = loss.x, .dtype = dtype, .slice_dim = slice_dim};
   const Operand weight{.shape = {loss.vocabulary, loss.x.back()}, .dtype = dtype, .deviation = 1 / std::sqrt(width)};
@@ -137,7 +139,7 @@ Problem loss_problem(const LossCase& loss, at::ScalarType dtype) {
                        .slice_dim = slice_dim,
                        .name = "target",
                        .generator = targets(loss)};
-  Operand result{.shape = {}, .dtype = at::toOpMathType(dtype), .mean = 1, .deviation = 0.25};
+  Operand result{.shape = {}, .dtype = at::toOpMathType(dtype), .mean = loss_scale, .deviation = loss_scale / 4};
   if (loss.reduction == "none") result = {.shape = target.shape, .dtype = result.dtype, .slice_dim = slice_dim};
 
   const Function fused = [loss](const Tensors& in) -> Tensors {
