@@ -1,5 +1,7 @@
 // The two steps of scripts/sanitize. Under a sanitizer the whole suite would take hours, so a plain run first finds
 // a small case for each kernel, and only those cases are then run under each tool.
+#include <c10/cuda/CUDACachingAllocator.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -61,6 +63,8 @@ TEST_P(Sanitizer, ListACaseForEachKernel) {
   expect_all(candidates(), [&](const Case& c) {
     const bool required = position++ < always_count;
     if (c.stores_by_tma && without_tma_stores) return testing::AssertionSuccess();
+    // Each capture leaves a memory pool of its own in the allocator's cache.
+    if (position % 256 == 0) c10::cuda::CUDACachingAllocator::emptyCache();
     const std::size_t before = reached.size();
     const Sample sample = draw(c, device());
     const PathRecorder recorder;
