@@ -104,7 +104,7 @@ class FamilyArguments {
 
   template <typename Arguments>
   [[nodiscard]] constexpr const Arguments& as() const {
-    return *static_cast<const Arguments*>(static_cast<const void*>(bytes_.data()));
+    return *static_cast<const Arguments*>(static_cast<const void*>(bytes_.data()));  // NOLINT(*-through-void)
   }
 
  private:

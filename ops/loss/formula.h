@@ -30,8 +30,8 @@ inline at::Tensor logits(const at::Tensor& x, const at::Tensor& weight, const at
 }
 
 inline at::Tensor token_losses(const at::Tensor& logits, const at::Tensor& target, const LossOptions& options) {
-  const at::Tensor losses = at::cross_entropy_loss(logits, target.to(at::kLong), {}, at::Reduction::None,
-                                                   options.ignore_index, options.label_smoothing);
+  at::Tensor losses = at::cross_entropy_loss(logits, target.to(at::kLong), {}, at::Reduction::None,
+                                             options.ignore_index, options.label_smoothing);
   if (options.z_loss == 0) return losses;
   return losses.add(logits.logsumexp(1).square().masked_fill(target.eq(options.ignore_index), 0), options.z_loss);
 }

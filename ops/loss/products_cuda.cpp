@@ -1,6 +1,7 @@
 #include "loss/products.h"
 
 #include "common/record_path.h"
+#include "common/tensors.h"
 #include "gemm/epilogues/exponentials.h"
 #include "gemm/epilogues/scaled_total.h"
 #include "gemm/fallback.h"

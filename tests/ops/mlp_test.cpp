@@ -37,7 +37,7 @@ TEST_P(Mlp, UsesEveryBiasAndTheNamedActivation) {
 
 TEST_P(Mlp, TakesTheHalvesOfOneWeightAndAnotherOutputWidth) {
   const at::Tensor x = random({70, 64});
-  const at::Tensor both = random({2 * 136, 64}).requires_grad_();
+  const at::Tensor both = random({272, 64}).requires_grad_();
   const at::Tensor down = random({40, 136});
   const Tensors apart = {both.slice(0, 0, 136).detach().clone().requires_grad_(),
                          both.slice(0, 136).detach().clone().requires_grad_()};

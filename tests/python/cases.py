@@ -113,7 +113,10 @@ CASES = {
         keywords=("gate_weight",),
     ),
     "loss": Case(
-        "linear_cross_entropy", lambda n: [(n, WIDTH), (FEATURES, WIDTH), (FEATURES,)], keywords=("bias",), classes=FEATURES
+        "linear_cross_entropy",
+        lambda n: [(n, WIDTH), (FEATURES, WIDTH), (FEATURES,)],
+        keywords=("bias",),
+        classes=FEATURES,
     ),
     "loss_of_each_token": Case(
         "linear_cross_entropy",
