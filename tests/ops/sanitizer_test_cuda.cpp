@@ -89,8 +89,9 @@ TEST_P(Sanitizer, RunTheListedCases) {
     if (listed.erase(c.describe()) > 0) cases.push_back(c);
   }
   if (cases.empty()) GTEST_SKIP() << "this share of the list has no case of the op";
-  // The data and the reference are made on the CPU, so that the sanitizer has only the op to watch.
-  expect_all(cases, [](const Case& c) { return check(c, draw(c, at::kCPU), device()); });
+  // The data and the reference are made on the CPU, so that the sanitizer has only the op to watch. A TF32 case
+  // is the exception: the check takes TF32 to be in force only where the data is on a GPU.
+  expect_all(cases, [](const Case& c) { return check(c, draw(c, c.tf32 ? device() : at::kCPU), device()); });
 }
 
 FUSEKIT_TEST_OPS(Sanitizer, {at::kCUDA}, [](const OpSpec&) { return case_list() != nullptr; });
