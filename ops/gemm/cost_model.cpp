@@ -49,7 +49,8 @@ double intake_cycles(const CostConstants& c, const GemmProblem& problem, const G
   const double a =
       requests(c, layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
   const double b = requests(c, layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);
-  return c.line_into_sm * std::max<double>(plan.a_rows + n, a / plan.choice.cluster_n + b / plan.choice.cluster_m);
+  const double lines = std::max<double>(plan.a_rows + n, a / plan.choice.cluster_n + b / plan.choice.cluster_m);
+  return c.line_into_sm * lines * (plan.choice.multicast_size() == kMaxCluster ? c.widest_multicast_line : 1);
 }
 
 /// The cycles for L2 to serve one k-tile to a CTA while every SM loads. A GPC merges its CTAs' requests for the same
@@ -73,9 +74,11 @@ double l2_cycles(const GemmPlan& plan, const GemmDevice& device) {
 double k_tile_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device, double busy) {
   const CostConstants& c = *device.costs;
   const double shortest = problem.a_row_sums != nullptr ? c.shortest_summing_k_tile : 0;
-  const double load = bottleneck(intake_cycles(c, problem, plan), busy * l2_cycles(plan, device), c.load_contention);
-  return bottleneck(std::max(mma_cycles(c, plan.choice.tile(), busy), shortest), load, c.contention) +
-         problem.epilogue->cycles_per_k_tile;
+  const double mma = mma_cycles(c, plan.choice.tile(), busy) * (plan.choice.cluster_n > 1 ? 1 + c.multicast_a : 1);
+  // L2 serves a few SMs less than proportionally faster, as they crowd into a few GPCs.
+  const double l2 = std::sqrt(busy) * l2_cycles(plan, device);
+  const double load = bottleneck(intake_cycles(c, problem, plan), l2, c.load_contention);
+  return bottleneck(std::max(mma, shortest), load, c.contention) + problem.epilogue->cycles_per_k_tile;
 }
 
 /// The bytes that the epilogue stores for each accumulator. Adding to memory counts twice. A call without outputs
@@ -187,6 +190,7 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
       choice.workspace ? workspace_cycles(c, problem, plan) : epilogue_cycles(c, problem, plan.layout, choice.tile());
   const double work = work_cycles(c, choice, waves, mainloop, epilogue);
   return (choice.multicasts() ? c.multicast_start : 0) +
+         (choice.multicast_size() == kMaxCluster ? c.widest_multicast_start : 0) +
          bottleneck(work, dram_cycles(problem, plan.layout, device), c.memory_contention) + epilogue +
          fetch_cycles(c, problem, choice.tile(), waves) + split_cycles(c, choice.tile(), choice.split) * waves;
 }
