@@ -3,6 +3,7 @@
 // A row's threads (rms_norm/plan.h) hold the row in registers, and read it once. Small batches are bound by latency, so
 // all loads are issued before the first is used, and are prefetched into L2 under PDL. A cluster shares each wide row
 // of a small batch, as one SM would take longer to move the row than several SMs take to add up their sums.
+#include "common/ptx/dependency.cuh"
 #include "rms_norm/cluster_sum.cuh"
 #include "rms_norm/forward_math.cuh"
 #include "rms_norm/norm_types.cuh"
@@ -26,6 +27,14 @@ struct ResidentForward {
   bool evenly_spaced, releases_at_once;
   const void* bias;  ///< on a third line, which only a layer norm reads
 };
+
+/// Has the loads of `first` and `other` in flight at once. To save a register, ptxas may otherwise hold one load back
+/// until the other has arrived, which costs a second trip to memory.
+template <typename First, typename Other>
+__device__ void issue_together(First& first, const Other& other) {
+#pragma unroll
+  for (int i = 0; i < other.kWords; i += 4) ptx::add_dependency(first.words[0], other.words[i]);
+}
 
 /// The CTAs on an SM. With one vector of each operand a thread can do with 32 registers, unless a bias, or an fp32
 /// weight or residual, takes more. An SM is then full of threads, which a batch small enough for clusters does not
@@ -94,12 +103,15 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
   Packed<W, N> biases[kVectors] = {};
   const auto load_biases = [&](int v, int) { biases[v] = load_packed_if<N>(biased(v), bias + v * step); };
   if (kEarlyBiases) for_each_vector<T, kVectors>(load_biases);
-  if (kEarlyWeights)
-    for_each_vector<T, kVectors>(load_weights);  // first, or ptxas holds the weights' loads back until x has arrived
+  if (kEarlyWeights) for_each_vector<T, kVectors>(load_weights);
   for_each_vector<T, kVectors>([&](int v, int) {
     xs[v] = load_packed_if<N>(inside(v), x + v * step);
     if (kResidual) residuals[v] = load_packed_if<N>(inside(v), residual + v * step);
   });
+
+  if (kVectors == 1) issue_together(xs[0], weights[0]);
+  if (kVectors == 1 && kResidual) issue_together(xs[0], residuals[0]);
+  if (kEarlyBiases) issue_together(xs[0], biases[0]);
 
   float first_element = 0.0f;
   if (kCentered && row < p.rows) {
