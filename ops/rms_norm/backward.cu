@@ -10,13 +10,8 @@ void launch_aligned(const NormBackward& problem, const NormBackwardPlan& plan, c
     using S = decltype(s);
     using W = decltype(w);
     with_constant<1, 2, 4>(plan.rows.vectors, [&](auto vectors) {
-      constexpr int kVectors = decltype(vectors)::value;
-      constexpr bool kCentered = decltype(centered)::value;
-      if constexpr (kVectors > NormBackwardPlan::most_vectors(sizeof(T), sizeof(S) > sizeof(T), kCentered)) {
-        check_cuda(cudaErrorInvalidValue);
-      } else {
-        launch_resident_backward<T, S, W, kCentered, kVectors, true>(problem, plan, stream);
-      }
+      launch_resident_backward<T, S, W, decltype(centered)::value, decltype(vectors)::value, true>(problem, plan,
+                                                                                                   stream);
     });
   });
 }

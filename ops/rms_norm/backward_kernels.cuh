@@ -2,7 +2,7 @@
 //
 // Large batches are bound by bandwidth, and take the persistent kernel, which reads each element once. Small batches
 // are bound by latency, and take a single launch in which some CTAs compute dx by rows, and others dweight by columns.
-// The single launch also serves when only one gradient is wanted.
+// The two roles also serve when only one gradient is wanted, and for rows that leave no registers for dweight's sums.
 #pragma once
 
 #include "rms_norm/dweight_columns.cuh"
@@ -87,9 +87,14 @@ template <typename T, typename S, typename W, bool kCentered, int kVectors, bool
 void launch_resident_backward(const NormBackward& problem, const NormBackwardPlan& plan, const Stream& stream) {
   const LaunchShape shape{dim3(plan.column_tiles * plan.row_splits + plan.rows.ctas),
                           dim3(plan.rows.threads, plan.rows.rows_per_cta)};
-  if (plan.persistent)
-    return launch<norm_backward_persistent<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem);
-  launch<norm_backward_two_roles<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem, plan);
+  if (!plan.persistent) {
+    launch<norm_backward_two_roles<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem, plan);
+  } else if constexpr (kVectors <=
+                       NormBackwardPlan::most_persistent_vectors(sizeof(T), sizeof(S) > sizeof(T), kCentered)) {
+    launch<norm_backward_persistent<T, S, W, kCentered, kVectors, kAligned>>(shape, stream, problem);
+  } else {
+    check_cuda(cudaErrorInvalidValue);
+  }
 }
 
 }  // namespace fusekit

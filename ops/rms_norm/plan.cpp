@@ -208,8 +208,9 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
       (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
-  // An unaligned row's thread has twice the registers, so an SM holds half of the threads.
-  const bool one_wave = unaligned ? shape.rows * round_up(loaded, kWarpSize) <= wave / 2 : shape.rows * loaded <= wave;
+  // The thread of an unaligned row or a layer norm has twice the registers, so an SM holds half of the threads.
+  const bool one_wave =
+      unaligned || shape.centered ? shape.rows * round_up(loaded, kWarpSize) <= wave / 2 : shape.rows * loaded <= wave;
   const int vectors = forward_vectors(shape, kind.with_residual, one_wave);
   NormPlan plan = split_rows(shape, vectors, limits, rows_per_sm(shape, device), device);
 
@@ -245,16 +246,19 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
   const int most_rows_to_read_twice = shape.vectorized ? 2048 : 1024;
   const bool small =
       shape.rows <= most_rows_to_read_twice && shape.rows * row_vectors(shape) <= most_vectors_to_read_twice;
-  Limits limits{NormBackwardPlan::most_vectors(size_of(shape.dtype), shape.wide_stream, shape.centered), kThreads,
-                kThreads / 2};
+  Limits limits{NormPlan::kMaxVectors, kThreads, kThreads / 2};
   if (!shape.vectorized) {
     limits.vectors = NormBackwardPlan::kUnalignedVectors;
     limits.unaligned = true;
   }
-  const bool suits_two_roles = shape.evenly_spaced || !kind.wants_dweight;
+  Limits persistent_limits = limits;
+  persistent_limits.vectors = std::min(limits.vectors, NormBackwardPlan::most_persistent_vectors(
+                                                           size_of(shape.dtype), shape.wide_stream, shape.centered));
+  const bool suits_two_roles = limits.hold(shape) && (shape.evenly_spaced || !kind.wants_dweight);
+  const bool suits_persistent = persistent_limits.hold(shape) && kind.wants_dx && kind.wants_dweight;
 
   NormBackwardPlan plan;
-  if (!has_resident_layout(shape) || !limits.hold(shape) || !(kind.wants_dx || suits_two_roles)) {
+  if (!has_resident_layout(shape) || !(suits_two_roles || suits_persistent)) {
     if (kind.wants_dx) plan.rows = plan_streaming_backward(shape, kind, device);
     plan.persistent = kind.wants_dweight && plan.rows.tile_width >= shape.width &&
                       row_vectors(shape) <= int64_t{most_summed_vectors(shape)} * plan.rows.threads;
@@ -266,9 +270,9 @@ NormBackwardPlan plan_norm_backward(const NormShape& shape, NormBackwardKind kin
     return plan;
   }
 
-  plan.persistent = !suits_two_roles || (kind.wants_dx && kind.wants_dweight && !small);
+  plan.persistent = suits_persistent && !(suits_two_roles && small);
   if (plan.persistent) {
-    plan.rows = plan_persistent(shape, limits, device);
+    plan.rows = plan_persistent(shape, persistent_limits, device);
     return plan;
   }
 

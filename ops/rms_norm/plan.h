@@ -65,9 +65,9 @@ struct NormBackwardPlan {
     return centered && element_bytes == 2 ? 2 : NormPlan::kMaxVectors;
   }
 
-  /// The vectors that a thread of a resident kernel can hold. `wide_stream` is an fp32 residual stream beside a 16-bit
-  /// x.
-  static constexpr int most_vectors(int element_bytes, bool wide_stream, bool centered) {
+  /// The vectors that a thread of the persistent resident kernel can hold. `wide_stream` is an fp32 residual stream
+  /// beside a 16-bit x.
+  static constexpr int most_persistent_vectors(int element_bytes, bool wide_stream, bool centered) {
     return wide_stream ? 2 : most_summed_vectors(element_bytes, centered);
   }
 

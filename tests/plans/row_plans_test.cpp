@@ -198,9 +198,18 @@ TEST(NormPlan, LayerNormsStayWithinTheirKernels) {
     EXPECT_TRUE(forward.cluster == 1 || forward.vectors == 0);
     const NormBackwardPlan backward = plan_norm_backward(shape, {true, true}, kDevice);
     const int summed = NormBackwardPlan::most_summed_vectors(size_of(shape.dtype), true);
-    EXPECT_LE(backward.rows.vectors, summed);
+    EXPECT_LE(backward.rows.vectors, backward.persistent ? summed : NormPlan::kMaxVectors);
     EXPECT_TRUE(!backward.persistent || int64_t{summed} * backward.rows.threads >= vectors_of(shape));
   });
+}
+
+TEST(NormPlan, RowsTooWideForPersistentSumsStayInRegisters) {
+  for (const bool centered : {false, true}) {
+    const NormShape shape{4096, 12288, DType::BFloat16, true, true, /*wide_stream=*/!centered, false, centered};
+    const NormBackwardPlan plan = plan_norm_backward(shape, {true, true}, kDevice);
+    EXPECT_FALSE(plan.persistent);
+    EXPECT_EQ(plan.rows.vectors, NormPlan::kMaxVectors);
+  }
 }
 
 TEST(NormPlan, SmallBackwardIsOneLaunch) {

@@ -84,7 +84,8 @@ Cases awkward(Kind kind, at::ScalarType dtype) {
   std::vector<Shape> shapes = {{7}, {4096}, {2, 3, 4, 5, 16}, {70001, 8}, {66000, 3}, {1100, 4096}, {290, 16384}};
   // With each set of options: too many wide rows for clusters, unaligned rows in registers and too wide for them,
   // and rows that are cut into shares, with and without a cluster.
-  for (const Shape& sizes : {Shape{35, 20008}, {1201, 1001}, {419, 4100}, {5, 20011}, {3, 262147}, {133, 33001}}) {
+  for (const Shape& sizes :
+       {Shape{35, 20008}, {699, 12288}, {1201, 1001}, {419, 4100}, {5, 20011}, {3, 262147}, {133, 33001}}) {
     shapes.insert(shapes.end(), sizes.front() == 133 ? 2 : 7, sizes);
   }
   for (const std::int64_t width :
