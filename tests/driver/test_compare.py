@@ -138,8 +138,8 @@ class NoiseScript(InFolder):
         script = Path(__file__).parents[2] / "scripts/compare_noise.py"
         config = self.folder / "noise.json"
         config.write_text(json.dumps({"benchmarks": [{"op": "rms_norm", "shapes": {"rows": 4, "hidden": 64}}]}))
-        flags = ("--equal", "1", "--planted", "1", "--slowdown", "10000", "--threshold", "900")
+        flags = ("--equal", "3", "--planted", "1", "--slowdown", "10000", "--threshold", "900")
         call = ["python3", "-B", script, "--build", DRIVER.parent, "--config", config, *flags]
         output = subprocess.run(call, capture_output=True, text=True, check=False).stdout
-        self.assertIn("an alarm in 0 of 1 comparisons", output)
+        self.assertIn("an alarm in 0 of 3 comparisons", output)
         self.assertIn("caught in 1 of 1", output)
