@@ -170,9 +170,10 @@ void plan_column_tiles(NormBackwardPlan& plan, const NormShape& shape, int threa
 
 /// One vector a thread has the least latency while the device holds all rows at once, and four vectors have the most
 /// throughput, unless a narrow row would leave lanes idle. With a residual, four vectors are no faster than two.
-int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave) {
+int forward_vectors(const NormShape& shape, bool with_residual, bool one_wave, int64_t device_threads) {
   const int64_t total = row_vectors(shape);
-  if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave) return 1;
+  const bool has_registers = !shape.centered || shape.rows * total <= device_threads / 2;
+  if (total <= NormPlan::kMaxThreadsOfOneVector && one_wave && has_registers) return 1;
   // A layer norm holds a row through two sums, and needs more rows in flight. Rows that would leave as many lanes idle
   // with two vectors get four.
   const bool fills_lanes = round_up(total, 4 * kWarpSize) == round_up(total, 2 * kWarpSize);
@@ -208,10 +209,9 @@ NormPlan plan_norm_forward(const NormShape& shape, NormForwardKind kind, const D
       (kind.with_residual && shape.width > NormPlan::kMaxResidualWidth)) {
     return plan_streaming_forward(shape, kind, device);
   }
-  // The thread of an unaligned row or a layer norm has twice the registers, so an SM holds half of the threads.
-  const bool one_wave =
-      unaligned || shape.centered ? shape.rows * round_up(loaded, kWarpSize) <= wave / 2 : shape.rows * loaded <= wave;
-  const int vectors = forward_vectors(shape, kind.with_residual, one_wave);
+  // An unaligned row's thread has twice the registers, so an SM holds half of the threads.
+  const bool one_wave = unaligned ? shape.rows * round_up(loaded, kWarpSize) <= wave / 2 : shape.rows * loaded <= wave;
+  const int vectors = forward_vectors(shape, kind.with_residual, one_wave, wave);
   NormPlan plan = split_rows(shape, vectors, limits, rows_per_sm(shape, device), device);
 
   // From 4 KB, one SM takes longer to move a row than a cluster takes to add up its parts. A layer norm would pay
