@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "common/checks.h"
+#include "common/cu_seqlens.h"
 #include "common/record_path.h"
 #include "common/register_op.h"
 #include "cumsum/arguments.h"
@@ -19,16 +20,6 @@ Algorithm parse_algorithm(std::string_view name) {
   if (name == "matmul") return Algorithm::Matmul;
   kChecks.that(name == "auto", "algorithm must be auto, scan or matmul, got '", name, "'");
   return Algorithm::Auto;
-}
-
-void check_offsets(const at::Tensor& cu_seqlens, const at::Tensor& x) {
-  const at::ScalarType dtype = cu_seqlens.scalar_type();
-  kChecks.that(dtype == at::kInt || dtype == at::kLong, "cu_seqlens must have dtype int32 or int64, got ",
-               dtype_name(dtype));
-  kChecks.rank({"cu_seqlens", cu_seqlens}, 1);
-  kChecks.that(TORCH_GUARD_OR_TRUE(cu_seqlens.sym_size(0).sym_gt(0)),
-               "cu_seqlens must hold at least one offset, got none");
-  kChecks.same_device({"cu_seqlens", cu_seqlens}, {"x", x});
 }
 
 }  // namespace
@@ -55,7 +46,7 @@ Arguments::Arguments(const at::Tensor& input, int64_t axis, bool reversed, bool 
                    (out_dtype == at::kDouble && !x.is_cuda()),
                "out_dtype must be ", x.is_cuda() ? "bf16, fp16 or fp32 on a GPU" : "bf16, fp16, fp32 or fp64", ", got ",
                dtype_name(out_dtype));
-  if (cu_seqlens.defined()) check_offsets(cu_seqlens, x);
+  if (cu_seqlens.defined()) check_cu_seqlens(kChecks, cu_seqlens, {"x", x});
 }
 
 namespace {
@@ -82,19 +73,6 @@ void sum_sequence(const at::Tensor& y, const at::Tensor& x, const Arguments& arg
   if (whole < length) y.slice(-1, whole).copy_(running_sum(x.slice(-1, whole), arguments));
 }
 
-std::vector<int64_t> read_offsets(const at::Tensor& cu_seqlens, int64_t length) {
-  if (!cu_seqlens.defined()) return {0, length};
-  const at::Tensor dense = cu_seqlens.to(at::kLong).contiguous();
-  const auto* data = dense.const_data_ptr<int64_t>();
-  std::vector<int64_t> offsets(data, data + dense.numel());
-  int64_t least = 0;
-  for (size_t i = 0; i < offsets.size(); least = offsets[i++]) {
-    kChecks.that(offsets[i] >= least && offsets[i] <= length, "cu_seqlens must ascend within [0, ", length, "], got ",
-                 offsets[i], " at index ", i);
-  }
-  return offsets;
-}
-
 at::Tensor forward_host(const Arguments& arguments) {
   at::Tensor result = at::empty_symint(arguments.x.sym_sizes(), arguments.x.options().dtype(arguments.out_dtype));
   if (result.is_meta()) return result;
@@ -104,7 +82,7 @@ at::Tensor forward_host(const Arguments& arguments) {
   const at::Tensor x =
       dim_last(arguments.out_dtype == at::kDouble ? arguments.x.to(at::kDouble) : widened(arguments.x));
   const at::Tensor y = dim_last(result.zero_());
-  const std::vector<int64_t> offsets = read_offsets(arguments.cu_seqlens, x.size(-1));
+  const std::vector<int64_t> offsets = read_offsets(kChecks, arguments.cu_seqlens, x.size(-1));
   for (size_t i = 1; i < offsets.size(); ++i) {
     sum_sequence(y.slice(-1, offsets[i - 1], offsets[i]), x.slice(-1, offsets[i - 1], offsets[i]), arguments);
   }

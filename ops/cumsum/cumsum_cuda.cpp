@@ -1,6 +1,7 @@
 // cumsum on a GPU: from tensors to launches.
 #include <torch/library.h>
 
+#include "common/cu_seqlens.h"
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "cumsum/arguments.h"
@@ -11,11 +12,6 @@ namespace {
 
 std::optional<Layout> layout_of(const at::Tensor& x, int64_t dim) {
   return make_layout(x.sizes().data(), x.strides().data(), x.dim(), dim);
-}
-
-Offsets offsets_of(const at::Tensor& cu_seqlens) {
-  if (!cu_seqlens.defined()) return {};
-  return {cu_seqlens.const_data_ptr(), cu_seqlens.numel(), cu_seqlens.stride(0), cu_seqlens.scalar_type() == at::kLong};
 }
 
 at::Tensor forward(const Arguments& arguments) {

@@ -6,25 +6,9 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "common/sequences.h"
+
 namespace fusekit::scan {
-
-/// cu_seqlens, which may hold anything.
-struct Offsets {
-  const void* data = nullptr;  ///< null without cu_seqlens
-  int64_t count = 0;
-  int64_t stride = 1;
-  bool wide = false;  ///< int64 rather than int32
-
-  constexpr int64_t operator[](int64_t index) const {
-    return wide ? static_cast<const int64_t*>(data)[index * stride] : static_cast<const int32_t*>(data)[index * stride];
-  }
-};
-
-/// The rows `[begin, end)`.
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-};
 
 /// Bit i stands for the i-th of a thread's rows in the order of summing.
 template <typename Mask>
@@ -61,44 +45,21 @@ struct Segments {
   [[nodiscard]] constexpr RowFlags<Mask> flags_of(Range own) const {
     RowFlags<Mask> flags;
     for (int64_t row = own.begin; row < own.end;) {
-      const auto [sequence, covered] = sequence_at(row);
+      const Stretch stretch = sequence_at(row);
+      const Range sequence = stretch.rows;
       const int64_t stop = std::min(sequence.end, own.end);
       for (int64_t begin = chunk_begin(sequence, row); begin < stop; begin += chunk) {
         const int64_t place = reverse ? own.end - std::min(begin + chunk, sequence.end) : begin - own.begin;
         if (place >= 0) flags.head_flags |= Mask{1} << place;
       }
-      if (!covered) flags.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
+      if (!stretch.covered()) flags.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
       row = stop;
     }
     return flags;
   }
 
  private:
-  struct Sequence {
-    Range rows;
-    bool covered = true;
-  };
-
-  /// Even with offsets out of order or range, the result holds `row` and lies within `[0, rows)`.
-  [[nodiscard]] constexpr Sequence sequence_at(int64_t row) const {
-    if (offsets.data == nullptr) {
-      const int64_t begin = row < period ? 0 : row - row % period;
-      return {{begin, begin + period}, true};
-    }
-    Range found{0, rows};
-    int64_t low = 0;
-    for (int64_t high = offsets.count; low < high;) {
-      const int64_t middle = (low + high) >> 1;
-      if (const int64_t offset = offsets[middle]; offset <= row) {
-        found.begin = std::max(found.begin, offset);
-        low = middle + 1;
-      } else {
-        found.end = std::min(found.end, offset);
-        high = middle;
-      }
-    }
-    return {found, low > 0 && low < offsets.count};
-  }
+  [[nodiscard]] constexpr Stretch sequence_at(int64_t row) const { return Sequences{rows, period, offsets}.around(row); }
 
   [[nodiscard]] constexpr int64_t chunk_begin(Range sequence, int64_t row) const {
     return row - sequence.begin < chunk ? sequence.begin : row - (row - sequence.begin) % chunk;
