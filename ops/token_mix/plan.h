@@ -1,0 +1,37 @@
+// The launch plan of token_mix's kernels.
+//
+// A thread takes a strip: one vector of columns in `strip_rows` consecutive rows. A CTA is `threads_per_row` strips wide
+// and `strips_per_cta` tall. The matrix is cut into `column_tiles` by `row_splits` CTAs.
+#pragma once
+
+#include <cstdint>
+
+#include "common/dtype.h"
+#include "common/stream.h"
+
+namespace fusekit::shift {
+
+inline constexpr int kMostMixes = 8;
+
+struct Plan {
+  static constexpr int kForwardThreads = 256;
+  static constexpr int kForwardRows = 2;
+  static constexpr int kBackwardThreads = 128;
+  static constexpr int kBackwardCtasPerSm = 2;
+
+  int threads_per_row = 0;
+  int strips_per_cta = 0;
+  int strip_rows = 0;
+  int column_tiles = 0;
+  int row_splits = 0;
+  int first_wave = 0;  ///< CTAs that may start under PDL while the previous kernel runs, and so should prefetch
+
+  /// The number of partial sums of each mix's gradient; 0 if the kernel writes the result itself.
+  [[nodiscard]] constexpr int partial_rows() const { return row_splits > 1 ? row_splits : 0; }
+};
+
+Plan plan_forward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device);
+
+Plan plan_backward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device);
+
+}  // namespace fusekit::shift
