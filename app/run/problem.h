@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,12 @@ struct Tolerance {
   bool norm_is_meaningful = true;
 };
 
+/// The largest error that an op's contract allows, as the norm of the error over the norm of the reference.
+struct ErrorRatios {
+  double forward = 0;
+  double backward = 0;
+};
+
 struct Problem {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
@@ -71,6 +78,10 @@ struct Problem {
   /// this function, times `tolerance`, bound each element's error. May be unset, which leaves the statistical bounds.
   Function magnitude = {};
   Tolerance tolerance = {};
+
+  /// For an op whose errors are not a few roundings of each element, such as a recurrence. These ratios take the place
+  /// of the statistical bounds.
+  std::optional<ErrorRatios> error_ratios = std::nullopt;
 
   /// For an op whose derivative jumps: each output element's distance from the jump, from fp64 inputs, where the
   /// quantity that crosses the jump has a deviation near 1. May be unset.

@@ -27,13 +27,15 @@ class Harness : public OpTest {
 };
 
 TEST_P(Harness, CatchesFaults) {
+  const Case example = op().example(4, 8, at::kHalf);
+  const app::ErrorRatios allowed = example.error_ratios.value_or(app::ErrorRatios{});
   // Roundings on the way add to the result's own in quadrature.
-  const double few_roundings = 3 * 0x1p-11 * std::sqrt(1 + op().example(4, 8, at::kHalf).intermediate_roundings);
+  const double few_roundings = 3 * 0x1p-11 * std::sqrt(1 + example.intermediate_roundings) + allowed.forward;
   const std::vector<std::pair<const char*, Fault>> faults = {
       {"unwritten output", [](auto&, auto& y) { return with_slope_of(at::empty_like(y), y); }},
       {"one element zero", [](auto&, auto& y) { return y.masked_fill(y == y.max(), 0); }},
       {"a few roundings off", [=](auto&, auto& y) { return with_slope_of(y * (1 + few_roundings), y); }},
-      {"gradient 1% off", [](auto&, auto& y) { return with_slope_of(y, y * 1.01); }},
+      {"gradient 1% off", [=](auto&, auto& y) { return with_slope_of(y, y * (1.01 + allowed.backward)); }},
       {"write beside an input", [](auto& in, auto& y) { return storage_of(in[0]).variable_data()[-1].zero_(), y; }},
   };
   for (const at::ScalarType dtype : {at::kHalf, at::kFloat}) {

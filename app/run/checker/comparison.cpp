@@ -15,9 +15,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// One rounding errs by 0.4 units in root mean square, and a gradient passes through up to four. The worst of a billion
-// elements lies six deviations out.
-constexpr double kNormUnits = 2;
+/// The worst of a billion elements lies six deviations out.
 constexpr double kElementUnits = 8;
 
 /// With fewer elements, chance cancellation moves a relative norm too far for `Bounds::norm_tolerance`.
@@ -83,7 +81,7 @@ Expected::Expected(const at::Tensor& reference, const at::Tensor& magnitude, con
   const double root_mean_square = norm / std::sqrt(static_cast<double>(exact.numel()));
   scale = std::max({root_mean_square, bounds.usual_size / 2, smallest_normal(bounds.dtype)});
 
-  if (bounds.unit) allowed = exact.abs().add_(scale).mul_(kElementUnits * *bounds.unit);
+  if (bounds.unit) allowed = exact.abs().add_(scale).mul_(kElementUnits * bounds.unevenness * *bounds.unit);
   if (bounds.tolerance) {
     const double rounding = unit_roundoff(bounds.dtype);
     const at::Tensor componentwise = exact.abs()

@@ -22,6 +22,10 @@ enum class NonFinite : std::uint8_t {
   kEitherKind,
 };
 
+/// The statistical bound on a relative norm, in multiples of `Bounds::unit`. One rounding errs by 0.4 units in root
+/// mean square, and a gradient passes through up to four.
+inline constexpr double kNormUnits = 2;
+
 /// How far one tensor may be from its reference. Where both kinds of bound are set, the tensor must meet both.
 struct Bounds {
   at::ScalarType dtype = at::kFloat;
@@ -30,6 +34,9 @@ struct Bounds {
   /// The statistical bounds are multiples of this relative error. They suppose that the elements are alike in size.
   std::optional<double> unit = std::nullopt;
   double usual_size = 0;
+
+  /// How many times the usual element's error the worst element may have, beyond what chance gives.
+  double unevenness = 1;
 
   /// The componentwise bound: one rounding to `dtype`, plus this much of each element's magnitude.
   std::optional<double> tolerance = std::nullopt;

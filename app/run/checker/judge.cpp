@@ -103,7 +103,12 @@ class Judge {
     const bool gradient = index >= problem_.outputs.size();
     Bounds bounds{.dtype = operand.dtype, .usual_size = operand.usual_size, .shape = operand.shape};
     if (standard.allows_non_finite) bounds.non_finite = gradient ? NonFinite::kEitherKind : NonFinite::kSameAsReference;
-    if (is_statistical(problem_, standard)) {
+    if (const std::optional<ErrorRatios>& ratios = problem_.error_ratios) {
+      // An element's error follows the size of its head and token, which can be many times the tensor's usual size.
+      constexpr double kUnevenness = 8;
+      bounds.unit = standard.slack * (gradient ? ratios->backward : ratios->forward) / kNormUnits;
+      bounds.unevenness = kUnevenness;
+    } else if (is_statistical(problem_, standard)) {
       // A baseline's fp32 result, such as a loss, may come from values that it rounded to the inputs' dtype.
       const at::ScalarType inputs = problem_.inputs.front().dtype;
       const bool narrower = !standard.componentwise && c10::isFloatingType(inputs) &&
