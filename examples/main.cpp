@@ -10,12 +10,14 @@
 #include <span>
 #include <string_view>
 
+#include "rwkv7_model.h"
 #include "train.h"
 
 namespace example {
 namespace {
 
-constexpr const char* kUsage = "usage: fusekit_example [cpu|cuda] [FILE] [--layers fusekit|plain|both] [--steps N]\n";
+constexpr const char* kUsage =
+    "usage: fusekit_example [cpu|cuda] [FILE] [--model llama|rwkv7] [--layers fusekit|plain|both] [--steps N]\n";
 
 constexpr Setup kOnCpu{.device = torch::kCPU,
                        .size = {.width = 32, .hidden = 88, .heads = 2, .depth = 2},
@@ -32,9 +34,26 @@ constexpr Setup kOnGpu{.device = torch::kCUDA,
                        .learning_rate = 2e-4,
                        .tolerance = 5e-2};
 
+constexpr Setup kRwkv7OnCpu{.device = torch::kCPU,
+                            .size = {.width = 32, .hidden = 128, .heads = 2, .depth = 2},
+                            .batch = 8,
+                            .context = 32,
+                            .steps = 60,
+                            .learning_rate = 2e-3,
+                            .tolerance = 1e-3};
+/// The plain recurrence is a loop that keeps every token's state, so it needs short sequences.
+constexpr Setup kRwkv7OnGpu{.device = torch::kCUDA,
+                            .size = {.width = 768, .hidden = 3072, .heads = 12, .depth = 4},
+                            .batch = 32,
+                            .context = 128,
+                            .steps = 60,
+                            .learning_rate = 4e-4,
+                            .tolerance = 5e-2};
+
 struct Options {
   bool on_gpu = torch::cuda::is_available();
   std::string file;
+  std::string_view model = "llama";
   std::string_view layers = "both";
   int steps = 0;
 };
@@ -46,6 +65,8 @@ std::optional<Options> parse(std::span<char*> arguments) {
     const std::string_view value = word.starts_with("--") && ++i < arguments.size() ? arguments[i] : "";
     if (word == "cpu" || word == "cuda") {
       options.on_gpu = word == "cuda";
+    } else if (word == "--model" && (value == "llama" || value == "rwkv7")) {
+      options.model = value;
     } else if (word == "--layers" && (value == "fusekit" || value == "plain" || value == "both")) {
       options.layers = value;
     } else if (word == "--steps") {
@@ -86,15 +107,22 @@ bool agree(const Run& fused, const Run& plain, double tolerance) {
   return learned && gap <= tolerance;
 }
 
-bool run(const Options& options) {
-  Setup setup = options.on_gpu ? kOnGpu : kOnCpu;
+template <template <typename> typename Architecture>
+bool run(const Options& options, Setup setup) {
   if (options.steps > 0) setup.steps = options.steps;
   const Tensor text = read_text(options.file, setup.context);
   std::puts(options.on_gpu ? "On the GPU." : "On the CPU, at a tiny size: fusekit's kernels do not run.");
   // fusekit goes first, so that cuBLAS's workspaces, which stay allocated, count only for the run that uses them.
-  const Run fused = options.layers != "plain" ? train<FusedKit>(text, setup) : Run();
-  const Run plain = options.layers != "fusekit" ? train<PlainKit>(text, setup) : Run();
+  const Run fused = options.layers != "plain" ? train<Architecture, FusedKit>(text, setup) : Run();
+  const Run plain = options.layers != "fusekit" ? train<Architecture, PlainKit>(text, setup) : Run();
   return options.layers != "both" || agree(fused, plain, setup.tolerance);
+}
+
+bool run(const Options& options) {
+  // On the CPU's tiny tensors, several threads would mostly wait for each other.
+  if (!options.on_gpu) torch::set_num_threads(1);
+  if (options.model == "rwkv7") return run<Rwkv7Model>(options, options.on_gpu ? kRwkv7OnGpu : kRwkv7OnCpu);
+  return run<Model>(options, options.on_gpu ? kOnGpu : kOnCpu);
 }
 
 }  // namespace

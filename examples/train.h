@@ -38,13 +38,13 @@ inline Tensor draw_batch(const Tensor& text, const Setup& setup) {
 }
 
 /// Prints the loss now and then.
-template <typename Kit>
+template <template <typename> typename Architecture, typename Kit>
 Run train(const Tensor& text, const Setup& setup) {
   using Clock = std::chrono::steady_clock;
   const bool on_gpu = setup.device == torch::kCUDA;
   const auto tokens = static_cast<double>(setup.batch * setup.context);
   torch::manual_seed(0);
-  Model<Kit> model(setup.size, setup.context);
+  Architecture<Kit> model(setup.size, setup.context);
   model.to(setup.device);
   torch::optim::AdamW optimiser(model.parameters(), torch::optim::AdamWOptions().betas({0.9, 0.95}));
   if (on_gpu) at::accelerator::resetPeakStats(0);
