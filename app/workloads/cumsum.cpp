@@ -4,17 +4,15 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "common/tensors.h"
 #include "run/checker/magnitude.h"
-#include "run/inputs.h"
 #include "run/workload.h"
+#include "workloads/common/packing.h"
 
 namespace fusekit::app {
 namespace {
@@ -71,15 +69,6 @@ Tensors magnitude(Scan scan, const Tensors& in) {
   return {formula(scan, rising_abs(in[0]))};
 }
 
-/// Offsets of `count` sequences of random lengths that cover `length` positions.
-Shape random_offsets(std::int64_t count, std::int64_t length) {
-  std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
-  Shape offsets = {0, length};
-  for (std::int64_t i = 1; i < count; ++i) offsets.push_back(static_cast<std::int64_t>(random() % (length + 1)));
-  std::ranges::sort(offsets);
-  return offsets;
-}
-
 CumsumOptions read_options(const results::Params& params) {
   CumsumOptions options{
       .reverse = params.flag("reverse"), .exclusive = params.flag("exclusive"), .algorithm = params.text("algorithm")};
@@ -97,9 +86,7 @@ Problem describe(const config::Case& item, c10::Device /*device*/) {
     constexpr std::array kAxes = {"batch", "heads", "seq_len", "dim"};
     scan.shape.push_back(item.params.integer(kAxes.at(std::string_view("bhtd").find(letter))));
   }
-  if (const std::int64_t count = item.params.integer("cu_seqlens"); count > 0) {
-    scan.offsets = random_offsets(count, item.params.integer("seq_len"));
-  }
+  scan.offsets = random_offsets(item.params.integer("cu_seqlens"), item.params.integer("seq_len"));
   return cumsum_problem(scan, parse_dtype(item.dtype));
 }
 
@@ -147,12 +134,7 @@ Problem cumsum_problem(const Scan& scan, at::ScalarType dtype) {
                     {"scale", scan.options.scale},
                     {"out_dtype", scan.options.out_dtype}},
   };
-  if (!scan.offsets.empty()) {
-    problem.inputs.push_back({.shape = {std::ssize(scan.offsets)},
-                              .dtype = at::kLong,
-                              .name = "cu_seqlens",
-                              .generator = fixed_values(at::tensor(scan.offsets, at::kLong))});
-  }
+  if (!scan.offsets.empty()) problem.inputs.push_back(offsets_operand(scan.offsets));
   return problem;
 }
 

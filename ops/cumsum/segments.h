@@ -52,14 +52,17 @@ struct Segments {
         const int64_t place = reverse ? own.end - std::min(begin + chunk, sequence.end) : begin - own.begin;
         if (place >= 0) flags.head_flags |= Mask{1} << place;
       }
-      if (!stretch.covered()) flags.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
+      if (!stretch.covered())
+        flags.uncovered |= ((Mask{1} << (stop - row)) - 1) << (reverse ? own.end - stop : row - own.begin);
       row = stop;
     }
     return flags;
   }
 
  private:
-  [[nodiscard]] constexpr Stretch sequence_at(int64_t row) const { return Sequences{rows, period, offsets}.around(row); }
+  [[nodiscard]] constexpr Stretch sequence_at(int64_t row) const {
+    return Sequences{rows, period, offsets}.around(row);
+  }
 
   [[nodiscard]] constexpr int64_t chunk_begin(Range sequence, int64_t row) const {
     return row - sequence.begin < chunk ? sequence.begin : row - (row - sequence.begin) % chunk;

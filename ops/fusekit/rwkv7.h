@@ -1,7 +1,7 @@
 // RWKV-7's ops, under the rules of fusekit/ops.h. Each is also a dispatcher op, `torch.ops.fusekit.NAME`.
 //
-// Inputs are `[B, T, ...]`, and hold N = B sequences. With `cu_seqlens`, B is 1 and T holds N packed sequences: sequence
-// i is `[cu_seqlens[i], cu_seqlens[i + 1])`, and positions that none covers give 0.
+// Inputs are `[B, T, ...]`, and hold N = B sequences. With `cu_seqlens`, B is 1 and T holds N packed sequences:
+// sequence i is `[cu_seqlens[i], cu_seqlens[i + 1])`, and positions that none covers give 0.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -17,7 +17,10 @@ const char* name_of(const Arguments& arguments, int input) {
 
 Arguments::Arguments(at::TensorList tensors, const OptionalTensor& first_state, const OptionalTensor& offsets,
                      double epsilon)
-    : inputs(tensors), state(first_state.value_or(at::Tensor())), cu_seqlens(offsets.value_or(at::Tensor())), eps(epsilon) {
+    : inputs(tensors),
+      state(first_state.value_or(at::Tensor())),
+      cu_seqlens(offsets.value_or(at::Tensor())),
+      eps(epsilon) {
   const Checks check = checks();
   check.that(is_mix() || inputs.size() == kWkv7Inputs, "inputs must hold ", kWkv7Inputs, " or ", kMixInputs,
              " tensors, got ", inputs.size());

@@ -1,4 +1,5 @@
-// What all paths of wkv7 and rwkv7_mix share. The two ops have one forward and one backward, and differ in their inputs.
+// What all paths of wkv7 and rwkv7_mix share. The two ops have one forward and one backward, and differ in their
+// inputs.
 #pragma once
 
 #include <cstdint>

@@ -131,7 +131,8 @@ void differentiate_head(const Head& head, const double* first_state, const doubl
   // Fills `states` and `sa` from the last checkpoint, which is the state before token `begin`.
   const auto replay = [&](int64_t begin, int64_t count) {
     states[0] = checkpoints.back();
-    for (int64_t i = 0; i < count; ++i) head.step(head.token(begin + i), states[i].data(), states[i + 1].data(), sa[i].data());
+    for (int64_t i = 0; i < count; ++i)
+      head.step(head.token(begin + i), states[i].data(), states[i + 1].data(), sa[i].data());
   };
   int64_t begin = 0;
   for (; begin + interval < head.length; begin += interval) {

@@ -1,7 +1,7 @@
 // One token of wkv7, or of all of rwkv7_mix. The state is nearly all of the traffic, and is read and written once.
 //
-// A CTA takes one head, and holds its state in registers: a thread has one vector of columns in every few rows. While the
-// state loads, thread c prepares channel c of the token. That thread also finishes channel c of the output.
+// A CTA takes one head, and holds its state in registers: a thread has one vector of columns in every few rows. While
+// the state loads, thread c prepares channel c of the token. That thread also finishes channel c of the output.
 #include <algorithm>
 #include <iterator>
 

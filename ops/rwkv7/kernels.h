@@ -12,8 +12,8 @@
 
 namespace fusekit::rwkv7 {
 
-/// An input with any strides, which count elements: tokens as `[B, T, H, D]`, a state as `[N, H, D, D]`, and a parameter
-/// as `[1, 1, H, D]`. A null input reads as 0.
+/// An input with any strides, which count elements: tokens as `[B, T, H, D]`, a state as `[N, H, D, D]`, and a
+/// parameter as `[1, 1, H, D]`. A null input reads as 0.
 struct Strided {
   const void* data = nullptr;
   DType dtype = DType::Float;

@@ -1,4 +1,5 @@
-// rwkv7_mix as ATen calls around any path of wkv7, in fp32 or fp64. The backward repeats the forward, so nothing is saved.
+// rwkv7_mix as ATen calls around any path of wkv7, in fp32 or fp64. The backward repeats the forward, so nothing is
+// saved.
 #pragma once
 
 #include "rwkv7/arguments.h"

@@ -1,8 +1,8 @@
 // wkv7 token by token in fp32, for any dtype, layout and head size. A CTA takes one head of one sequence.
 //
 // The backward needs the state before each token, and undoing a step would divide by a decay that may be 0. So it runs
-// forward once to leave checkpoints, and then takes the intervals from the last: it repeats an interval's steps, keeping
-// each state, and walks back through them.
+// forward once to leave checkpoints, and then takes the intervals from the last: it repeats an interval's steps,
+// keeping each state, and walks back through them.
 #include "rwkv7/recurrent_head.cuh"
 
 namespace fusekit::rwkv7 {

@@ -18,8 +18,8 @@ struct RecurrentPlan {
   int pitch = 0;  ///< of a state's rows
   int staged_tokens = 0;
 
-  /// A CTA's workspace holds the state and the staged tokens, and for the backward the state's gradient and two vectors.
-  /// It lies in shared memory if it fits, and otherwise in scratch memory.
+  /// A CTA's workspace holds the state and the staged tokens, and for the backward the state's gradient and two
+  /// vectors. It lies in shared memory if it fits, and otherwise in scratch memory.
   int64_t workspace_floats = 0;
   bool in_shared_memory = false;
 

@@ -48,8 +48,9 @@ struct Rwkv7 : torch::autograd::Function<Rwkv7> {
       if (context->needs_input_grad(place)) wanted.push_back(place);
     }
     const at::Tensor dy = grads[0].defined() ? grads[0] : at::zeros_like(inputs[kR]);
-    const variable_list computed = op.call(dy, if_defined(grads[1]), saved[kSaved], inputs, if_defined(saved[kState]),
-                                           if_defined(saved[kCuSeqlens]), context->saved_data["eps"].toDouble(), wanted);
+    const variable_list computed =
+        op.call(dy, if_defined(grads[1]), saved[kSaved], inputs, if_defined(saved[kState]),
+                if_defined(saved[kCuSeqlens]), context->saved_data["eps"].toDouble(), wanted);
     variable_list gradients(inputs.size() + 3);
     for (size_t i = 0; i < wanted.size(); ++i) gradients[wanted[i]] = computed[i];
     return gradients;
@@ -100,7 +101,8 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
       .on<PublicKernels<with_autograd>::mix>(c10::DispatchKey::Autograd)
       .autocast_kernel<PublicKernels<with_autocast>::mix>();
   register_internal_op<Host::forward>(
-      library, "_rwkv7_forward(Tensor[] inputs, Tensor? state, Tensor? cu_seqlens, float eps) -> (Tensor, Tensor, Tensor)");
+      library,
+      "_rwkv7_forward(Tensor[] inputs, Tensor? state, Tensor? cu_seqlens, float eps) -> (Tensor, Tensor, Tensor)");
   register_internal_op<Host::backward>(library,
                                        "_rwkv7_backward(Tensor dy, Tensor? dstate, Tensor saved, Tensor[] inputs, "
                                        "Tensor? state, Tensor? cu_seqlens, float eps, int[] wanted) -> Tensor[]");

@@ -17,7 +17,8 @@ namespace {
 /// `tensor` has four dimensions, or is undefined.
 Strided strided(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
-  return {address_of(tensor), dtype_of(tensor), {tensor.stride(0), tensor.stride(1), tensor.stride(2), tensor.stride(3)}};
+  return {
+      address_of(tensor), dtype_of(tensor), {tensor.stride(0), tensor.stride(1), tensor.stride(2), tensor.stride(3)}};
 }
 
 Dense dense_output(const at::Tensor& tensor) {
@@ -82,7 +83,8 @@ void decode(const Arguments& arguments, const Outputs& outputs) {
   const at::Tensor& r = arguments[kR];
   const GpuCall call(r);
   at::Tensor state = arguments.state;
-  if (state.defined() && (!state.is_contiguous() || reinterpret_cast<uintptr_t>(address_of(state)) % kVectorBytes != 0)) {
+  if (state.defined() &&
+      (!state.is_contiguous() || reinterpret_cast<uintptr_t>(address_of(state)) % kVectorBytes != 0)) {
     state = state.clone(at::MemoryFormat::Contiguous);
   }
   DecodeProblem problem{.inputs = {},

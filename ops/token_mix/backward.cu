@@ -2,8 +2,8 @@
 //
 //     dx[t] = sum(grad[t]) - dshifted[t] + dshifted[t + 1]        dmix = sum over t of grad[t] * (shifted[t] - x[t])
 //
-// and a sequence's first dshifted is the gradient of `previous`. A thread walks up its strip, and hands dshifted from row
-// to row. The sums for dmix fill its registers, so the mixes wait in shared memory.
+// and a sequence's first dshifted is the gradient of `previous`. A thread walks up its strip, and hands dshifted from
+// row to row. The sums for dmix fill its registers, so the mixes wait in shared memory.
 #include "common/column_sums.cuh"
 #include "token_mix/strip.cuh"
 

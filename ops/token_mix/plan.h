@@ -1,7 +1,7 @@
 // The launch plan of token_mix's kernels.
 //
-// A thread takes a strip: one vector of columns in `strip_rows` consecutive rows. A CTA is `threads_per_row` strips wide
-// and `strips_per_cta` tall. The matrix is cut into `column_tiles` by `row_splits` CTAs.
+// A thread takes a strip: one vector of columns in `strip_rows` consecutive rows. A CTA is `threads_per_row` strips
+// wide and `strips_per_cta` tall. The matrix is cut into `column_tiles` by `row_splits` CTAs.
 #pragma once
 
 #include <cstdint>

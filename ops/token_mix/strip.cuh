@@ -20,7 +20,9 @@ inline bool is_simple(const RowsOfMixes& operands) {
   return std::all_of(operands.begin(), operands.end(), [](const Rows& rows) { return is_simple(rows); });
 }
 
-inline bool is_simple(const KernelInputs& in) { return is_simple(in.x) && is_simple(in.previous) && is_simple(in.mixes); }
+inline bool is_simple(const KernelInputs& in) {
+  return is_simple(in.x) && is_simple(in.previous) && is_simple(in.mixes);
+}
 
 template <typename T, bool kSimple>
 class Strip {

@@ -65,6 +65,15 @@ TEST_P(Workloads, KUpdate) {
                   R"("passes": ["fwd", "bwd"], "shapes": {"batch": [1, 9], "seq_len": [0, 5], "dim": [1, 72]})");
 }
 
+TEST_P(Workloads, Rwkv7) {
+  expect_all_pass("token_mix", R"("passes": "bwd", "shapes": {"batch": 1, "seq_len": [0, 9], "dim": 72},
+      "options": {"previous": [false, true], "cu_seqlens": [0, 3], "mixed_precision": [false, true]})");
+  for (const char* op : {"wkv7", "rwkv7_mix"}) {
+    expect_all_pass(op, R"("passes": "bwd", "shapes": {"batch": 1, "seq_len": [0, 1, 100], "heads": 2, "dim": 16},
+        "options": {"state": [false, true], "cu_seqlens": [0, 3], "mixed_precision": true})");
+  }
+}
+
 TEST_P(Workloads, Cumsum) {
   expect_all_pass("cumsum", R"("passes": ["fwd", "bwd"], "shapes": {"batch": 2, "heads": 3, "seq_len": 70, "dim": 8},
       "options": {"layout": ["bhtd", "bthd", "bhdt"], "reverse": [false, true], "exclusive": [false, true],
@@ -94,6 +103,8 @@ TEST_P(Workloads, EveryOpPassesInSlices) {
        R"({"op": "add_layer_norm", "shapes": {"rows": 37, "hidden": 72}})",
        R"({"op": "rope", "shapes": {"batch": 2, "seq_len": 37, "q_heads": 3, "k_heads": 2, "dim": 16}})",
        R"({"op": "k_update", "shapes": {"batch": 2, "seq_len": 37, "dim": 72}})",
+       R"({"op": "token_mix", "shapes": {"batch": 2, "seq_len": 9, "dim": 72}, "options": {"previous": true}})",
+       R"({"op": "rwkv7_mix", "shapes": {"batch": 2, "seq_len": 19, "heads": 3, "dim": 16}, "options": {"state": true}})",
        R"({"op": "cumsum", "shapes": {"batch": 7, "heads": 3, "seq_len": 70, "dim": 4}, "options": {"cu_seqlens": 4}})",
        R"({"op": "matmul", "shapes": {"m": 37, "k": 72, "n": 72}, "options": {"addend": true, "activation": "relu"}})",
        R"({"op": "linear", "shapes": {"batch": 2, "seq_len": 37, "in_features": 72, "out_features": 72},

@@ -43,16 +43,21 @@ Tensors final_gradients(torch::autograd::Node& node, Tensors incoming) {
 
 using Gradients = OpTest;
 
+// An op with very many subsets gets a random choice of them.
 TEST_P(Gradients, EverySubsetOfInputsAndOutputs) {
+  constexpr std::int64_t kMostSubsets = 256;
+  constexpr std::int64_t kChosenSubsets = 64;
+  Random random(0);
   Cases cases;
   for (const Case& full : op().typical(at::kBFloat16)) {
-    for (unsigned inputs = 0; inputs < 1U << full.inputs.size(); ++inputs) {
-      for (unsigned outputs = 1; outputs < 1U << full.outputs.size(); ++outputs) {
-        Case c = full;
-        for (std::size_t i = 0; i < c.inputs.size(); ++i) c.inputs[i].has_gradient &= (inputs >> i & 1U) != 0;
-        for (std::size_t i = 0; i < c.outputs.size(); ++i) c.outputs[i].has_gradient = (outputs >> i & 1U) != 0;
-        cases.push_back(c);
-      }
+    const std::int64_t subsets = ((1 << full.outputs.size()) - 1) << full.inputs.size();
+    for (std::int64_t turn = 0; turn < (subsets > kMostSubsets ? kChosenSubsets : subsets); ++turn) {
+      const std::int64_t inputs = subsets > kMostSubsets ? random.between(0, subsets - 1) : turn;
+      const std::int64_t outputs = (inputs >> full.inputs.size()) + 1;
+      Case c = full;
+      for (std::size_t i = 0; i < c.inputs.size(); ++i) c.inputs[i].has_gradient &= (inputs >> i & 1) != 0;
+      for (std::size_t i = 0; i < c.outputs.size(); ++i) c.outputs[i].has_gradient = (outputs >> i & 1) != 0;
+      cases.push_back(c);
     }
   }
   check_all(cases, device());

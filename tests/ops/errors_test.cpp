@@ -21,7 +21,8 @@ class Errors : public OpTest {
   static bool is_optional(const Operand& input) {
     const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow(("fusekit::" + op().name).c_str(), "");
     const c10::FunctionSchema& schema = handle.schema();
-    const c10::Argument& argument = schema.arguments().at(schema.argumentIndexWithName(input.name).value());
+    const std::string name = input.name.substr(0, input.name.find('['));  // a list's tensors are NAME[0] and so on
+    const c10::Argument& argument = schema.arguments().at(schema.argumentIndexWithName(name).value());
     return argument.type()->kind() == c10::TypeKind::OptionalType;
   }
 

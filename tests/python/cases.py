@@ -27,6 +27,8 @@ class Case:
     # If set, the op takes a class below this number for each row of its first tensor, after the other tensors.
     classes: int = 0
     constants: tuple[int, ...] = ()  # the places of tensors that get no gradient
+    listed: int = 0  # how many tensors after the first go in as one list
+    negative: tuple[int, ...] = ()  # the places of tensors that must be at most 0
 
     @property
     def overload(self):
@@ -36,6 +38,8 @@ class Case:
         generator = torch.Generator().manual_seed(rows)
         tensors = [shape and torch.randn(shape, generator=generator).to(device, dtype) for shape in self.shapes(rows)]
         for place, tensor in enumerate(tensors):
+            if place in self.negative:
+                tensor.abs_().neg_()
             if tensor is not None and place not in self.constants:
                 tensor.requires_grad_(not self.in_place)
         return tensors
@@ -47,6 +51,8 @@ class Case:
         """The op's positional and keyword arguments."""
         leading = tensors[: len(tensors) - len(self.keywords)]
         named = dict(zip(self.keywords, tensors[len(leading) :], strict=True))
+        if self.listed:
+            leading = [leading[0], list(leading[1 : 1 + self.listed]), *leading[1 + self.listed :]]
         targets = [torch.arange(len(tensors[0]), device=device) * 5 % self.classes] if self.classes else []
         return (*leading, *targets, *self.args), named | self.options(device)
 
@@ -59,7 +65,7 @@ class Case:
             result = op(*args, **kwargs)
             if self.in_place:
                 return tensors[:2]
-            return result if isinstance(result, tuple) else (result,)
+            return tuple(result) if isinstance(result, (tuple, list)) else (result,)
 
         return call
 
@@ -80,6 +86,16 @@ CASES = {
         kwargs={"interleaved": True, "k_norm_weight": torch.linspace(0.5, 2, WIDTH), "eps": 1e-5},
         constants=(2, 3),
     ),
+    "token_mix": Case(
+        "token_mix", lambda n: [(2, n, WIDTH), (WIDTH,), (1, 1, WIDTH), (2, WIDTH)], keywords=("previous",), listed=2
+    ),
+    "wkv7": Case(
+        "wkv7",
+        lambda n: [(1, n, 3, 2)] * 6,
+        kwargs={"state": torch.ones(2, 3, 2, 2), "cu_seqlens": torch.tensor([0, 3, 5], dtype=torch.int32)},
+        negative=(1,),
+    ),
+    "rwkv7_mix": Case("rwkv7_mix", lambda n: [(2, n, 3, 8)] * 6 + [(3, 8)] * 3 + [(24,)] * 2, negative=(1,)),
     "cumsum": Case("cumsum", lambda n: [(2, n, WIDTH)], (-2,)),
     "cumsum_options": Case(
         "cumsum",

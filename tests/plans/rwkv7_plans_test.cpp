@@ -1,0 +1,63 @@
+// The plans of token_mix and of the recurrent kernels.
+#include <gtest/gtest.h>
+
+#include "common/arithmetic.h"
+#include "common/sequences.h"
+#include "rwkv7/recurrent_plan.h"
+#include "token_mix/plan.h"
+
+namespace fusekit {
+namespace {
+
+constexpr DeviceInfo kH100{.sm_count = 132, .compute_capability = 90, .shared_bytes = 227 * 1024};
+
+TEST(Sequences, WrongOffsetsGiveRowsAndSequencesThatExist) {
+  const int64_t offsets[] = {7, -3, 1L << 40, 2, 11};
+  const Sequences sequences{10, 10, {offsets, 5, 1, true}};
+  for (int64_t sequence = 0; sequence < 4; ++sequence) {
+    const auto [begin, end] = sequences.rows_of(sequence);
+    EXPECT_TRUE(0 <= begin && begin <= end && end <= 10) << sequence;
+  }
+  for (int64_t row = 0; row < 10; ++row) {
+    const auto [rows, sequence] = sequences.around(row);
+    EXPECT_TRUE(0 <= rows.begin && rows.begin <= row && row < rows.end && rows.end <= 10 && sequence < 4) << row;
+  }
+}
+
+TEST(TokenMixPlan, CoversTheMatrixAndItsPaddingWithNoCtaToSpare) {
+  for (const auto planner : {shift::plan_forward, shift::plan_backward}) {
+    for (const DType dtype : {DType::Half, DType::Float}) {
+      for (const int64_t rows : {1L, 7L, 8192L, 70001L, 1L << 32}) {
+        for (const int64_t width : {1, 4, 9, 256, 257, 768, 70001}) {
+          if (rows * width > 1L << 36) continue;
+          const shift::Plan plan = planner(rows, width, dtype, kH100);
+          EXPECT_EQ(plan.column_tiles, ceil_div(round_up(width, 8), plan.threads_per_row * vector_length(dtype)));
+          EXPECT_EQ(plan.row_splits, ceil_div(rows, int64_t{plan.strip_rows} * plan.strips_per_cta));
+          EXPECT_EQ(plan.threads_per_row * plan.strips_per_cta % kWarpSize, 0);
+        }
+      }
+    }
+  }
+}
+
+TEST(RecurrentPlan, AWorkspaceThatDoesNotFitSharedMemoryLiesInScratch) {
+  for (int size = 1; size < 1100; ++size) {
+    for (const bool backward : {false, true}) {
+      const rwkv7::RecurrentPlan plan = rwkv7::plan_recurrent(100, 2, 3, size, backward, kH100);
+      EXPECT_GE(plan.pitch, size);
+      EXPECT_EQ(plan.workspace_floats % 4, 0);
+      EXPECT_TRUE(plan.in_shared_memory || size > 128);
+      EXPECT_LE(plan.workspace_floats * 4, plan.in_shared_memory
+                                               ? kH100.shared_bytes
+                                               : (plan.scratch_floats() - plan.workspaces_offset()) * 4 / 6);
+    }
+  }
+}
+
+TEST(RecurrentPlan, TheBackwardKeepsAboutTwiceTheRootOfTheLengthInStates) {
+  const rwkv7::RecurrentPlan plan = rwkv7::plan_recurrent(65536, 1, 1, 64, /*backward=*/true, kH100);
+  EXPECT_LE(plan.scratch_floats(), 2 * 257 * plan.state_floats());
+}
+
+}  // namespace
+}  // namespace fusekit
