@@ -32,6 +32,7 @@ struct Rwkv7Layers<PlainKit> {
   struct LayerNorm : fusekit::LayerNormImpl {
     using LayerNormImpl::LayerNormImpl;
 
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the model calls it by this type
     std::tuple<Tensor, Tensor> forward_with_residual(const Tensor& x, const Tensor& residual) {
       const Tensor sum = x + residual;
       return {torch::layer_norm(sum, weight.sizes(), weight, bias).to(x.dtype()), sum};

@@ -100,7 +100,9 @@ class Rwkv7TimeMixImpl : public torch::nn::Cloneable<Rwkv7TimeMixImpl> {
   /// The official block's initial values, which depend on the channel and on the block's depth.
   void reset_parameters() {
     const torch::NoGradGuard no_grad;
-    const auto share = [](const auto& part, std::int64_t whole) { return part / std::max<double>(whole, 1); };
+    const auto share = [](const auto& part, std::int64_t whole) {
+      return part / std::max(static_cast<double>(whole), 1.0);
+    };
     const at::Tensor channel = torch::arange(options.width(), torch::kDouble);
     const at::Tensor across = share(channel, options.width() - 1);  // from 0 to 1
     const at::Tensor in_head = share(2 * channel.remainder(options.head_size()), options.head_size() - 1) - 1;

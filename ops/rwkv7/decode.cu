@@ -1,12 +1,13 @@
 // One token of wkv7, or of all of rwkv7_mix. The state is nearly all of the traffic, and is read and written once.
 //
 // A CTA takes one head, and holds its state in registers: a thread has one vector of columns in every few rows. While
-// the state loads, thread c prepares channel c of the token. That thread also finishes channel c of the output.
+// the state comes to L2, thread c prepares channel c of the token. That thread also finishes channel c of the output.
 #include <algorithm>
 #include <iterator>
 
 #include "common/arithmetic.h"
 #include "common/launch.cuh"
+#include "common/ptx/prefetch.cuh"
 #include "rwkv7/elements.cuh"
 
 namespace fusekit::rwkv7 {
@@ -21,7 +22,7 @@ struct DecodeShape {
   static constexpr int kRowsPerThread = kSize / kRowStep;
   static constexpr int kThreads = kThreadsPerRow * kRowStep;
   static constexpr int kWarps = kThreads / kWarpSize;
-  static constexpr int kCtasPerSm = (kSize <= 64 ? 768 : 512) / kThreads;  ///< what the registers allow
+  static constexpr int kCtasPerSm = (kSize <= 64 ? 640 : 512) / kThreads;  ///< what the registers allow
   static_assert(kThreadsPerRow <= kWarpSize && kThreads >= kSize);
 };
 
@@ -58,8 +59,8 @@ struct alignas(kVectorBytes) ColumnSum {
 
   [[nodiscard]] __device__ float total(int column) const {
     float sum = 0;
-#pragma unroll
-    for (const auto& part : of_warp) sum += part[column];
+#pragma unroll 4
+    for (int warp = 0; warp < Shape::kWarps; ++warp) sum += of_warp[warp][column];
     return sum;
   }
 };
@@ -77,28 +78,31 @@ struct DecodeMemory {
   HeadSum<kSize> key_squares, bonus, mean, variance;
 };
 
-template <int kSize, bool kMix>
-__global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, DecodeShape<kSize>::kCtasPerSm)
+/// A head that fills `kSize` has its addresses as constants, which frees the registers for more CTAs.
+template <int kSize, bool kFull, bool kMix>
+__global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, kFull ? DecodeShape<kSize>::kCtasPerSm : 1)
     rwkv7_decode(const __grid_constant__ DecodeProblem problem) {
   using Shape = DecodeShape<kSize>;
   constexpr int kLength = Shape::kLength;
   __shared__ DecodeMemory<kSize> shared;
-  const int size = problem.size;
+  const int size = kFull ? kSize : problem.size;
   const int column = threadIdx.x % Shape::kThreadsPerRow * kLength;
   const auto row = [](int i) { return static_cast<int>(threadIdx.x) / Shape::kThreadsPerRow + i * Shape::kRowStep; };
-  const auto inside = [&](int i) { return column < size && row(i) < size; };
-  const auto place = [&](int i) { return int64_t{blockIdx.x} * size * size + (row(i) * size + column); };
+  const auto inside = [&](int i) { return kFull || (column < size && row(i) < size); };
+  const int64_t head = int64_t{blockIdx.x} * size * size;
+  const auto place = [&](int i) { return row(i) * size + column; };
   const int channel = threadIdx.x;
   const bool has_channel = channel < size;
   const Index token{blockIdx.x / problem.heads, 0, blockIdx.x % problem.heads, channel};
+  if (problem.state != nullptr) {
+    constexpr int kSector = 32 / sizeof(float);
+#pragma unroll 1
+    for (int i = threadIdx.x * kSector; i < size * size; i += Shape::kThreads * kSector)
+      ptx::prefetch_l2(problem.state + head + i);
+  }
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
-  Packed<float> state[Shape::kRowsPerThread];
-#pragma unroll
-  for (int i = 0; i < Shape::kRowsPerThread; ++i) {
-    state[i] = load_packed_if<kLength>(problem.state != nullptr && inside(i), problem.state + place(i));
-  }
   float in[kMix ? kMixInputs : kWkv7Inputs] = {};
   if (has_channel) {
 #pragma unroll
@@ -116,6 +120,12 @@ __global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, DecodeShape<kSiz
     a = -kk;
     b = kk * in[kA];
     bonus = shared.bonus(in[kR] * k * in[kRk]) * in[kV];
+  }
+
+  Packed<float> state[Shape::kRowsPerThread];
+#pragma unroll
+  for (int i = 0; i < Shape::kRowsPerThread; ++i) {
+    state[i] = load_packed_if<kLength>(problem.state != nullptr && inside(i), problem.state + head + place(i));
   }
   if (has_channel) {
     shared.keys[channel] = {Decay::of(in[kW]), k, b};
@@ -147,7 +157,7 @@ __global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, DecodeShape<kSiz
       values[j] = key.decay.apply(values[j], fmaf(key.b, sa[j], key.k * shared.v[column + j]));
       y[j] = fmaf(shared.r[row(i)], values[j], y[j]);
     }
-    store_packed(problem.last_state + place(i), pack<float>(values));
+    store_packed(problem.last_state + head + place(i), pack<float>(values));
   }
   shared.y.add(column, y);
 
@@ -166,9 +176,11 @@ __global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, DecodeShape<kSiz
 void launch_decode(const DecodeProblem& problem, const Stream& stream) {
   with_constant<32, 64, DecodeProblem::kLargestSize>(std::max(ceil_pow2(problem.size), 32), [&](auto size) {
     constexpr int kSize = decltype(size)::value;
-    with_flag(problem.is_mix, [&](auto mix) {
-      launch<rwkv7_decode<kSize, mix.value>>({problem.sequences * problem.heads, DecodeShape<kSize>::kThreads}, stream,
-                                             problem);
+    const LaunchShape shape{problem.sequences * problem.heads, DecodeShape<kSize>::kThreads};
+    with_flag(problem.size == kSize, [&](auto full) {
+      with_flag(problem.is_mix, [&](auto mix) {
+        launch<rwkv7_decode<kSize, decltype(full)::value, mix.value>>(shape, stream, problem);
+      });
     });
   });
 }

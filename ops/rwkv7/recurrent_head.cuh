@@ -3,6 +3,7 @@
 // Four threads share each line of the state. A step forward works on columns, which do not mix, so it needs no barrier.
 #pragma once
 
+#include "common/arithmetic.h"
 #include "common/launch.cuh"
 #include "rwkv7/elements.cuh"
 
@@ -15,8 +16,10 @@ struct alignas(kVectorBytes) Channel {
 static_assert(sizeof(Channel) == RecurrentPlan::kChannelFloats * sizeof(float));
 
 /// A thread's quarter of a row or column. Threads past the last line get an empty one, and so can still shuffle.
+/// Neighbouring lanes have the same quarter of different lines, so that they read the same staged channel.
 struct Line {
   static constexpr int kThreads = RecurrentPlan::kThreadsPerLine;
+  static constexpr int kPerWarp = kWarpSize / kThreads;
 
   int index;
   int length;
@@ -24,13 +27,14 @@ struct Line {
   template <typename Body>
   __device__ void for_each(Body&& body) const {
 #pragma unroll 4
-    for (int i = threadIdx.x % kThreads; i < length; i += kThreads) body(i);
+    for (int i = part(); i < length; i += kThreads) body(i);
   }
 
-  __device__ static float sum(float value) { return sum_over_lanes<1, kThreads>(value); }
+  __device__ static int part() { return threadIdx.x % kWarpSize / kPerWarp; }
+  __device__ static float sum(float value) { return sum_over_lanes<kPerWarp, kWarpSize>(value); }
 
   /// True for one of the line's threads.
-  [[nodiscard]] __device__ bool leads() const { return length > 0 && threadIdx.x % kThreads == 0; }
+  [[nodiscard]] __device__ bool leads() const { return length > 0 && part() == 0; }
 };
 
 template <bool kInSharedMemory>
@@ -59,7 +63,7 @@ class RecurrentHead {
   template <typename Body>
   __device__ void for_each_line(Body&& body) const {
     for (int first = 0; first < plan_.size; first += blockDim.x / Line::kThreads) {
-      const int index = first + threadIdx.x / Line::kThreads;
+      const int index = first + threadIdx.x / kWarpSize * Line::kPerWarp + threadIdx.x % Line::kPerWarp;
       body(index < plan_.size ? Line{index, plan_.size} : Line{0, 0});
     }
   }

@@ -77,9 +77,9 @@ TensorPair with_autocast(at::TensorList inputs, const OptionalTensor& state, con
   const BelowAutocast guard;
   const autocast::Promote to_r(inputs[kR]);
   const autocast::KeepFirst keep(inputs[kR]);
-  std::vector<at::Tensor> cast;
+  std::vector<at::Tensor> cast(inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    cast.push_back(i == kW || i >= kKk ? keep.cast(inputs[i]) : to_r.cast(inputs[i]));
+    cast[i] = i == kW || i >= kKk ? keep.cast(inputs[i]) : to_r.cast(inputs[i]);
   }
   return call(cast, state, cu_seqlens, eps);
 }

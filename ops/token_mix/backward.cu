@@ -46,19 +46,22 @@ struct LoadedRow {
 
 /// `kMixes` is at least the number of mixes; the gradients of the others read as 0.
 template <typename T, bool kSimple, int kMixes>
-__global__ void __launch_bounds__(Plan::kBackwardThreads, Plan::kBackwardCtasPerSm)
+__global__ void __launch_bounds__(Plan::kBackwardThreads, Plan::backward_ctas_per_sm(kMixes))
     token_mix_backward(const __grid_constant__ KernelInputs in, const __grid_constant__ KernelGradients d,
                        const __grid_constant__ Plan plan) {
   constexpr int kLength = kVectorLength<T>;
-  constexpr int kRowsInFlight = !kSimple ? 1 : kMixes <= 2 ? 4 : 2;
+  constexpr int kRowsInFlight = kMixes <= 2 ? 2 : 1;
   using Values = Floats<kLength>;
   using Loaded = typename Strip<T, kSimple>::Loaded;
   __shared__ alignas(kVectorBytes) StagedMixes<kMixes, kLength> mixes;
   const Strip<T, kSimple> strip(in, plan);
-  if (blockIdx.x < plan.first_wave) {
+  const auto prefetch = [&](int64_t row) {
+    strip.prefetch(in.x, row - 1);
 #pragma unroll
-    for (int m = 0; m < kMixes; ++m) strip.prefetch(d.outputs[m], strip.end - 1);
-  }
+    for (int m = 0; m < kMixes; ++m) strip.prefetch(d.outputs[m], row);
+  };
+#pragma unroll
+  for (int r = 0; r <= kRowsInFlight; ++r) prefetch(strip.end - r);
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
@@ -76,7 +79,7 @@ __global__ void __launch_bounds__(Plan::kBackwardThreads, Plan::kBackwardCtasPer
     for (int m = 0; m < kMixes; ++m) mixes.add_product(m, unpack(grads_after[m]), dshifted_after);
   }
 
-  Values dmixes[kMixes] = {};
+  std::array<Values, kMixes> dmixes = {};
   for (int64_t last = strip.end - 1; last >= strip.begin; last -= kRowsInFlight) {
     LoadedRow<Loaded, kMixes> rows[kRowsInFlight];
 #pragma unroll
@@ -118,16 +121,18 @@ __global__ void __launch_bounds__(Plan::kBackwardThreads, Plan::kBackwardCtasPer
 
   if (d.mixes.result == nullptr) return;
   // Seen with one mix's width, the partial sums have a row for each split and mix.
-  ColumnSums sums = d.mixes;
-  sums.width = round_up(in.width, 8);
+  ColumnSums sums[kMixes];
+  std::array<const ColumnSums*, kMixes> results;
 #pragma unroll
   for (int m = 0; m < kMixes; ++m) {
-    if (m >= in.mix_count) break;
-    sums.result = static_cast<char*>(d.mixes.result) + m * sums.width * size_of(sums.dtype);
-    store_column_sums<Plan::kBackwardThreads>(sums, strip.row_split * in.mix_count + m,
-                                              strip.column - threadIdx.x * kLength, plan.threads_per_row, dmixes[m]);
-    __syncthreads();
+    const int64_t pitch = round_up(in.width, 8);
+    char* const result = static_cast<char*>(d.mixes.result) + m * pitch * size_of(d.mixes.dtype);
+    sums[m] = {m < in.mix_count ? result : nullptr, d.mixes.dtype, pitch,
+               d.mixes.partials != nullptr ? d.mixes.partials + m * pitch : nullptr};
+    results[m] = &sums[m];
   }
+  store_column_sums<Plan::kBackwardThreads>(results, strip.row_split * in.mix_count,
+                                            strip.column - threadIdx.x * kLength, plan.threads_per_row, dmixes);
 }
 
 }  // namespace
@@ -136,12 +141,11 @@ void launch_backward(const KernelInputs& inputs, const KernelGradients& gradient
                      const Stream& stream) {
   const bool simple =
       is_simple(inputs) && is_simple(gradients.outputs) && is_simple(gradients.x) && is_simple(gradients.previous);
-  const int capacity = inputs.mix_count <= 2 ? 2 : inputs.mix_count <= 6 ? 6 : kMostMixes;
   with_type(inputs.dtype, [&](auto type) {
     using T = decltype(type);
     const LaunchShape shape = launch_shape(plan);
     if (!simple) return launch<token_mix_backward<T, false, kMostMixes>>(shape, stream, inputs, gradients, plan);
-    with_constant<2, 6, kMostMixes>(capacity, [&](auto mixes) {
+    with_constant<2, 6, kMostMixes>(Plan::capacity(inputs.mix_count), [&](auto mixes) {
       launch<token_mix_backward<T, true, mixes.value>>(shape, stream, inputs, gradients, plan);
     });
   });

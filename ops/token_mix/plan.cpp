@@ -18,7 +18,7 @@ Plan with_columns(int64_t width, DType dtype, int threads) {
 }
 
 void cut_rows(Plan& plan, int64_t rows, int64_t strip_rows) {
-  plan.strip_rows = static_cast<int>(strip_rows);
+  plan.strip_rows = strip_rows;
   plan.row_splits = static_cast<int>(ceil_div(rows, strip_rows * plan.strips_per_cta));
 }
 
@@ -31,13 +31,11 @@ Plan plan_forward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& de
   return plan;
 }
 
-Plan plan_backward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device) {
+Plan plan_backward(int64_t rows, int64_t width, DType dtype, int mixes, const DeviceInfo& device) {
   Plan plan = with_columns(width, dtype, Plan::kBackwardThreads);
-  plan.first_wave = Plan::kBackwardCtasPerSm * device.sm_count;
-  // A strip also reads the row after its last, so strips are long. Whole waves of CTAs keep every SM busy to the end.
-  constexpr int kLongestStrip = 64;
-  const int64_t least_ctas = ceil_div(rows, kLongestStrip * plan.strips_per_cta) * plan.column_tiles;
-  const int64_t row_splits = round_up(least_ctas, plan.first_wave) / plan.column_tiles;
+  // One wave of CTAs is the fastest, as each strip also reads the row after its last, and each CTA leaves partial sums.
+  plan.first_wave = Plan::backward_ctas_per_sm(mixes) * device.sm_count;
+  const int64_t row_splits = std::max(plan.first_wave / plan.column_tiles, 1);
   cut_rows(plan, rows, ceil_div(rows, row_splits * plan.strips_per_cta));
   return plan;
 }

@@ -14,14 +14,17 @@ namespace fusekit::shift {
 inline constexpr int kMostMixes = 8;
 
 struct Plan {
-  static constexpr int kForwardThreads = 256;
+  static constexpr int kForwardThreads = 128;
   static constexpr int kForwardRows = 2;
   static constexpr int kBackwardThreads = 128;
-  static constexpr int kBackwardCtasPerSm = 2;
+
+  /// The backward is compiled for a few numbers of mixes, whose sums decide how many CTAs an SM has registers for.
+  static constexpr int capacity(int mixes) { return mixes <= 2 ? 2 : mixes <= 6 ? 6 : kMostMixes; }
+  static constexpr int backward_ctas_per_sm(int mixes) { return mixes <= 2 ? 4 : mixes <= 6 ? 3 : 2; }
 
   int threads_per_row = 0;
   int strips_per_cta = 0;
-  int strip_rows = 0;
+  int64_t strip_rows = 0;
   int column_tiles = 0;
   int row_splits = 0;
   int first_wave = 0;  ///< CTAs that may start under PDL while the previous kernel runs, and so should prefetch
@@ -32,6 +35,6 @@ struct Plan {
 
 Plan plan_forward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device);
 
-Plan plan_backward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device);
+Plan plan_backward(int64_t rows, int64_t width, DType dtype, int mixes, const DeviceInfo& device);
 
 }  // namespace fusekit::shift

@@ -66,7 +66,7 @@ class Strip {
   }
 
   __device__ void prefetch(const Rows& operand, int64_t row) const {
-    at(operand, row, begin <= row && row < end).prefetch(column);
+    at(operand, row, 0 <= row && row < in_.sequences.rows).prefetch(column);
   }
 
   const int row_split;

@@ -63,7 +63,7 @@ TensorTriple backward_cuda(at::TensorList grads, at::TensorList mixes, const Opt
     inputs.x = call.rows(*x);
     inputs.previous = call.rows(previous.value_or(at::Tensor()));
   }
-  const Plan plan = plan_backward(inputs.sequences.rows, inputs.width, inputs.dtype, call.device());
+  const Plan plan = plan_backward(inputs.sequences.rows, inputs.width, inputs.dtype, inputs.mix_count, call.device());
   const KernelGradients gradients{rows_of(call, grads), call.rows(d.x), call.rows(d.previous),
                                   call.column_sums(d.mixes, plan.partial_rows())};
   record_path("token_mix_backward");

@@ -25,14 +25,14 @@ TEST(Sequences, WrongOffsetsGiveRowsAndSequencesThatExist) {
 }
 
 TEST(TokenMixPlan, CoversTheMatrixAndItsPaddingWithNoCtaToSpare) {
-  for (const auto planner : {shift::plan_forward, shift::plan_backward}) {
-    for (const DType dtype : {DType::Half, DType::Float}) {
-      for (const int64_t rows : {1L, 7L, 8192L, 70001L, 1L << 32}) {
-        for (const int64_t width : {1, 4, 9, 256, 257, 768, 70001}) {
-          if (rows * width > 1L << 36) continue;
-          const shift::Plan plan = planner(rows, width, dtype, kH100);
+  for (const DType dtype : {DType::Half, DType::Float}) {
+    for (const int64_t rows : {1L, 7L, 8192L, 70001L, 1L << 32}) {
+      for (const int64_t width : {1, 4, 9, 256, 257, 768, 70001}) {
+        if (rows * width > 1L << 36) continue;
+        for (const shift::Plan& plan :
+             {shift::plan_forward(rows, width, dtype, kH100), shift::plan_backward(rows, width, dtype, 6, kH100)}) {
           EXPECT_EQ(plan.column_tiles, ceil_div(round_up(width, 8), plan.threads_per_row * vector_length(dtype)));
-          EXPECT_EQ(plan.row_splits, ceil_div(rows, int64_t{plan.strip_rows} * plan.strips_per_cta));
+          EXPECT_EQ(plan.row_splits, ceil_div(rows, plan.strip_rows * plan.strips_per_cta));
           EXPECT_EQ(plan.threads_per_row * plan.strips_per_cta % kWarpSize, 0);
         }
       }
@@ -56,7 +56,7 @@ TEST(RecurrentPlan, AWorkspaceThatDoesNotFitSharedMemoryLiesInScratch) {
 
 TEST(RecurrentPlan, TheBackwardKeepsAboutTwiceTheRootOfTheLengthInStates) {
   const rwkv7::RecurrentPlan plan = rwkv7::plan_recurrent(65536, 1, 1, 64, /*backward=*/true, kH100);
-  EXPECT_LE(plan.scratch_floats(), 2 * 257 * plan.state_floats());
+  EXPECT_LE(plan.scratch_floats(), plan.state_floats() * 2 * 257);
 }
 
 }  // namespace
