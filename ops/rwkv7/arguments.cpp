@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/cu_seqlens.h"
+#include "rwkv7/chunked/path.h"
 
 namespace fusekit::rwkv7 {
 namespace {
@@ -54,7 +55,9 @@ c10::SymDimVector Arguments::state_shape() const {
 }
 
 // The recurrent paths save nothing: their backward makes its own checkpoints.
-c10::SymInt saved_bytes(const Arguments& /*arguments*/) { return 0; }
+c10::SymInt saved_bytes(const Arguments& arguments) {
+  return chunked::suits(arguments) ? chunked::saved_bytes(arguments) : c10::SymInt(0);
+}
 
 Outputs::Outputs(const Arguments& arguments, bool for_backward) : y(contiguous_empty_like(arguments[kR])) {
   state = at::empty_symint(arguments.state_shape(), y.options().dtype(at::toOpMathType(y.scalar_type())));

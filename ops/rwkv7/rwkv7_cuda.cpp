@@ -7,6 +7,7 @@
 #include "common/cu_seqlens.h"
 #include "common/gpu_call.h"
 #include "common/record_path.h"
+#include "rwkv7/chunked/path.h"
 #include "rwkv7/device_kernels.h"
 #include "rwkv7/kernels.h"
 #include "rwkv7/mix_formula.h"
@@ -106,7 +107,7 @@ void decode(const Arguments& arguments, const Outputs& outputs) {
 Path choose_cuda_path(const Arguments& arguments) {
   const Path recurrent = path_around<kRecurrent>(arguments);
   if (decodes(arguments)) return {decode, recurrent.backward};
-  return recurrent;
+  return chunked::cuda_path(arguments, recurrent);
 }
 
 }  // namespace

@@ -166,6 +166,55 @@ TEST_P(Rwkv7Ops, RepeatedTokens) {
   });
 }
 
+// Each token erases what the token before wrote, so every result is a small difference of a chunk's large sums.
+TEST_P(Rwkv7Ops, RepeatedKeysThatEraseEachOther) {
+  for (const std::int64_t dim : {64, 128}) {
+    const Rwkv7 rwkv{.batch = 1, .length = 130, .heads = 2, .dim = dim, .fp32_decay = true};
+    expect_all({case_of(rwkv, at::kBFloat16), case_of(rwkv, at::kHalf)}, [](const Case& c) {
+      return matches_the_loop(c, [](Tensors& in) {
+        in[kA].copy_(in[kA].narrow(1, 0, 1).clone());
+        in[kB].copy_(in[kA] * -0.99);
+        in[kK].copy_(in[kA] * -2);
+        in[kW].fill_(-1e-3);
+      });
+    });
+  }
+}
+
+// A sequence's first y is sum(r * k') * v. Of many such sums a few all but cancel, and the norm then scales them up.
+TEST_P(Rwkv7Ops, ManyShortSequencesKeepTheNormsGradient) {
+  check_all(
+      {case_of({.mix = true, .batch = device().is_cpu() ? 2 : 64, .length = 16, .heads = 8, .dim = 64}, at::kBFloat16)},
+      device());
+}
+
+TEST_P(Rwkv7Ops, ANaNReachesLaterTokensButNoEarlierChunkAndNoOtherHeadOrSequence) {
+  const Rwkv7 rwkv{.batch = 1, .length = 70, .heads = 2, .dim = 64, .offsets = {0, 3, 50, 70}};
+  for (const Case& c : cases_of(rwkv, {at::kBFloat16})) {
+    for (const rwkv7::Input input : {kW, kK, kV, kA}) {
+      const Tensors in = draw(c, device()).inputs;
+      const at::Tensor clean = c.run(in)[0][0];
+      in[input][0][25][1][5] = NAN;
+      const at::Tensor y = c.run(in)[0][0];
+      EXPECT_TRUE(y.select(1, 1).slice(0, 25, 50).isnan().any(-1).all().item<bool>()) << c.label << ", input " << input;
+      for (const at::Tensor& result : {y, clean}) result.select(1, 1).slice(0, 3 + 16, 50).zero_();
+      EXPECT_TRUE(same_bits(y, clean)) << c.label << ", input " << input;
+    }
+  }
+}
+
+TEST_P(Rwkv7Ops, SixteenBitHeadsOf64TakeChunksAndAreCutWhenFewAndLong) {
+  if (device().is_cpu()) GTEST_SKIP() << "the CPU has one path";
+  for (const auto& [length, path] : {std::pair(100, "_chunked"), {2000, "_chunked_cut"}}) {
+    for (const Case& c : cases_of({.batch = 1, .length = length, .heads = 2, .dim = 64}, {at::kBFloat16, at::kHalf})) {
+      const Sample sample = draw(c, device());
+      const PathRecorder recorder;
+      evaluate(c, sample);
+      EXPECT_EQ(recorder.paths(), std::vector({c.label + path, c.label + path + "_backward"}));
+    }
+  }
+}
+
 TEST_P(Rwkv7Ops, DecaysNearOneAndNearZero) {
   const Rwkv7 rwkv{.batch = 1, .length = 300, .heads = 1, .dim = 64, .state = true, .fp32_decay = true};
   for (const double scale : {0.0, 1e-6, 10.0, 200.0}) {

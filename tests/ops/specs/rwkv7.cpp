@@ -39,6 +39,22 @@ Cases with_sizes(bool mix, const std::vector<Sizes>& all, at::ScalarType dtype) 
   return cases;
 }
 
+/// Decays from 1 down to 0 in one head.
+Case with_any_decay(bool mix, const Sizes& sizes, at::ScalarType dtype) {
+  Case c = rwkv7_case(mix, sizes, 3, dtype);
+  c.label += " any decay";
+  c.inputs[rwkv7::kW].generator = [](const Operand& operand, const at::Generator& engine) {
+    return app::uniform_values(-12, 6)(operand, engine).exp().neg();
+  };
+  return c;
+}
+
+/// The chunked kernels' branches for steep chunks, and for packed sequences with gaps, cuts and empty slots.
+Cases forced(bool mix) {
+  return {with_any_decay(mix, {1, 40, 1, 64}, at::kBFloat16),
+          rwkv7_case(mix, {1, 600, 1, 64, {3, 3, 20, 590}}, 0, at::kBFloat16)};
+}
+
 Cases awkward(bool mix, at::ScalarType dtype) {
   std::vector<Sizes> all;
   // Heads that fill a kernel's threads or leave some idle, and states that do not fit shared memory.
@@ -56,13 +72,8 @@ Cases awkward(bool mix, at::ScalarType dtype) {
   }
   all.insert(all.end(), {{70001, 1, 1, 4}, {70001, 2, 1, 4}, {1, 2, 70001, 4}});
   Cases cases = with_sizes(mix, all, dtype);
-  // Decays from 1 down to 0 in one head.
-  for (const std::int64_t length : {1, 40}) {
-    Case& c = cases.emplace_back(rwkv7_case(mix, {1, length, 1, 64}, 3, dtype));
-    c.label += " any decay";
-    c.inputs[rwkv7::kW].generator = [](const Operand& operand, const at::Generator& engine) {
-      return app::uniform_values(-12, 6)(operand, engine).exp().neg();
-    };
+  for (const Sizes& sizes : {Sizes{1, 1, 1, 64}, {1, 40, 1, 64}, {1, 40, 1, 128}}) {
+    cases.push_back(with_any_decay(mix, sizes, dtype));
   }
   return cases;
 }
@@ -95,7 +106,8 @@ OpSpec spec(bool mix) {
           .awkward = std::bind_front(awkward, mix),
           .empty = std::bind_front(with_sizes, mix, empty),
           .random = std::bind_front(random_rwkv7, mix),
-          .wrong_shapes = wrong_shapes};
+          .wrong_shapes = wrong_shapes,
+          .forced = std::bind_front(forced, mix)};
 }
 
 const Registration kWkv7(spec(/*mix=*/false));
