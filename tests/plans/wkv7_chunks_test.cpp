@@ -64,7 +64,8 @@ void expect_sound_plans(const Sequences& sequences) {
   }
 }
 
-std::vector<int64_t> random_offsets(std::mt19937& engine, int64_t low, int64_t high) {
+std::vector<int64_t> random_offsets(unsigned seed, int64_t low, int64_t high) {
+  std::mt19937 engine(seed);
   std::vector<int64_t> offsets(2 + engine() % 8);
   for (int64_t& offset : offsets) offset = std::uniform_int_distribution(low, high)(engine);
   return offsets;
@@ -78,10 +79,9 @@ TEST(Wkv7Chunks, SegmentsCoverABatch) {
 
 TEST(Wkv7Chunks, SegmentsCoverPackedSequences) {
   expect_sound_plans(packed(2500, {0, 0, 64, 65, 65, 2401, 2500, 2500}));
-  std::mt19937 engine(1);
   for (const int64_t length : {3, 100, 700, 9000}) {
-    for (int draw = 0; draw < 20; ++draw) {
-      std::vector<int64_t> offsets = random_offsets(engine, 0, length);
+    for (unsigned seed = 0; seed < 20; ++seed) {
+      std::vector<int64_t> offsets = random_offsets(seed, 0, length);
       std::ranges::sort(offsets);
       expect_sound_plans(packed(length, offsets));
     }
@@ -89,9 +89,8 @@ TEST(Wkv7Chunks, SegmentsCoverPackedSequences) {
 }
 
 TEST(Wkv7Chunks, WrongOffsetsStayWithinBounds) {
-  std::mt19937 engine(2);
-  for (int draw = 0; draw < 100; ++draw) {
-    const std::vector<int64_t> offsets = random_offsets(engine, -3000, 8000);
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const std::vector<int64_t> offsets = random_offsets(seed, -3000, 8000);
     const Plan plan = make_plan(packed(5000, offsets), 2, 64, Direction::Forward, kHopper);
     for (int64_t slot = 0; slot < plan.segment_slots(); ++slot) {
       if (const Segment segment = plan.segment_in(slot); segment.exists()) expect_within_bounds(plan, segment);

@@ -21,6 +21,8 @@ struct BackwardShared {
   Parameters<C::kDim> parameters;
 };
 
+/// The part of a chunk in which the warps divide the values. Leaves U, dU, dV and the state's gradient in shared
+/// memory.
 template <typename C>
 __device__ inline void step_values(BackwardShared<C>& shared, BackwardStage<C>& stage, const Prepared& prepared,
                                    const Checkpoint<C::kDim>& checkpoint, State<C::kDim>& dstate) {
@@ -29,7 +31,7 @@ __device__ inline void step_values(BackwardShared<C>& shared, BackwardStage<C>& 
   Reads gradients = dstate.template begin_step<Direction::Backward>(shared.operands, prepared.kind);
 
   const Mixing<kLower> mixing = mixing_of(prepared.pairs);
-#pragma unroll kUnrolledSlabs < C::kDim>
+#pragma unroll unrolled_slabs(C::kDim)
   for (int slab = 0; slab < C::kDim / kBlock; ++slab) {
     add_product(from_state, stage.checkpoint.own_values(slab), shared.operands.keys.a.right(slab));
   }

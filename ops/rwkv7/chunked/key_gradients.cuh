@@ -6,8 +6,7 @@
 namespace fusekit::rwkv7::chunked {
 
 /// How far the backward unrolls its loops over slabs. The larger state leaves no registers for loading ahead.
-template <int kDim>
-inline constexpr int kUnrolledSlabs = kDim > 64 ? 1 : kDim / kBlock;
+constexpr int unrolled_slabs(int dim) { return dim > 64 ? 1 : dim / kBlock; }
 
 /// Sums over a head's values: the gradients of the scaled keys through the states, and those of the pairs.
 struct ValueSums {
@@ -32,7 +31,7 @@ __device__ inline ValueSums sum_over_values(const StateTile<kDim>& state, const 
                                             const Tile<T, kDim>& v, const Tile<Gradient, kDim>& dy,
                                             const ReadTiles<kDim>& reads) {
   ValueSums sums;
-#pragma unroll kUnrolledSlabs < kDim>
+#pragma unroll unrolled_slabs(kDim)
   for (int slab = 0; slab < kDim / kBlock; ++slab) {
     const auto before = state.own_keys(slab), after = dstate.own_keys(slab);
     const auto for_r = as_bf16(dy.right(slab)), for_a = reads.du.right(slab);

@@ -28,6 +28,7 @@ __device__ inline Keys operator*(const Keys& keys, const Scales& scales) {
 
 __device__ inline Keys operator*(const Keys& x, const Keys& y) { return {x.r * y.r, x.a * y.a, x.k * y.k, x.b * y.b}; }
 
+/// The writers' part of a sum over all four vectors.
 __device__ inline Block written(const Keys& terms) { return terms.k + terms.b; }
 
 __device__ inline Keys operator+(const Keys& x, const Keys& y) { return {x.r + y.r, x.a + y.a, x.k + y.k, x.b + y.b}; }
@@ -57,10 +58,10 @@ __device__ inline Scales scales_from_start(const Block& w, const Block& sums) {
 
 __device__ inline Scales scales_from_start(const Block& w) { return scales_from_start(w, running_sums(w)); }
 
+/// A level of a steep chunk. As a predicate, it picks its pairs.
 struct Level {
   unsigned span;
 
-  /// Whether the level has this pair.
   __device__ bool operator()(unsigned t, unsigned s) const { return (t ^ s ^ span) < max(span, 1U); }
   __device__ bool in_one_half(unsigned t, unsigned s) const { return (t ^ s) < span; }
 

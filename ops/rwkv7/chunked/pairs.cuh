@@ -133,12 +133,12 @@ __device__ inline Mixing<kUpper> reversed(const Mixing<kLower>& mixing) {
   return {transposed(mixing.inverse), transposed(mixing.rb), transposed(mixing.ak), transposed(mixing.rk)};
 }
 
-/// The two kinds of chunk that take extra work. All warps of a CTA agree on the kind.
+/// All but a plain chunk take extra work. All warps of a CTA agree on the kind.
 enum class Kind {
   Plain,
   Steep,  ///< see operands.cuh
-  /// Its results are small differences of large terms, so the products take each operand as its bf16 part plus the
-  /// remainder. Where a key repeats, for one, the state grows in all the directions which that key does not read.
+  /// The chunk's results are small differences of large terms, so the products take each operand as its bf16 part plus
+  /// the remainder. Where a key repeats, for one, the state grows in all the directions which that key does not read.
   Delicate,
 };
 

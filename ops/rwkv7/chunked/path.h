@@ -17,8 +17,9 @@ inline bool suits(const Arguments& arguments) {
 inline c10::SymInt checkpoint_bytes(const Arguments& arguments) {
   const at::Tensor& r = arguments[kR];
   const c10::SymInt length = r.sym_size(1);
-  const c10::SymInt slots = arguments.cu_seqlens.defined() ? length / kChunk + arguments.sequence_count
-                                                           : arguments.sequence_count * ceil_div(length, kChunk);
+  const c10::SymInt slots = arguments.cu_seqlens.defined()
+                                ? length / kChunk + arguments.sequence_count
+                                : arguments.sequence_count * ((length + (kChunk - 1)) / kChunk);
   return slots * r.sym_size(2) * (r.sym_size(3) + kChunk) * r.sym_size(3) * r.element_size();
 }
 

@@ -46,6 +46,7 @@ __device__ inline Block solve(const Mixing<kShape>& mixing, Block from_state, co
   return product(rounded(from_state), mixing.inverse);
 }
 
+/// A step is `begin_step`, `read` and `end_step`.
 template <int kDim>
 struct State {
   static constexpr int kSlabs = kDim / kBlock;

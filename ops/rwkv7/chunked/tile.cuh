@@ -6,8 +6,8 @@
 #pragma once
 
 #include "common/ptx/copy_async.cuh"
-#include "rwkv7/chunked/block.cuh"
 #include "rwkv7/chunked/kernels.h"
+#include "rwkv7/chunked/products.cuh"
 
 namespace fusekit::rwkv7::chunked {
 
