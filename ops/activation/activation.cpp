@@ -86,6 +86,23 @@ at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad
   return backpropagate_from_saved(activation, grad, saved);
 }
 
+at::Tensor plain_activation_backward(Activation activation, const at::Tensor& grad, const at::Tensor& saved) {
+  if (needs_preactivation(activation)) {
+    const Formula plain = [&](const variable_list& in) -> variable_list {
+      return {formula::activate(widened(in[0]), activation)};
+    };
+    return narrowed_like(grad, gradients_through(plain, {saved}, {grad})[0]);
+  }
+  // Smelu's slope is a square root of its output. The mask keeps the root's infinite slope at 0 out of the graph.
+  const at::Tensor value = widened(saved);
+  const at::Tensor flat = value.le(0);
+  const at::Tensor dz = activation == Activation::Smelu
+                            ? backpropagate_from_saved(activation, grad.masked_fill(flat, 0),
+                                                       value.masked_fill(flat.logical_or(value.ge(2)), 2))
+                            : backpropagate_from_saved(activation, widened(grad), value);
+  return narrowed_like(grad, dz);
+}
+
 TensorPair activation_backward(const at::Tensor& grad, const OptionalTensor& saved, std::string_view activation,
                                std::array<bool, 2> wanted) {
   static const auto op = find_op<decltype(activation_backward)>("fusekit::_activation_backward");

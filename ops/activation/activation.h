@@ -21,6 +21,9 @@ at::Tensor activate_with_aten(Activation activation, const at::Tensor& z);
 /// The gradient of the pre-activation `z` through ATen, for the CPU path.
 at::Tensor backpropagate_with_aten(Activation activation, const at::Tensor& grad, const at::Tensor& z);
 
+/// `activation_backward`'s first result in differentiable ATen calls.
+at::Tensor plain_activation_backward(Activation activation, const at::Tensor& grad, const at::Tensor& saved);
+
 /// Takes the gradient of an activation's `[M, N]` output. Returns the input's gradient and that gradient's column sums,
 /// each if wanted. `saved` is the output or the pre-activation, as `needs_preactivation` says.
 std::tuple<at::Tensor, at::Tensor> activation_backward(const at::Tensor& grad, const std::optional<at::Tensor>& saved,

@@ -2,7 +2,7 @@
 //
 //   register_op<k_update>(library, "k_update(Tensor k, Tensor a, Tensor ka) -> Tensor")
 //       .host<forward>()
-//       .autograd<KUpdate>()
+//       .autograd<KUpdate, forward_plain>()
 //       .autocast<autocast::Promote>();
 //
 // The CUDA kernel registers itself in the op's *_cuda.cpp, which only a CUDA build has.
@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "common/autocast.h"
+#include "common/derivatives.h"
 #include "common/dispatch.h"
 
 namespace fusekit {
@@ -49,12 +50,20 @@ class OpRegistration<kEntry, Result(Arguments...)> {
   }
 
   /// `kEntry` is made of other dispatcher ops, and gets its devices and gradients from those ops.
-  OpRegistration& composite() { return on<kEntry>(c10::DispatchKey::CompositeImplicitAutograd); }
+  OpRegistration& composite() { return differentiable<kEntry>(c10::DispatchKey::CompositeImplicitAutograd); }
 
   /// `Function` is a torch::autograd::Function with the schema's arguments, and runs only when a gradient is needed.
-  template <typename Function>
+  /// `kPlain` is the op in differentiable ATen calls, with its checks; common/derivatives.h says when it runs.
+  template <typename Function, auto kPlain>
   OpRegistration& autograd() {
-    return on<&with_autograd<Function>>(c10::DispatchKey::Autograd);
+    return differentiable<&with_autograd<Function, kPlain>>();
+  }
+
+  /// For an autograd kernel of the op's own, which must ask `needs_formula`.
+  template <auto kKernel>
+  OpRegistration& differentiable(c10::DispatchKey key = c10::DispatchKey::Autograd) {
+    bypass_transforms(library_, name_);
+    return on<kKernel>(key);
   }
 
   /// `Policy` is from common/autocast.h. An op without a policy takes its tensors as they come.
@@ -95,8 +104,12 @@ class OpRegistration<kEntry, Result(Arguments...)> {
   }
 
   /// An undefined tensor goes straight to the op's checks, which name the argument where autograd would not.
-  template <typename Function>
+  template <typename Function, auto kPlain>
   static Result with_autograd(Arguments... arguments) {
+    if (needs_formula(arguments...)) {
+      const BelowAutocast guard;
+      return kPlain(arguments...);
+    }
     if (any_needs_gradient(arguments...) && !(is_undefined(arguments) || ...)) {
       return as_result(Function::apply(arguments...));
     }

@@ -5,6 +5,7 @@
 #include "common/record_path.h"
 #include "common/register_op.h"
 #include "fusekit/ops.h"
+#include "gated_activation/formula.h"
 
 namespace fusekit {
 
@@ -51,6 +52,11 @@ at::Tensor forward_host(const at::Tensor& gate, const at::Tensor& up, std::strin
   return h;
 }
 
+at::Tensor forward_plain(const at::Tensor& gate, const at::Tensor& up, std::string_view name) {
+  const Activation activation = check_gated_activation(gate, up, name);
+  return narrowed_like(gate, formula::gated_activation(widened(gate), widened(up), activation));
+}
+
 TensorPair backward_host(const at::Tensor& grad, const at::Tensor& gate, const at::Tensor& up, std::string_view name,
                          std::array<bool, 2> wanted) {
   const Activation activation = check_gated_activation(gate, up, name);
@@ -74,8 +80,15 @@ struct GatedActivation : torch::autograd::Function<GatedActivation> {
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     static const auto op = find_op<decltype(backward_host)>("fusekit::_gated_activation_backward");
     const variable_list saved = context->get_saved_variables();
-    auto [dgate, dup] = op.call(grads[0], saved[0], saved[1], context->saved_data["activation"].toStringView(),
-                                {context->needs_input_grad(0), context->needs_input_grad(1)});
+    const std::string_view activation = context->saved_data["activation"].toStringView();
+    if (backward_needs_formula(grads)) {
+      const Formula plain = [&](const variable_list& in) -> variable_list {
+        return {forward_plain(in[0], in[1], activation)};
+      };
+      return gradients_through(plain, {saved[0], saved[1], {}}, grads);
+    }
+    auto [dgate, dup] =
+        op.call(grads[0], saved[0], saved[1], activation, {context->needs_input_grad(0), context->needs_input_grad(1)});
     return {dgate, dup, {}};
   }
 };
@@ -89,7 +102,7 @@ at::Tensor gated_activation(const at::Tensor& gate, const at::Tensor& up, Activa
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   register_op<call_op>(library, "gated_activation(Tensor gate, Tensor up, str activation=\"silu\") -> Tensor")
       .host<forward_host>()
-      .autograd<GatedActivation>()
+      .autograd<GatedActivation, forward_plain>()
       .autocast<autocast::Promote>();
   register_internal_op<backward_host>(library,
                                       "_gated_activation_backward(Tensor grad, Tensor gate, Tensor up, str activation, "

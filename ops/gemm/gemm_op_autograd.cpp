@@ -4,7 +4,8 @@
 #include <ATen/ExpandUtils.h>
 
 #include "activation/activation.h"
-#include "common/dispatch.h"
+#include "activation/formula.h"
+#include "common/derivatives.h"
 #include "gemm/gemm_op.h"
 
 namespace fusekit {
@@ -59,7 +60,12 @@ struct AffineGemm : torch::autograd::Function<AffineGemm> {
     at::Tensor da;
     at::Tensor db;
     at::Tensor daddend;
-    if (wants_bias && (a || b)) {
+    if (backward_needs_formula(grads)) {
+      const BelowAutocast guard;
+      if (b) da = dz.mm(b->t());
+      if (a) db = a->t().mm(dz);
+      if (shape) daddend = wants_bias ? dz.sum(0) : at::sum_to(dz, *shape);
+    } else if (wants_bias && (a || b)) {
       std::tie(da, db, daddend) = gemm_and_bias_backward(dz, a, b, column_major);
     } else {
       if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);
@@ -77,8 +83,8 @@ struct AffineGemm : torch::autograd::Function<AffineGemm> {
 
 /// A bias that wgrad cannot sum belongs to this node, since the pass that computes dz can sum the bias.
 struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
-  /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative through the
-  /// pre-activation is an error and not a silent zero.
+  /// `affine` only links the nodes. The pre-activation is an output too, so that a second derivative can come back
+  /// through it.
   static variable_list forward(AutogradContext* context, const at::Tensor& /*affine*/, const OptionalTensor& bias,
                                const Computed& computed, Activation activation) {
     variable_list outputs = {computed.output};
@@ -91,11 +97,19 @@ struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
-    if (!grads[0].defined()) return variable_list(4);
     const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
     const auto bias_shape = wanted_addend_shape(context, 1);
-    const auto [dz, sums] = activation_backward(grads[0], context->get_saved_variables()[0], to_string(activation),
-                                                {context->needs_input_grad(0), bias_shape.has_value()});
+    const at::Tensor saved = context->get_saved_variables()[0];
+    at::Tensor dz = grads.size() > 1 ? grads[1] : at::Tensor();
+    at::Tensor sums;
+    if (!grads[0].defined() && !dz.defined()) return variable_list(4);
+    if (dz.defined() || backward_needs_formula(grads)) {
+      if (grads[0].defined()) dz = sum_of_gradients(plain_activation_backward(activation, grads[0], saved), dz);
+      if (bias_shape) sums = dz.sum(0);
+    } else {
+      std::tie(dz, sums) = activation_backward(grads[0], saved, to_string(activation),
+                                               {context->needs_input_grad(0), bias_shape.has_value()});
+    }
     return {dz, bias_shape && bias_shape->size() == 2 ? sums.unsqueeze(0) : sums, {}, {}};
   }
 };
@@ -108,8 +122,17 @@ Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor&
   return {std::move(y), std::move(z)};
 }
 
+/// linear and matmul have made the checks.
+at::Tensor plain_gemm(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, Activation activation,
+                      const OptionalTensor& residual) {
+  const BelowAutocast guard;
+  const at::Tensor y = formula::activate(widened(given(addend) ? addend->addmm(a, b) : a.mm(b)), activation);
+  return narrowed_like(a, given(residual) ? y.add(*residual) : y);
+}
+
 at::Tensor forward_with_autograd(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                                  std::string_view name, const OptionalTensor& residual) {
+  if (needs_formula(a, b, addend, residual)) return plain_gemm(a, b, addend, parse_activation(name), residual);
   if (!any_needs_gradient(a, b, addend, residual)) return compute(a, b, addend, name, residual, false).output;
   const Activation activation = parse_activation(name);
   const Computed computed = compute(a, b, addend, name, residual, needs_preactivation(activation));
@@ -123,6 +146,9 @@ at::Tensor forward_with_autograd(const at::Tensor& a, const at::Tensor& b, const
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(fusekit, Autograd, library) { library.impl("_gemm", TORCH_FN(forward_with_autograd)); }
+TORCH_LIBRARY_FRAGMENT(fusekit, library) {
+  library.impl("_gemm", c10::DispatchKey::Autograd, TORCH_FN(forward_with_autograd));
+  bypass_transforms(library, "_gemm");
+}
 
 }  // namespace fusekit

@@ -38,6 +38,11 @@ at::Tensor forward_host(const at::Tensor& k, const at::Tensor& a, const at::Tens
   return rounded_like(k, formula::k_update(widened(k), widened(a), widened(ka)));
 }
 
+at::Tensor forward_plain(const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka) {
+  check_k_update(k, a, ka);
+  return narrowed_like(k, formula::k_update(widened(k), widened(a), widened(ka)));
+}
+
 TensorTriple backward_host(const at::Tensor& grad, const at::Tensor& k, const at::Tensor& a, const at::Tensor& ka,
                            std::array<bool, 3> wanted) {
   check_k_update_backward(grad, k, a, ka);
@@ -64,6 +69,12 @@ struct KUpdate : torch::autograd::Function<KUpdate> {
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     static const auto op = find_op<decltype(backward_host)>("fusekit::_k_update_backward");
     const variable_list saved = context->get_saved_variables();
+    if (backward_needs_formula(grads)) {
+      const Formula plain = [](const variable_list& in) -> variable_list {
+        return {forward_plain(in[0], in[1], in[2])};
+      };
+      return gradients_through(plain, saved, grads);
+    }
     auto [dk, da, dka] =
         op.call(grads[0], saved[0], saved[1], saved[2],
                 {context->needs_input_grad(0), context->needs_input_grad(1), context->needs_input_grad(2)});
@@ -81,7 +92,7 @@ at::Tensor k_update(const at::Tensor& k, const at::Tensor& a, const at::Tensor& 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   register_op<k_update>(library, "k_update(Tensor k, Tensor a, Tensor ka) -> Tensor")
       .host<forward_host>()
-      .autograd<KUpdate>()
+      .autograd<KUpdate, forward_plain>()
       .autocast<autocast::Promote>();
   register_internal_op<backward_host>(
       library,

@@ -35,6 +35,40 @@ variable_list apply_gradient(const at::Tensor& grad, const PendingGradients& pen
   return {dx, dweight, {}, dbias, {}, {}};
 }
 
+/// The loss of `[N, D]` in differentiable ATen calls. Here the logits do exist whole.
+at::Tensor plain_loss(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& target,
+                      const OptionalTensor& bias, std::string_view reduction, const LossOptions& options) {
+  const BelowAutocast guard;
+  const at::Tensor logits =
+      formula::logits(widened(x), widened(weight), target, given(bias) ? widened(*bias) : bias, options);
+  const at::Tensor losses = formula::token_losses(logits, target, options);
+  if (reduction != "mean") return reduction == "sum" ? losses.sum() : losses;
+  // The mask keeps the gradients at 0 when no token counts and the mean is NaN.
+  const at::Tensor counts = target.ne(options.ignore_index);
+  return losses.where(counts, 0).sum().div(counts.sum());
+}
+
+void save_options(AutogradContext* context, std::string_view reduction, const LossOptions& options) {
+  context->saved_data["options"] = std::tuple(std::string(reduction), options.ignore_index, options.label_smoothing,
+                                              options.logit_scale, options.softcap, options.z_loss);
+}
+
+std::pair<std::string, LossOptions> saved_options(AutogradContext* context) {
+  const c10::ArrayRef<c10::IValue> saved = context->saved_data["options"].toTupleRef().elements();
+  return {
+      saved[0].toStringRef(),
+      {saved[1].toInt(), saved[2].toDouble(), saved[3].toDouble(), saved[4].toOptional<double>(), saved[5].toDouble()}};
+}
+
+/// `saved` starts with x, the weight, the target and the bias.
+variable_list plain_loss_backward(AutogradContext* context, const variable_list& saved, const at::Tensor& grad) {
+  const Formula plain = [&](const variable_list& in) -> variable_list {
+    const auto [reduction, options] = saved_options(context);
+    return {plain_loss(in[0], in[1], in[2], in[3], reduction, options)};
+  };
+  return gradients_through(plain, {saved[0], saved[1], saved[2], saved[3], {}, {}}, {grad});
+}
+
 /// The bias is the fourth tensor, if there is one.
 std::array<bool, 3> wanted_gradients(AutogradContext* context, bool has_bias) {
   return {context->needs_input_grad(0), context->needs_input_grad(1), has_bias && context->needs_input_grad(3)};
@@ -42,8 +76,7 @@ std::array<bool, 3> wanted_gradients(AutogradContext* context, bool has_bias) {
 
 /// For `mean` and `sum`, the incoming gradient is one number, so the forward can compute the gradients.
 struct ReducedLoss : torch::autograd::Function<ReducedLoss> {
-  /// `unit` is an output so that a second derivative is an error and not a silent zero, and `dx` so that the backward
-  /// may overwrite it.
+  /// `dx` is an output so that the backward may overwrite it. The inputs are saved only for the formula.
   static variable_list forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& weight,
                                const at::Tensor& target, const OptionalTensor& bias, std::string_view reduction,
                                const LossOptions& options) {
@@ -51,18 +84,22 @@ struct ReducedLoss : torch::autograd::Function<ReducedLoss> {
     const auto [loss, pending] =
         run_chunks(x, weight, target, bias, std::nullopt, reduction, options,
                    {x.requires_grad(), weight.requires_grad(), given(bias) && bias->requires_grad()});
-    context->save_for_backward(pending.list());
+    variable_list saved = {x, weight, target, bias.value_or(at::Tensor())};
+    std::ranges::move(pending.list(), std::back_inserter(saved));
+    context->save_for_backward(std::move(saved));
+    save_options(context, reduction, options);
     context->saved_data["dtype"] = x.scalar_type();
     context->set_materialize_grads(false);
     offer_saved_outputs(context);
-    if (!pending.dx.defined()) return {loss, pending.unit};
-    return {loss, pending.unit, pending.dx};
+    if (!pending.dx.defined()) return {loss};
+    return {loss, pending.dx};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     if (!grads[0].defined()) return variable_list(6);
+    if (backward_needs_formula(grads)) return plain_loss_backward(context, context->get_saved_variables(), grads[0]);
     PendingGradients pending = [](variable_list saved) -> PendingGradients {
-      return {saved[0], saved[1], saved[2], saved[3], saved[4], saved[5], saved[6], saved[7]};
+      return {saved[4], saved[5], saved[6], saved[7], saved[8], saved[9], saved[10], saved[11]};
     }(context->get_saved_variables());
     const auto [wants_x, wants_weight, wants_bias] = wanted_gradients(context, pending.dbias.defined());
     if (!wants_x) pending.dx.reset();
@@ -80,21 +117,14 @@ struct TokenLosses : torch::autograd::Function<TokenLosses> {
                             const LossOptions& options) {
     const BelowAutograd guard;
     context->save_for_backward({x, weight, target, bias.value_or(at::Tensor())});
-    auto& data = context->saved_data;
-    data["ignore_index"] = options.ignore_index;
-    data["label_smoothing"] = options.label_smoothing;
-    data["logit_scale"] = options.logit_scale;
-    data["softcap"] = options.softcap;
-    data["z_loss"] = options.z_loss;
+    save_options(context, reduction, options);
     return run_chunks(x, weight, target, bias, std::nullopt, reduction, options, {}).first;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    auto& data = context->saved_data;
-    const LossOptions options{data["ignore_index"].toInt(), data["label_smoothing"].toDouble(),
-                              data["logit_scale"].toDouble(), data["softcap"].toOptional<double>(),
-                              data["z_loss"].toDouble()};
+    if (backward_needs_formula(grads)) return plain_loss_backward(context, saved, grads[0]);
+    const LossOptions options = saved_options(context).second;
     // A power of two takes the size out of the incoming gradients, and puts it back after the products.
     const at::Tensor sizes =
         grads[0].detach().abs().masked_fill(saved[2].eq(options.ignore_index), 0).nan_to_num(0, 0, 0);
@@ -116,7 +146,9 @@ at::Tensor loss_of_any_rank(const at::Tensor& x, const at::Tensor& weight, const
   const at::Tensor rows = as_matrix_of_rows(x);
   const at::Tensor targets = target.reshape_symint({rows.sym_size(0)});
   at::Tensor loss;
-  if (!any_needs_gradient(x, weight, bias)) {
+  if (needs_formula(x, weight, bias)) {
+    loss = plain_loss(rows, weight, targets, bias, reduction, options);
+  } else if (!any_needs_gradient(x, weight, bias)) {
     const BelowAutograd guard;
     loss = run_chunks(rows, weight, targets, bias, std::nullopt, reduction, options, {}).first;
   } else {

@@ -3,6 +3,10 @@
 // that h is freed before the other gradients are allocated.
 #include "mlp/block.h"
 
+#include <algorithm>
+#include <span>
+
+#include "common/derivatives.h"
 #include "common/donation.h"
 #include "fusekit/ops.h"
 #include "mlp/steps.h"
@@ -63,8 +67,41 @@ void project_back(const BlockTensors& in, const at::Tensor& dz, const at::Tensor
       linear_gradients(dup, in[kX], in[kUpWeight], {false, wanted[kUpWeight], wanted[kUpBias]});
 }
 
+/// The backward in differentiable ATen calls. In a second derivative, `grads` has those of z and up too.
+variable_list plain_block_backward(const BlockTensors& in, at::Tensor z, at::Tensor up, Activation activation,
+                                   const Wanted& wanted, variable_list grads) {
+  const BelowAutocast guard;
+  variable_list out(kTensors);
+  grads.resize(3);
+  const at::Tensor& dy = grads[0];
+  if (dy.defined() && wanted[kDownBias]) out[kDownBias] = dy.sum(0);
+  if (wanted[kResidual]) out[kResidual] = dy;
+  if (!wanted.z()) return out;
+
+  if (!z.defined()) {
+    const c10::AutoGradMode recording(true);
+    z = at::linear(in[kX], in[kZWeight], in[kZBias]);
+    if (in[kUpWeight].defined()) up = at::linear(in[kX], in[kUpWeight], in[kUpBias]);
+  }
+  const Formula rest = [&](const variable_list& values) -> variable_list {
+    const at::Tensor h = formula::activate(widened(values[0]), activation);
+    return {at::linear(narrowed_like(z, up.defined() ? h.mul(values[1]) : h), values[2])};
+  };
+  const variable_list found = gradients_through(rest, {z, up, in[kDownWeight]}, {dy});
+  out[kDownWeight] = found[2];
+  const auto project = [&](const at::Tensor& gradient, BlockTensor weight, BlockTensor bias) {
+    if (!gradient.defined()) return;
+    if (wanted[kX]) out[kX] = sum_of_gradients(out[kX], gradient.mm(in.at(weight)));
+    if (wanted.at(weight)) out[weight] = gradient.t().mm(in[kX]);
+    if (wanted.at(bias)) out[bias] = gradient.sum(0);
+  };
+  project(sum_of_gradients(found[0], grads[1]), kZWeight, kZBias);
+  project(sum_of_gradients(found[1], grads[2]), kUpWeight, kUpBias);
+  return out;
+}
+
 struct MlpBlock : torch::autograd::Function<MlpBlock> {
-  /// The pre-activations are outputs too, so that a second derivative through them is an error and not a silent zero.
+  /// The pre-activations are outputs too, so that a second derivative can come back through them.
   static variable_list forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& z_weight,
                                const OptionalTensor& up_weight, const OptionalTensor& z_bias,
                                const OptionalTensor& up_bias, const at::Tensor& down_weight,
@@ -102,7 +139,8 @@ struct MlpBlock : torch::autograd::Function<MlpBlock> {
     constexpr std::size_t kOptions = 2;
     variable_list out(kTensors + kOptions);
     const at::Tensor& dy = grads[0];
-    if (!dy.defined()) return out;
+    const bool is_second = std::ranges::any_of(std::span(grads).subspan(1), &at::Tensor::defined);
+    if (!dy.defined() && !is_second) return out;
     const auto activation = static_cast<Activation>(context->saved_data["activation"].toInt());
     const variable_list saved = context->get_saved_variables();
     const c10::List<bool> is_given = context->saved_data["is_given"].toBoolList();
@@ -115,6 +153,10 @@ struct MlpBlock : torch::autograd::Function<MlpBlock> {
 
     at::Tensor z = saved[kTensors];
     at::Tensor up = saved[kTensors + 1];
+    if (is_second || backward_needs_formula(grads)) {
+      std::ranges::move(plain_block_backward(in, z, up, activation, wanted, grads), out.begin());
+      return out;
+    }
     at::Tensor h;
     if (wanted.z()) {
       const bool kept = z.defined();
@@ -137,6 +179,10 @@ struct MlpBlock : torch::autograd::Function<MlpBlock> {
 }  // namespace
 
 at::Tensor mlp_block(const at::Tensor& x, const MlpParameters& p, Activation activation, bool recompute) {
+  if (needs_formula(x, p.up_weight, p.down_weight, p.gate_weight, p.up_bias, p.gate_bias, p.down_bias, p.residual)) {
+    const BelowAutocast guard;
+    return formula::mlp(x, p, activation).contiguous();
+  }
   const BlockTensors in =
       p.gate_weight.defined()
           ? BlockTensors{x, p.gate_weight, p.up_weight, p.gate_bias, p.up_bias, p.down_weight, p.down_bias, p.residual}

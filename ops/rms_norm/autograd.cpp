@@ -1,6 +1,7 @@
 #include "rms_norm/autograd.h"
 
 #include "common/register_op.h"
+#include "rms_norm/plain.h"
 #include "rms_norm/rms_norm_cpu.h"
 
 namespace fusekit {
@@ -14,6 +15,7 @@ TensorPair norm_forward(AutogradContext* context, const at::Tensor& x, const Opt
   context->save_for_backward(
       {residual.has_value() ? sum : x, statistics, weight.value_or(at::Tensor()), bias.value_or(at::Tensor())});
   context->saved_data["offset"] = offset;
+  context->saved_data["eps"] = eps;
   if (residual.has_value()) {
     context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
     if (!x.requires_grad() && !residual->requires_grad()) context->mark_non_differentiable({sum});
@@ -39,11 +41,19 @@ NormGradients norm_backward(AutogradContext* context, const variable_list& grads
   const at::Tensor& bias = saved[3];
   const bool wants_weight = wants(weight.defined());
   const bool wants_bias = wants(bias.defined());
+  const double offset = context->saved_data["offset"].toDouble();
+  if (backward_needs_formula(grads)) {
+    const Formula plain = [&](const variable_list& in) -> variable_list {
+      return {plain_norm(in[0], {in[1], in[2], offset, centered}, context->saved_data["eps"].toDouble())};
+    };
+    const variable_list found = gradients_through(plain, {input, weight, bias}, {dy});
+    const at::Tensor dinput = sum_of_gradients(found[0], dsum);
+    return {wants_x ? dinput : at::Tensor(), wants_residual ? dinput : at::Tensor(), found[1], found[2]};
+  }
   // A residual of x's dtype has the very same gradient.
   const bool shares = wants_residual && input.scalar_type() == dy.scalar_type();
   auto [dx, dresidual, dweight, dbias] =
-      op.call(dy, if_defined(dsum), input, saved[1], if_defined(weight), if_defined(bias),
-              context->saved_data["offset"].toDouble(), centered,
+      op.call(dy, if_defined(dsum), input, saved[1], if_defined(weight), if_defined(bias), offset, centered,
               {wants_x || shares, wants_residual && !shares, wants_weight, wants_bias});
   return {wants_x ? dx : at::Tensor(), shares ? dx : dresidual, dweight, dbias};
 }

@@ -2,6 +2,7 @@
 #include "common/register_op.h"
 #include "fusekit/ops.h"
 #include "rms_norm/autograd.h"
+#include "rms_norm/plain.h"
 #include "rms_norm/rms_norm_cpu.h"
 
 namespace fusekit {
@@ -57,11 +58,11 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   const std::string shared = ", Tensor? weight, Tensor? bias, float eps=1e-5) -> ";
   register_op<layer_norm>(library, "layer_norm(Tensor x" + shared + "Tensor")
       .host<norm_host::layer_forward>()
-      .autograd<LayerNorm>()
+      .autograd<LayerNorm, norm_plain::layer_forward>()
       .autocast<autocast::KeepFirst>();
   register_op<add_layer_norm>(library, "add_layer_norm(Tensor x, Tensor residual" + shared + "(Tensor, Tensor)")
       .host<norm_host::add_layer_forward>()
-      .autograd<AddLayerNorm>()
+      .autograd<AddLayerNorm, norm_plain::add_layer_forward>()
       .autocast_kernel<add_layer_norm_autocast>();
 }
 

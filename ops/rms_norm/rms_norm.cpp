@@ -2,6 +2,7 @@
 #include "common/register_op.h"
 #include "fusekit/ops.h"
 #include "rms_norm/autograd.h"
+#include "rms_norm/plain.h"
 #include "rms_norm/rms_norm_cpu.h"
 
 namespace fusekit {
@@ -68,11 +69,11 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   const std::string shared = ", Tensor? weight, float eps=1e-6, *, float weight_offset=0.0) -> ";
   register_op<rms_norm>(library, "rms_norm(Tensor x" + shared + "Tensor")
       .host<norm_host::forward>()
-      .autograd<RmsNorm>()
+      .autograd<RmsNorm, norm_plain::forward>()
       .autocast<autocast::KeepFirst>();
   register_op<add_rms_norm>(library, "add_rms_norm(Tensor x, Tensor residual" + shared + "(Tensor, Tensor)")
       .host<norm_host::add_forward>()
-      .autograd<AddRmsNorm>()
+      .autograd<AddRmsNorm, norm_plain::add_forward>()
       .autocast_kernel<add_rms_norm_autocast>();
   // in_place.cpp has the other kernels of the two ops that write in place.
   register_op<rms_norm_out>(library, "rms_norm_out(Tensor(a!) out, Tensor x" + shared + "()")

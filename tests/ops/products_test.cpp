@@ -207,15 +207,17 @@ TEST_P(Products, ActivationsTensorsAreFreedBeforeTheOperandsGradients) {
   at::removeCallback(callback);
 }
 
-TEST_P(Products, SecondDerivativeThroughAnActivationAloneIsRefused) {
+TEST_P(Products, SecondDerivativeThroughAnActivationAlone) {
   for (std::size_t asked = 0; asked < 3; ++asked) {
     Tensors in = {at::ones({8, 8}), at::ones({8, 8}) / 8, at::zeros({8})};
     for (at::Tensor& input : in) input = input.to(device());
     in[asked].requires_grad_();
-    const at::Tensor y = linear(in[0], in[1], in[2], Activation::Gelu);
-    const at::Tensor first = torch::autograd::grad({y.sum()}, {in[asked]}, {}, true, /*create_graph=*/true)[0];
-    const at::Tensor loss = first.sum() + in[asked].sum();
-    EXPECT_TRUE(refuses([&] { torch::autograd::grad({loss}, {in[asked]}); }, {"fusekit", "deriv"})) << asked;
+    const auto second = [&](const at::Tensor& y) {
+      const at::Tensor first = torch::autograd::grad({y.sum()}, {in[asked]}, {}, true, /*create_graph=*/true)[0];
+      return torch::autograd::grad({first.sum()}, {in[asked]})[0];
+    };
+    const at::Tensor want = second(at::gelu(at::linear(in[0], in[1], in[2])));
+    EXPECT_TRUE(second(linear(in[0], in[1], in[2], Activation::Gelu)).allclose(want, 1e-4)) << asked;
   }
 }
 
