@@ -38,7 +38,7 @@ std::string objection_to_amount(const std::string& text) {
 }
 
 CLI::App* with_plugins(CLI::App* command, std::vector<std::filesystem::path>& files) {
-  command->add_option("--plugin", files, "A shared library with workloads, providers or dispatcher ops")
+  command->add_option("--plugin", files, "A shared library or Python file with providers, dispatcher ops or workloads")
       ->type_name("FILE")
       ->allow_extra_args(false);
   return command;
@@ -46,7 +46,9 @@ CLI::App* with_plugins(CLI::App* command, std::vector<std::filesystem::path>& fi
 
 /// The flags that choose the cases and the device.
 void add_case_flags(CLI::App& command, RunOptions& options) {
-  command.add_option("CONFIG", options.configs, "Config files")->required()->type_name("FILE");
+  command.add_option("CONFIG", options.configs, "Config files, or names of the installed configs")
+      ->required()
+      ->type_name("FILE");
   with_plugins(&command, options.plugins);
   command.add_option("--device", options.device, "Default: the first GPU, or else the CPU")->type_name("cpu|cuda:N");
   add_choice<Timing>(command, "--timing", kTimingNames, options.timing, "Default: graph on a GPU, host on the CPU");
@@ -118,6 +120,18 @@ CLI::App* add_report(CLI::App& app, report::Options& options) {
   return report;
 }
 
+/// A config that is not found, such as `quick` or `configs/quick.json`, may be one that was installed with the program.
+void find_installed_configs(RunOptions& options, const std::filesystem::path& program) {
+  for (std::filesystem::path& file : options.configs) {
+    if (std::filesystem::exists(file) || (file.has_parent_path() && file.parent_path() != "configs")) continue;
+    std::filesystem::path installed = program.parent_path().parent_path() / "share/fusekit/configs" / file.filename();
+    if (!installed.has_extension()) installed += ".json";
+    if (!std::filesystem::is_regular_file(installed)) continue;
+    logging::info("reading ", installed.string());
+    file = installed;
+  }
+}
+
 int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, bool color,
                       const std::filesystem::path& program) {
   RunOptions run_options;
@@ -146,6 +160,7 @@ int parse_and_execute(std::vector<std::string> arguments, std::ostream& out, boo
     return app.exit(error, out, std::cerr) == 0 ? kExitFine : kExitWrongCall;
   }
 
+  find_installed_configs(run->parsed() ? run_options : compare_options.run, program);
   if (run->parsed()) return run_command(run_options, out);
   if (worker->parsed()) return serve(run_options);
   if (diff->parsed()) return diff::run(diff_options, out);
@@ -177,3 +192,8 @@ int execute(std::vector<std::string> arguments, std::ostream& out, bool color, c
 }
 
 }  // namespace fusekit::app
+
+int fusekit_main(int count, const char* const* arguments) {
+  return fusekit::app::execute({arguments + 1, arguments + count}, std::cout, fusekit::logging::wants_color(stdout),
+                               arguments[0]);
+}

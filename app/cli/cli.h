@@ -14,3 +14,6 @@ int execute(std::vector<std::string> arguments, std::ostream& out, bool color = 
             const std::filesystem::path& program = {});
 
 }  // namespace fusekit::app
+
+/// `execute` for the Python package. The first argument is the program.
+extern "C" int fusekit_main(int count, const char* const* arguments);

@@ -118,7 +118,7 @@ Checkout::Checkout(const std::string& commit, fs::path program, std::vector<std:
   }
   fs::path inside = here;
   while (!inside.empty() && project_name(source / inside).empty()) inside = inside.parent_path();
-  project_ = source / inside;
+  project_ = source / (project_name(source / inside).empty() ? fs::path(here) : inside);
 }
 
 bool Checkout::is_too_old() const {
@@ -126,6 +126,7 @@ bool Checkout::is_too_old() const {
 }
 
 fs::path Checkout::build() const {
+  if (project_name(project_).empty()) return project_;  // a plug-in in Python needs no build
   Workshop workshop(home_);
   fs::path folder = home_ / "build";
   logging::info("building in ", folder.string(), ", with the output in ../build.log");

@@ -12,6 +12,7 @@
 #include "results/descriptor.h"
 #include "results/git.h"
 #include "results/json_format.h"
+#include "results/peer_table.h"
 #include "results/table_files.h"
 
 namespace fusekit::results {
@@ -41,7 +42,9 @@ struct Found {
 };
 
 Found load(const File& file) {
-  Found found{parse_table(file.read(), file.origin), file.origin, file.modified};
+  const std::string text = file.read();
+  std::optional<Table> peers = parse_peer_table(text, file.origin);
+  Found found{peers ? std::move(*peers) : parse_table(text, file.origin), file.origin, file.modified};
   Meta& meta = found.table.meta;
   const std::string stem = fs::path(file.origin).stem().string();
   for (const std::string_view suffix : {kPartialSuffix, kUntimedSuffix}) {

@@ -10,28 +10,6 @@
 namespace fusekit::app {
 namespace {
 
-/// Where one argument of a call comes from.
-struct Binding {
-  std::string name;
-  c10::IValue constant = {};
-  std::vector<std::size_t> inputs = {};  ///< if there are any, the argument is that input, or the list of those
-  bool is_list = false;
-  bool at_default = false;
-
-  [[nodiscard]] c10::IValue value(const Tensors& in) const {
-    if (inputs.empty()) return constant;
-    if (!is_list) return in[inputs.front()];
-    c10::List<at::Tensor> list;
-    for (const std::size_t index : inputs) list.push_back(in[index]);
-    return list;
-  }
-
-  [[nodiscard]] c10::TypePtr type() const {
-    if (inputs.empty()) return constant.type();
-    return is_list ? c10::TypePtr(c10::ListType::ofTensors()) : c10::TypePtr(c10::TensorType::get());
-  }
-};
-
 std::optional<c10::OperatorHandle> find_op(const std::string& name) {
   const std::size_t dot = name.find('.');
   return c10::Dispatcher::singleton().findSchema({name.substr(0, dot), dot == name.npos ? "" : name.substr(dot + 1)});
@@ -65,22 +43,6 @@ Binding bind_by_name(const c10::Argument& argument, const config::OpSpec& spec, 
   }
   binding.at_default = argument.default_value() && binding.constant == *argument.default_value();
   return binding;
-}
-
-std::vector<Binding> bind_arguments(const config::OpSpec& spec, const config::Case& item, const Problem& problem) {
-  std::vector<Binding> bindings;
-  const auto own = find_op("fusekit::" + spec.name);
-  if (!own) {
-    for (std::size_t i = 0; i < problem.inputs.size(); ++i) bindings.push_back({problem.inputs[i].name, {}, {i}});
-    for (const config::OptionSpec& option : spec.options) bindings.push_back(bind_option(option, item));
-    return bindings;
-  }
-  std::size_t bound = 0;
-  for (const c10::Argument& argument : own->schema().arguments()) {
-    bound += bindings.emplace_back(bind_by_name(argument, spec, item, problem)).inputs.size();
-  }
-  if (bound < problem.inputs.size()) throw config::ConfigError("this case's inputs are not the op's arguments");
-  return bindings;
 }
 
 /// Cuts or extends `bindings` to the arguments of `schema`.
@@ -117,6 +79,35 @@ Tensors tensors_among(const std::vector<c10::IValue>& returned) {
 }
 
 }  // namespace
+
+c10::IValue Binding::value(const Tensors& in) const {
+  if (inputs.empty()) return constant;
+  if (!is_list) return in[inputs.front()];
+  c10::List<at::Tensor> list;
+  for (const std::size_t index : inputs) list.push_back(in[index]);
+  return list;
+}
+
+c10::TypePtr Binding::type() const {
+  if (inputs.empty()) return constant.type();
+  return is_list ? c10::TypePtr(c10::ListType::ofTensors()) : c10::TypePtr(c10::TensorType::get());
+}
+
+std::vector<Binding> bind_arguments(const config::OpSpec& spec, const config::Case& item, const Problem& problem) {
+  std::vector<Binding> bindings;
+  const auto own = find_op("fusekit::" + spec.name);
+  if (!own) {
+    for (std::size_t i = 0; i < problem.inputs.size(); ++i) bindings.push_back({problem.inputs[i].name, {}, {i}});
+    for (const config::OptionSpec& option : spec.options) bindings.push_back(bind_option(option, item));
+    return bindings;
+  }
+  std::size_t bound = 0;
+  for (const c10::Argument& argument : own->schema().arguments()) {
+    bound += bindings.emplace_back(bind_by_name(argument, spec, item, problem)).inputs.size();
+  }
+  if (bound < problem.inputs.size()) throw config::ConfigError("this case's inputs are not the op's arguments");
+  return bindings;
+}
 
 Provider dispatcher_provider(const config::NamedOp& named, const config::OpSpec& spec, const config::Case& item,
                              const Problem& problem) {

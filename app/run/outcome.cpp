@@ -5,6 +5,8 @@
 #include <new>
 #include <string_view>
 
+#include "run/python_plugins.h"
+
 namespace fusekit::app {
 namespace {
 
@@ -35,6 +37,8 @@ Outcome attempt(const std::function<void()>& action) {
     // LibTorch follows the first line with advice and a backtrace.
     const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
     const std::string_view message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+    clear_python_exception();
+    if (message.starts_with("OutOfMemoryError: ")) return {results::Status::kOutOfMemory, "out of memory"};  // Python's
     return {results::Status::kError, std::string(message.substr(0, message.find('\n')))};
   }
 }

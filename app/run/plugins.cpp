@@ -8,6 +8,7 @@
 #include "results/files.h"
 #include "run/outcome.h"
 #include "run/plugin_stamp.h"
+#include "run/python_plugins.h"
 #include "run/workload.h"
 
 namespace fusekit::app {
@@ -25,6 +26,7 @@ void require_matching_stamp(const std::string& bytes) {
 
 void load_plugin(const std::filesystem::path& file) {
   if (!std::filesystem::exists(file)) throw std::invalid_argument("there is no such file");
+  if (file.extension() == ".py") return load_python_plugin(file);
   if (!std::filesystem::is_regular_file(file)) throw std::invalid_argument("not a shared library");
   require_matching_stamp(results::read_file(file));
 

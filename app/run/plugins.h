@@ -1,4 +1,4 @@
-// `--plugin`: shared libraries that register workloads, providers or dispatcher ops.
+// `--plugin`: shared libraries and Python files that register workloads, providers or dispatcher ops.
 #pragma once
 
 #include <filesystem>

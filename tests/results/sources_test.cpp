@@ -52,6 +52,20 @@ TEST_F(Sources, AFolderGivesItsTablesInOrder) {
   EXPECT_THAT(refusal("results/peers.json"), HasSubstr("not a result table"));
 }
 
+TEST_F(Sources, AStoredTableOfPeersOpens) {
+  const std::string text =
+      "op,case,dtype,pass,provider,us,GB/s,TFLOP/s\n"
+      "matmul,M=8 K=4 N=2 add_relu,float16,fwd,eager,6.00,10,\n"
+      "matmul,M=8 K=4 N=2 add_relu,float16,fwd,fusekit,4.00,15,1\n";
+  write("peers.csv", text);
+  const Table table = load_tables("peers.csv").at(0).table;
+  ASSERT_EQ(table.rows.size(), 2);
+  EXPECT_EQ(describe_case(table.rows[1]), "matmul M=8 K=4 N=2 epilogue=add_relu fp16 fwd");
+  EXPECT_EQ(table.rows[1].speedup, 1.5);
+  write("peers.csv", text + "matmul,M=8,float16,fwd,eager,nan,,\n");
+  EXPECT_THAT(refusal("peers.csv"), HasSubstr("line 4 is not a row of times"));
+}
+
 TEST_F(Sources, TablesThatRecordNoTimeAreOrderedByTheirFiles) {
   save("results/a.json", "a");
   save("results/a.partial.json", "a");

@@ -8,9 +8,6 @@
 namespace fusekit::app {
 namespace {
 
-/// The key that LibTorch leaves free for a test harness. It is active only in a guard's scope.
-constexpr auto kBandKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
 constexpr std::int64_t kBandBytes = 64 << 10;
 constexpr int kBandByte = 0xA5;  // not the poison's byte, which a kernel that also reads too far would copy here
 
@@ -22,7 +19,7 @@ at::Tensor band_behind(const c10::Storage& storage) {
 }
 
 void empty_with_band(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const c10::impl::ExcludeDispatchKeyGuard below(kBandKey);
+  const c10::impl::ExcludeDispatchKeyGuard below(GuardBands::kKey);
   op.callBoxed(stack);
   if (active_bands != nullptr) active_bands->add_band(stack->back().toTensor());
 }
@@ -36,12 +33,13 @@ TORCH_LIBRARY_IMPL(aten, TESTING_ONLY_GenericMode, library) {
 
 }  // namespace
 
-GuardBands::GuardBands(c10::Device device) : device_(device), intercept_(kBandKey) { active_bands = this; }
+GuardBands::GuardBands(c10::Device device) : device_(device), intercept_(kKey) { active_bands = this; }
 
 GuardBands::~GuardBands() { active_bands = nullptr; }
 
 void GuardBands::add_band(const at::Tensor& tensor) {
-  if (tensor.device() != device_ || !tensor.has_storage()) return;
+  // torch.compile's stand-ins are Python subclasses, and claim a device on which they have no memory.
+  if (tensor.device() != device_ || !tensor.has_storage() || tensor.key_set().has(c10::DispatchKey::Python)) return;
   const c10::Storage& storage = tensor.storage();
   if (storage.nbytes() == 0 || storage.allocator() == nullptr) return;
   storage.set_data_ptr_noswap({nullptr, device_});  // frees the first block before the second is taken

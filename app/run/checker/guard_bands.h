@@ -14,6 +14,9 @@ namespace fusekit::app {
 /// band of known bytes. The scope includes a backward on autograd's threads. Only one guard may exist at a time.
 class GuardBands {
  public:
+  /// The key that LibTorch leaves free for a test harness. It is active only in a guard's scope.
+  static constexpr auto kKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
   explicit GuardBands(c10::Device device);
   ~GuardBands();
   GuardBands(const GuardBands&) = delete;
