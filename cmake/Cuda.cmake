@@ -35,14 +35,15 @@ foreach(arch IN LISTS FUSEKIT_CUDA_ARCHITECTURES)
   endif()
 endforeach()
 
-# Sets FUSEKIT_CUTLASS_INCLUDE_DIR. A project that adds fusekit as a subfolder has not run scripts/setup, so the
-# headers are installed into its build folder.
+# Sets FUSEKIT_CUTLASS_INCLUDE_DIR. Neither pip nor a project that adds fusekit as a subfolder has run scripts/setup,
+# so the headers are installed into its build folder.
 function(fusekit_require_cutlass)
   fusekit_locate_cutlass()
-  if(NOT FUSEKIT_CUTLASS_INCLUDE_DIR AND NOT PROJECT_IS_TOP_LEVEL)
+  if(NOT FUSEKIT_CUTLASS_INCLUDE_DIR AND (SKBUILD OR NOT PROJECT_IS_TOP_LEVEL))
     set(FUSEKIT_DEPS_DIR ${PROJECT_BINARY_DIR}/deps)
     message(STATUS "fusekit: installing CUTLASS's headers into ${FUSEKIT_DEPS_DIR}/cutlass")
-    execute_process(COMMAND python3 -m pip install --quiet --no-deps --target ${FUSEKIT_DEPS_DIR}/cutlass
+    # -E takes pip out of the isolation of a build that pip has started.
+    execute_process(COMMAND python3 -E -m pip install --quiet --no-deps --target ${FUSEKIT_DEPS_DIR}/cutlass
       --constraint ${PROJECT_SOURCE_DIR}/scripts/versions.txt nvidia-cutlass)
     fusekit_locate_cutlass()
   endif()

@@ -4,7 +4,14 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # LibTorch is not copied. Installed binaries search LD_LIBRARY_PATH, and then LibTorch's folder at build time.
-set_target_properties(fusekit PROPERTIES INSTALL_RPATH ${FUSEKIT_TORCH_LIBRARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
+# In a wheel they need neither, since Python has loaded LibTorch, whose folder at build time may have been temporary.
+set(_torch_rpath ${FUSEKIT_TORCH_LIBRARY_DIR})
+set(_use_link_path ON)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  set(_torch_rpath "")
+  set(_use_link_path OFF)
+endif()
+set_target_properties(fusekit PROPERTIES INSTALL_RPATH "${_torch_rpath}" INSTALL_RPATH_USE_LINK_PATH ${_use_link_path})
 install(TARGETS fusekit EXPORT fusekit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ops/fusekit.h TYPE INCLUDE)
 install(DIRECTORY ops/fusekit TYPE INCLUDE)
@@ -24,7 +31,7 @@ if(TARGET fusekit_driver)
 
   set(_driver_headers ${CMAKE_INSTALL_INCLUDEDIR}/fusekit/driver)
   set_target_properties(fusekit_driver_library PROPERTIES
-    INSTALL_RPATH "$ORIGIN;${FUSEKIT_TORCH_LIBRARY_DIR}" INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH "$ORIGIN;${_torch_rpath}" INSTALL_RPATH_USE_LINK_PATH ${_use_link_path})
   install(TARGETS fusekit_driver_library EXPORT fusekit INCLUDES DESTINATION ${_driver_headers})
   install(FILES app/fusekit/driver.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fusekit)
   install(FILES ${PROJECT_BINARY_DIR}/app/run/plugin_stamp.h DESTINATION ${_driver_headers}/run)

@@ -43,6 +43,9 @@ pip_install() {
 
 has_kernels() { grep -q '\.cu"' "$build_dir/compile_commands.json"; }
 
+# The folder that holds the PyTorch of the build.
+torch_site() { sed -n 's|^FUSEKIT_TORCH_CPU_LIBRARY:[A-Z]*=\(.*\)/torch/lib/[^/]*$|\1|p' "$build_dir/CMakeCache.txt"; }
+
 # build TARGET: sets up, configures and builds the preset.
 build() {
   "$root/scripts/setup"

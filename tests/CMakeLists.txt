@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+include(${PROJECT_SOURCE_DIR}/cmake/PythonTests.cmake)
 
 # Each folder builds its own test program.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

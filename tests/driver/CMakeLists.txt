@@ -36,7 +36,12 @@ file(GLOB suites CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS suites)
   cmake_path(GET file STEM suite)
   string(REPLACE test_ driver. name ${suite})
-  add_test(NAME ${name} COMMAND python3 -B -m unittest --verbose ${suite} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  if(suite MATCHES "^test_python")
+    fusekit_python_test(${name} MODULES ${suite})
+  else()
+    add_test(NAME ${name} COMMAND python3 -B -m unittest --verbose ${suite}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "FUSEKIT_DRIVER=$<TARGET_FILE:fusekit_driver>;FUSEKIT_PLUGINS=${CMAKE_CURRENT_BINARY_DIR}")
 endforeach()

@@ -16,6 +16,8 @@ def plugin(name: str) -> Path:
 
 
 class InFolder(unittest.TestCase):
+    command: tuple[str | Path, ...] = (DRIVER,)
+
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
@@ -27,7 +29,7 @@ class InFolder(unittest.TestCase):
 
     def fusekit(self, *arguments: str | Path, status: int = 0, **environment: str) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [DRIVER, *arguments],
+            [*self.command, *arguments],
             cwd=self.folder,
             env=os.environ | environment,
             capture_output=True,

@@ -1,13 +1,12 @@
-"""Every op with sample arguments, and the library that they come from."""
+"""Every op with sample arguments."""
 
 import os
 import unittest
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import fusekit
 import torch
-
-torch.ops.load_library(os.environ["FUSEKIT_LIBRARY"])
 
 WIDTH = 64
 FEATURES = 48
@@ -53,12 +52,12 @@ class Case:
         named = dict(zip(self.keywords, tensors[len(leading) :], strict=True))
         if self.listed:
             leading = [leading[0], list(leading[1 : 1 + self.listed]), *leading[1 + self.listed :]]
-        targets = [torch.arange(len(tensors[0]), device=device) * 5 % self.classes] if self.classes else []
+        targets = [torch.arange(tensors[0].shape[0], device=device) * 5 % self.classes] if self.classes else []
         return (*leading, *targets, *self.args), named | self.options(device)
 
     def bind(self, device):
         """The op as a function from its tensors to the tuple of those that it returns or writes."""
-        op = self.overload
+        op = getattr(fusekit, self.op)
 
         def call(*tensors):
             args, kwargs = self.arguments(tensors, device)
@@ -115,6 +114,9 @@ CASES = {
     "linear_plain": Case("linear", lambda n: [(n, WIDTH), (FEATURES, WIDTH)]),
     "matmul": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (n, FEATURES)], ("relu",)),
     "matmul_broadcast": Case("matmul", lambda n: [(n, WIDTH), (WIDTH, FEATURES), (FEATURES,)], ("silu",)),
+    "linear_residual": Case(
+        "linear", lambda n: [(n, WIDTH), (FEATURES, WIDTH), (FEATURES,), (n, FEATURES)], keywords=("residual",)
+    ),
     "gated_activation": Case("gated_activation", lambda n: [(2, n, WIDTH), (2, n, WIDTH)], ("gelu",)),
     "mlp": Case(
         "mlp",
@@ -127,6 +129,13 @@ CASES = {
         lambda n: [(n, WIDTH), (FEATURES, WIDTH), (WIDTH, FEATURES), (FEATURES, WIDTH)],
         ("silu",),
         keywords=("gate_weight",),
+    ),
+    "mlp_recompute": Case(
+        "mlp",
+        lambda n: [(n, WIDTH), (FEATURES, WIDTH), (WIDTH, FEATURES), (FEATURES, WIDTH), (FEATURES,), (FEATURES,)],
+        ("gelu",),
+        {"recompute": True},
+        keywords=("gate_weight", "gate_bias", "up_bias"),
     ),
     "loss": Case(
         "linear_cross_entropy",
@@ -141,6 +150,9 @@ CASES = {
         classes=FEATURES,
     ),
 }
+
+
+DIFFERENTIABLE = {name: case for name, case in CASES.items() if not case.in_place}
 
 
 def outputs_and_gradients(function, tensors):

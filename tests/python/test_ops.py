@@ -1,4 +1,4 @@
-"""The ops through torch.ops, with no binding code: opcheck, views, checkpointing, autocast and torch.compile."""
+"""The ops in PyTorch: opcheck, views, checkpointing, autocast and torch.compile."""
 
 import functools
 

@@ -1,0 +1,21 @@
+# fusekit_python_test(NAME [MODULES MODULE...] [ENVIRONMENT MODIFICATION...]): runs unittest in the current folder, with
+# the build's Python package and the PyTorch that it was built against. With a bare LibTorch the test shows as not run.
+function(fusekit_python_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "MODULES;ENVIRONMENT")
+  cmake_path(GET FUSEKIT_TORCH_ROOT PARENT_PATH site_packages)
+  add_test(NAME ${name} COMMAND python3 -B -m unittest --verbose ${arg_MODULES}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  list(APPEND arg_ENVIRONMENT
+    PYTHONPATH=path_list_prepend:${site_packages} PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${arg_ENVIRONMENT}")
+  if(NOT EXISTS ${FUSEKIT_TORCH_ROOT}/__init__.py OR FUSEKIT_SANITIZE OR NOT PROJECT_IS_TOP_LEVEL)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
+function(fusekit_needs_gpu name)
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "skipped 'needs a GPU'")
+  if(NOT FUSEKIT_WITH_CUDA)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()

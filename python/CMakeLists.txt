@@ -1,0 +1,25 @@
+# What the Python package has besides its sources. The build folder gets the whole package as links, in python/fusekit/.
+
+set(cuda_major "")
+if(FUSEKIT_WITH_CUDA)
+  set(cuda_major ${CUDAToolkit_VERSION_MAJOR})
+endif()
+set(package ${CMAKE_CURRENT_BINARY_DIR}/fusekit)
+configure_file(_build.py.in ${package}/_build.py @ONLY)
+install(FILES ${package}/_build.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(PROGRAMS worker DESTINATION bin COMPONENT python EXCLUDE_FROM_ALL)
+
+function(link_into folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file FILENAME name)
+    file(RELATIVE_PATH target ${package}/${folder} ${file})
+    file(CREATE_LINK ${target} ${package}/${folder}/${name} SYMBOLIC)
+  endforeach()
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS fusekit/*.py)
+link_into("" ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/fusekit/_patch ${CMAKE_CURRENT_SOURCE_DIR}/fusekit/driver)
+link_into(bin ${CMAKE_CURRENT_SOURCE_DIR}/worker)
+link_into(lib ${PROJECT_BINARY_DIR}/libfusekit.so ${PROJECT_BINARY_DIR}/libfusekit_driver.so)
+link_into(share/fusekit ${PROJECT_SOURCE_DIR}/configs)
