@@ -1,182 +1,260 @@
-"""Who is timed on each op, and how each is called."""
+"""A plug-in that adds the peers which exist only in Python, as baselines. See docs/peers.md.
+
+fusekit run configs/peers.json --plugin bench/peers.py
+"""
 
 import functools
 import importlib
 import importlib.metadata
+import importlib.util
+import os
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
+from fusekit.driver import Case, provider
+from torch import Tensor
 
-from . import cublaslt
-from .cases import BOTH, EPS, Call, Case
-
-# The distribution of each peer that PyTorch does not bring.
 PACKAGES = {
+    "compile": "torch",
     "fla": "fla-core",
     "liger": "liger-kernel",
     "flashinfer": "flashinfer-python",
     "sglang": "sglang",
     "quack": "quack-kernels",
 }
-SGLANG_NORM = "sglang.kernels.ops.layernorm.norm"
-CUBLASLT_CHOICES = 3
+CHOSEN = os.environ.get("FUSEKIT_PEERS", ",".join(PACKAGES)).split(",")
+if unknown := set(CHOSEN) - set(PACKAGES):
+    raise ValueError(f"FUSEKIT_PEERS has {unknown.pop()!r}; the peers are {', '.join(PACKAGES)}")
+WARMS_UP = "FUSEKIT_PEERS_WARM_UP" in os.environ  # warm_up.py takes its cases from a dry run, which has no GPU
+
+# Importing SGLang would move these caches, which all processes must share.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fusekit/peers"
+for variable in (
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "QUACK_CACHE_DIR",
+    "SGLANG_CACHE_DIR",
+    "SGLANG_JIT_CACHE_DIR",
+):
+    os.environ[variable] = str(CACHE / variable.partition("_")[0].lower())
+
+Function = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Provider:
-    name: str
-    load: Callable[[], Call]  # imports and prepares; raises if the provider cannot run
-    has_backward: bool = True
+@functools.cache
+def release(name: str) -> str | None:
+    if name not in CHOSEN:
+        return None
+    # FlashInfer falls back without a word, and its two sets of kernels differ in speed.
+    lacks_dsl = name == "flashinfer" and importlib.util.find_spec("cutlass") is None
+    try:
+        return f"{PACKAGES[name]} {importlib.metadata.version(PACKAGES[name])}" + " without CuTe DSL" * lacks_dsl
+    except importlib.metadata.PackageNotFoundError:
+        print(f"{name} is left out, as {PACKAGES[name]} is not installed", file=sys.stderr)
+        return None
 
-    def runs(self, pass_name: str) -> bool:
-        return self.has_backward or pass_name != BOTH
 
-
-def imported(name: str, path: str, call: Call, has_backward: bool = True) -> Provider:
-    """`call` takes the object at the dotted `path`, then the case's inputs."""
+@functools.cache
+def load(path: str) -> Any:
+    """The object at a dotted path. A peer takes seconds to import, so it is imported when it first runs."""
     module, _, member = path.rpartition(".")
-    return Provider(
-        name, lambda: functools.partial(call, getattr(importlib.import_module(module), member)), has_backward
-    )
+    return getattr(importlib.import_module(module), member)
 
 
-def ours(op: str, call: Call, name: str = "fusekit", has_backward: bool = True) -> Provider:
-    """`call` takes fusekit's op, then the case's inputs."""
-    return Provider(name, lambda: functools.partial(call, getattr(torch.ops.fusekit, op)), has_backward)
+def peer(
+    op: str, name: str, function: Function, when: Callable[[Case], bool] = lambda case: True, backward: bool = True
+) -> None:
+    def takes(case: Case) -> bool:
+        return (name == "compile" or case.device.type == "cuda" or WARMS_UP) and when(case)
+
+    if path := release(name):
+        provider(op, name, role="baseline", forward_only=not backward, when=takes, path=path)(function)
 
 
-def compiled(case: Case, has_backward: bool = True, options: dict[str, Any] | None = None) -> Provider:
-    return Provider(
-        "compile", lambda: torch.compile(case.eager, dynamic=False, fullgraph=True, options=options), has_backward
-    )
+def compiled(function: Function, **options: Any) -> Function:
+    @functools.cache
+    def compile_once() -> Function:
+        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = sys.maxsize
+        torch._functorch.config.donated_buffer = False  # the pass `bwd` retains the graph
+        return torch.compile(function, dynamic=False, fullgraph=True, options=options or None)
+
+    return functools.wraps(function)(lambda *args, **kwargs: compile_once()(*args, **kwargs))
 
 
-def k_update_providers(case: Case) -> Iterator[Provider]:
-    yield compiled(case)
-    yield imported("fla", "fla.ops.rwkv7.fused_k_update.fused_k_rwkv7", lambda f, k, a, ka: f(k, a, ka))
-    yield ours("k_update", lambda f, k, a, ka: f(k, a, ka))
+def in_place(case: Case) -> bool:
+    return bool(case.params["in_place"])
 
 
-def fla_scan(scan: Call, x: torch.Tensor, reverse: bool) -> torch.Tensor:
+def out_of_place(case: Case) -> bool:
+    return not case.params["in_place"] and not case.params.get("fp32_residual")
+
+
+# k_update and cumsum
+
+
+def k_update(k: Tensor, a: Tensor, ka: Tensor) -> Tensor:
+    return k.addcmul(k * (a - 1), ka)
+
+
+def cumsum(x: Tensor, dim: int) -> Tensor:
+    return x.float().cumsum(dim).to(x.dtype)
+
+
+def fla_scan(x: Tensor, reverse: bool) -> Any:
     """FLA sums along the second of four dimensions, so each head of `x` goes in as a batch entry."""
     b, h, t, d = x.shape
+    scan = load("fla.ops.utils.cumsum.chunk_global_cumsum")
     return scan(x.view(b * h, t, 1, d), reverse=reverse, output_dtype=x.dtype).view(x.shape)
 
 
-class FlaCumsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+class FlaCumsum(torch.autograd.Function):
     """FLA's scan has no backward, so this Function takes the gradient with FLA's reverse scan."""
 
     @staticmethod
-    def forward(context: Any, scan: Call, x: torch.Tensor) -> torch.Tensor:
-        context.scan = scan
-        return fla_scan(scan, x, reverse=False)
+    def forward(context: Any, x: Tensor, dim: int) -> Any:
+        return fla_scan(x, reverse=False)
 
     @staticmethod
-    def backward(context: Any, grad: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, fla_scan(context.scan, grad, reverse=True)
+    def backward(context: Any, *grads: Tensor) -> Any:
+        return fla_scan(grads[0], reverse=True), None
 
 
-def cumsum_providers(case: Case) -> Iterator[Provider]:
-    yield ours("cumsum", lambda f, x: f(x, 2))
-    yield compiled(case, has_backward=False)
-    yield imported("fla", "fla.ops.utils.cumsum.chunk_global_cumsum", FlaCumsum.apply)
+def fla_cumsum(x: Tensor, dim: int) -> Any:
+    return FlaCumsum.apply(x, dim)  # type: ignore[no-untyped-call]
 
 
-def sglang_rms_norm(rmsnorm: Call, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+peer("k_update", "compile", compiled(k_update))
+peer("k_update", "fla", lambda k, a, ka: load("fla.ops.rwkv7.fused_k_update.fused_k_rwkv7")(k, a, ka))
+peer("cumsum", "compile", compiled(cumsum), backward=False)
+peer("cumsum", "fla", fla_cumsum, lambda case: case.params["layout"] == "bhtd")
+
+
+# The norms
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    return F.rms_norm(x, weight.shape, weight, eps)
+
+
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return F.rms_norm(total, weight.shape, weight, eps), total
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float) -> Tensor:
+    return F.layer_norm(x, weight.shape, weight, bias, eps)
+
+
+def liger_rms_norm(x: Tensor, weight: Tensor, eps: float) -> Any:
+    return load("liger_kernel.ops.rms_norm.LigerRMSNormFunction").apply(x, weight, eps, 0.0, "gemma", False)
+
+
+def liger_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
+    function = load("liger_kernel.ops.fused_add_rms_norm.LigerFusedAddRMSNormFunction")
+    return function.apply(x, residual, weight, eps, 0.0, "gemma", False)
+
+
+def liger_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
+    return load("liger_kernel.ops.layer_norm.LigerLayerNormFunction").apply(x, weight, bias, eps)
+
+
+def quack_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
+    return load("quack.rmsnorm.rmsnorm")(x, weight, residual=residual, eps=eps, prenorm=True)
+
+
+def flashinfer_rms_norm(x: Tensor, weight: Tensor, eps: float) -> Any:
+    return load("flashinfer.norm.rmsnorm")(x, weight, eps, enable_pdl=True)
+
+
+def flashinfer_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> None:
+    load("flashinfer.norm.fused_add_rmsnorm")(x, residual, weight, eps, enable_pdl=True)
+
+
+def sglang_rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     out = torch.empty_like(x)
-    rmsnorm(x, w, out, EPS)
+    load("sglang.kernels.ops.layernorm.norm.rmsnorm")(x, weight, out, eps)
     return out
 
 
-def rms_norm_providers(case: Case) -> Iterator[Provider]:
-    yield compiled(case)
-    yield imported(
-        "liger",
-        "liger_kernel.ops.rms_norm.LigerRMSNormFunction",
-        lambda f, x, w: f.apply(x, w, EPS, 0.0, "gemma", False),
-    )
-    yield imported("quack", "quack.rmsnorm.rmsnorm", lambda f, x, w: f(x, w, eps=EPS))
-    yield ours("rms_norm", lambda f, x, w: f(x, w, EPS))
-    yield imported(
-        "flashinfer", "flashinfer.norm.rmsnorm", lambda f, x, w: f(x, w, EPS, enable_pdl=True), has_backward=False
-    )
-    yield imported("sglang", f"{SGLANG_NORM}.rmsnorm", sglang_rms_norm, has_backward=False)
+def sglang_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> None:
+    load("sglang.kernels.ops.layernorm.norm.fused_add_rmsnorm")(x, residual, weight, eps)
 
 
-def add_rms_norm_providers(case: Case) -> Iterator[Provider]:
-    yield compiled(case)
-    yield imported(
-        "liger",
-        "liger_kernel.ops.fused_add_rms_norm.LigerFusedAddRMSNormFunction",
-        lambda f, x, r, w: f.apply(x, r, w, EPS, 0.0, "gemma", False),
-    )
-    yield imported("quack", "quack.rmsnorm.rmsnorm", lambda f, x, r, w: f(x, w, residual=r, eps=EPS, prenorm=True))
-    yield ours("add_rms_norm", lambda f, x, r, w: f(x, r, w, EPS))
-    # The last three providers work in place.
-    yield imported(
-        "flashinfer",
-        "flashinfer.norm.fused_add_rmsnorm",
-        lambda f, x, r, w: f(x, r, w, EPS, enable_pdl=True),
-        has_backward=False,
-    )
-    yield imported("sglang", f"{SGLANG_NORM}.fused_add_rmsnorm", lambda f, x, r, w: f(x, r, w, EPS), has_backward=False)
-    yield ours("add_rms_norm_", lambda f, x, r, w: f(x, r, w, EPS), "fusekit in place", has_backward=False)
+def writes_16_bits(case: Case) -> bool:
+    return in_place(case) and case.dtype != "fp32" and not case.params.get("fp32_residual")
 
 
-def cublaslt_providers(case: Case) -> Iterator[Provider]:
-    for choice in range(CUBLASLT_CHOICES):
-        yield Provider(f"cublaslt#{choice}", functools.partial(cublaslt.product, case, choice), has_backward=False)
+def has_one_dtype(case: Case) -> bool:
+    return not case.params["mixed_precision"]
 
 
-def linear_providers(case: Case) -> Iterator[Provider]:
-    yield from cublaslt_providers(case)
-    if case.activation != "none":
-        yield compiled(case)
-    yield ours("linear", lambda f, x, w, bias: f(x, w, bias, case.activation))
-    if case.activation == "relu":
-        yield imported(
-            "cublaslt", "torch._addmm_activation", lambda f, x, w, bias: f(bias, x, w.t()), has_backward=False
-        )
+peer("rms_norm", "compile", compiled(rms_norm), out_of_place)
+peer("rms_norm", "liger", liger_rms_norm, out_of_place)
+peer("rms_norm", "quack", lambda x, weight, eps: load("quack.rmsnorm.rmsnorm")(x, weight, eps=eps), out_of_place)
+peer("rms_norm", "flashinfer", flashinfer_rms_norm, lambda case: case.dtype != "fp32", backward=False)
+peer("rms_norm", "sglang", sglang_rms_norm, lambda case: case.dtype != "fp32", backward=False)
+peer("add_rms_norm", "compile", compiled(add_rms_norm), out_of_place)
+peer("add_rms_norm", "liger", liger_add_rms_norm, out_of_place)
+peer("add_rms_norm", "quack", quack_add_rms_norm, out_of_place)
+peer("add_rms_norm", "flashinfer", flashinfer_add_rms_norm, writes_16_bits, backward=False)
+peer("add_rms_norm", "sglang", sglang_add_rms_norm, writes_16_bits, backward=False)
+peer("layer_norm", "compile", compiled(layer_norm), has_one_dtype)
+peer("layer_norm", "liger", liger_layer_norm, lambda case: has_one_dtype(case) and case.params["bias"])
 
 
-def matmul_providers(case: Case) -> Iterator[Provider]:
-    yield from cublaslt_providers(case)
-    # Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
-    if case.dtype == torch.float16:
-        yield compiled(case, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"})
-    yield ours("matmul", lambda f, a, b, addend=None: f(a, b, addend, case.activation))
+# The products. The driver brings cuBLASLt itself.
 
-
-PROVIDERS = {
-    "k_update": k_update_providers,
-    "cumsum": cumsum_providers,
-    "rms_norm": rms_norm_providers,
-    "add_rms_norm": add_rms_norm_providers,
-    "linear": linear_providers,
-    "matmul": matmul_providers,
+ACTIVATIONS: dict[str, Function] = {
+    "none": lambda z: z,
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "squared_relu": lambda z: F.relu(z).square(),
+    "silu": F.silu,
 }
 
 
-def providers_of(case: Case) -> list[Provider]:
-    return [Provider("eager", lambda: case.eager), *PROVIDERS[case.op](case)]
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Any:
+    return ACTIVATIONS[activation](F.linear(x, weight, bias))
 
 
-def describe(peer: str) -> str:
-    """Which release of a loaded peer runs."""
-    try:
-        release = f"{PACKAGES[peer]} {importlib.metadata.version(PACKAGES[peer])}"
-    except importlib.metadata.PackageNotFoundError:
-        release = "a source tree"
-    # FlashInfer falls back without a word, and its two sets of kernels differ in speed.
-    if peer == "flashinfer" and getattr(sys.modules.get("flashinfer.norm"), "_USE_CUDA_NORM", False):
-        release += " with its CUDA kernels; its CuTe DSL kernels, which need nvidia-cutlass-dsl, did not run"
-    return f"{peer} is {release}"
+def matmul(a: Tensor, b: Tensor, addend: Tensor | None, activation: str) -> Any:
+    return ACTIVATIONS[activation](a @ b if addend is None else a @ b + addend)
 
 
-def explain(error: BaseException) -> str:
-    """The error on one line. Of a compiler's long log, the end is kept, as the cause comes last."""
-    text = " ".join(f"{type(error).__name__}: {error}".split())
-    return text if len(text) <= 600 else f"{text[:200]} ... {text[-400:]}"
+def mlp(
+    x: Tensor,
+    up_weight: Tensor,
+    down_weight: Tensor,
+    activation: str,
+    *,
+    gate_weight: Tensor | None,
+    up_bias: Tensor | None,
+    gate_bias: Tensor | None,
+    down_bias: Tensor | None,
+) -> Tensor:
+    if gate_weight is None:
+        return F.linear(linear(x, up_weight, up_bias, activation), down_weight, down_bias)
+    h = linear(x, gate_weight, gate_bias, activation) * F.linear(x, up_weight, up_bias)
+    return F.linear(h, down_weight, down_bias)
+
+
+def linear_cross_entropy(x: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+    return F.cross_entropy(F.linear(x, weight).float(), target)
+
+
+def is_known(case: Case) -> bool:
+    return case.params["activation"] in ACTIVATIONS
+
+
+peer("linear", "compile", compiled(linear), lambda case: is_known(case) and case.params["activation"] != "none")
+# Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
+tuned_matmul = compiled(matmul, max_autotune=True, max_autotune_gemm_backends="TRITON")
+peer("matmul", "compile", tuned_matmul, lambda case: is_known(case) and case.dtype == "fp16", backward=False)
+peer("mlp", "compile", compiled(mlp), is_known)
+peer("linear_cross_entropy", "compile", compiled(linear_cross_entropy))
