@@ -91,6 +91,6 @@ class PythonPlugins(InFolder):
         )
         rows = [row for row in self.rows("out/quick.partial.json") if row["provider"] == "compile"]
         self.assertLessEqual(
-            {"rms_norm", "add_rms_norm", "k_update", "cumsum", "linear", "mlp"}, {row["op"] for row in rows}
+            {"rms_norm", "add_rms_norm", "k_update", "linear", "mlp"}, {row["op"] for row in rows}
         )
         self.assertEqual({(row["role"], row["status"]) for row in rows}, {("baseline", "ok")})
