@@ -1,6 +1,6 @@
 """A plug-in that adds the peers which exist only in Python, as baselines. See docs/peers.md.
 
-fusekit run configs/peers.json --plugin bench/peers.py
+fusekit run configs/peers_rows.json --plugin bench/peers.py
 """
 
 import functools

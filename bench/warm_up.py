@@ -1,6 +1,6 @@
 """Fills the peers' compile caches from several processes, before the driver times the peers in one.
 
-    python3 bench/warm_up.py --jobs 16 configs/peers.json
+    python3 bench/warm_up.py --jobs 16 configs/peers_rows.json
 
 A peer that tunes itself on a shared GPU could keep a slower kernel, which would flatter fusekit. So Triton's
 autotuner only compiles here and tunes later, in the process that times. Inductor stores its choice with the code,
