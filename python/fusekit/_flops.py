@@ -43,7 +43,7 @@ def _loss(x: Size, weight: Size, *rest: Any, out_shape: tuple[Size, ...]) -> int
     """The forward has every product but the last chunk's wgrad."""
     wants_x, wants_weight, _ = rest[-1]
     last_x = out_shape[6]
-    rows = x[0] * (1 + wants_x) + (x[0] - last_x[0] if wants_weight else 0)
+    rows: int = x[0] * (1 + wants_x) + (x[0] - last_x[0] if wants_weight else 0)
     return 2 * rows * weight[0] * weight[1]
 
 

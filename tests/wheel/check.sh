@@ -2,6 +2,7 @@
 # check.sh [WHAT_PIP_INSTALLS]: installs fusekit into a new environment outside the checkout, and uses it there. By
 # default it installs the wheel of scripts/wheel. The environment borrows the build's PyTorch, which takes 5 GB.
 set -euo pipefail
+# shellcheck source=scripts/common.sh
 source "$(dirname "$(readlink -f "$0")")/../../scripts/common.sh"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -21,7 +21,7 @@ _REPLICATE = "_replicate_for_data_parallel"
 
 
 @functools.cache
-def _forward_of(cls: type[nn.Module], fusion: Fusion) -> Callable[..., Any]:
+def _forward_of(cls: Any, fusion: Fusion) -> Callable[..., Any]:
     fused = fusion.make_forward(cls)
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -59,7 +59,7 @@ def _reason_to_leave(module: nn.Module, cls: type[nn.Module], fusion: Fusion) ->
 
 def _patch_module(module: nn.Module) -> tuple[str | None, str | None]:
     """Returns the ops that the module now runs on, and what it leaves."""
-    cls = own_class(module)
+    cls: Any = own_class(module)
     fusion = _FUSIONS.get(f"{cls.__module__}.{cls.__name__}")
     if fusion is None:
         is_model = hasattr(module, "base_model_prefix") and cls.__module__.startswith("transformers.models.")

@@ -146,7 +146,7 @@ class _Project(torch.autograd.Function):
         return LazyLogits(_Cell(operands.compute), shape, operands.dtype, hidden.device)
 
     @staticmethod
-    def backward(context: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
         if grad is None:
             return None, None, None, None
         hidden, weight, bias = context.saved_tensors

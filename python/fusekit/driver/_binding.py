@@ -62,7 +62,8 @@ def bind(provider: Provider, case: Case, inputs: list[Input], arguments: list[Ar
     Kind = inspect.Parameter
     places = kinds.count(Kind.POSITIONAL_ONLY) + kinds.count(Kind.POSITIONAL_OR_KEYWORD)
 
-    positional, keywords = [], []
+    positional: list[Argument] = []
+    keywords: list[Argument] = []
     for place, argument in enumerate(arguments):
         declared = schema.get(argument.name)
         if declared and "ScalarType" in str(declared.real_type) and argument.constant is not None:

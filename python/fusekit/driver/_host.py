@@ -94,7 +94,7 @@ def execute(arguments: Sequence[str]) -> int:
         return 2
     _host_ops()
     os.environ.update(FUSEKIT_PYTHON=sys.executable, FUSEKIT_PYTHON_PATH=os.pathsep.join(sys.path))
-    words = [os.fsencode(word) for word in (PREFIX / "bin/worker", *arguments)]
+    words = [os.fsencode(word) for word in (str(PREFIX / "bin/worker"), *arguments)]
     # ctypes releases the GIL for the call, as autograd's engine demands.
     return int(ctypes.CDLL(str(driver)).fusekit_main(len(words), (ctypes.c_char_p * len(words))(*words)))
 
