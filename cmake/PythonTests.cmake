@@ -14,7 +14,7 @@ function(fusekit_python_test name)
 endfunction()
 
 function(fusekit_needs_gpu name)
-  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "skipped 'needs a GPU'")
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "skipped 'needs ")
   if(NOT FUSEKIT_WITH_CUDA)
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
