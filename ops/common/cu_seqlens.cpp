@@ -22,9 +22,9 @@ c10::SymInt checked_sequence_count(const Checks& checks, const at::Tensor& cu_se
 
 std::vector<int64_t> read_offsets(const Checks& checks, const at::Tensor& cu_seqlens, int64_t length) {
   if (!cu_seqlens.defined()) return {0, length};
-  const at::Tensor dense = cu_seqlens.to(at::kLong).contiguous();
-  const auto* data = dense.const_data_ptr<int64_t>();
-  std::vector<int64_t> offsets(data, data + dense.numel());
+  // Under torch.func, a tensor is a wrapper that has no memory of its own.
+  std::vector<int64_t> offsets;
+  for (const at::Tensor& offset : cu_seqlens.cpu().unbind()) offsets.push_back(offset.item<int64_t>());
   int64_t least = 0;
   for (size_t i = 0; i < offsets.size(); least = offsets[i++]) {
     checks.that(offsets[i] >= least && offsets[i] <= length, "cu_seqlens must ascend within [0, ", length, "], got ",

@@ -1,6 +1,8 @@
 // cumsum: schema, checks, autograd, and the Meta and CPU kernels.
 #include "fusekit/cumsum.h"
 
+#include <ATen/ops/zeros_like.h>
+
 #include <algorithm>
 
 #include "common/checks.h"
@@ -73,20 +75,27 @@ void sum_sequence(const at::Tensor& y, const at::Tensor& x, const Arguments& arg
   if (whole < length) y.slice(-1, whole).copy_(running_sum(x.slice(-1, whole), arguments));
 }
 
-at::Tensor forward_host(const Arguments& arguments) {
-  at::Tensor result = at::empty_symint(arguments.x.sym_sizes(), arguments.x.options().dtype(arguments.out_dtype));
-  if (result.is_meta()) return result;
-
-  record_path("cpu");
+/// The op in differentiable ATen calls.
+at::Tensor forward_plain(const Arguments& arguments) {
+  const BelowAutocast guard;
+  at::Tensor result =
+      at::zeros_like(arguments.x, arguments.x.options().dtype(arguments.out_dtype), at::MemoryFormat::Contiguous);
   const auto dim_last = [&](const at::Tensor& tensor) { return tensor.unsqueeze(-1).transpose(arguments.dim, -1); };
   const at::Tensor x =
       dim_last(arguments.out_dtype == at::kDouble ? arguments.x.to(at::kDouble) : widened(arguments.x));
-  const at::Tensor y = dim_last(result.zero_());
+  const at::Tensor y = dim_last(result);
   const std::vector<int64_t> offsets = read_offsets(kChecks, arguments.cu_seqlens, x.size(-1));
   for (size_t i = 1; i < offsets.size(); ++i) {
     sum_sequence(y.slice(-1, offsets[i - 1], offsets[i]), x.slice(-1, offsets[i - 1], offsets[i]), arguments);
   }
   return result;
+}
+
+at::Tensor forward_host(const Arguments& arguments) {
+  const at::Tensor& x = arguments.x;
+  if (x.is_meta()) return at::empty_symint(x.sym_sizes(), x.options().dtype(arguments.out_dtype));
+  record_path("cpu");
+  return forward_plain(arguments);
 }
 
 /// The backward is the same op run the other way, and so has derivatives of every order.
@@ -122,6 +131,9 @@ at::Tensor forward_autograd(const at::Tensor& x, int64_t dim, bool reverse, bool
                             std::optional<int64_t> chunk_size, const OptionalTensor& cu_seqlens,
                             std::optional<double> scale, std::optional<at::ScalarType> out_dtype,
                             std::string_view algorithm) {
+  if (needs_formula(x)) {
+    return forward_plain({x, dim, reverse, exclusive, chunk_size, cu_seqlens, scale, out_dtype, algorithm});
+  }
   const CumsumOptions options{reverse, exclusive, chunk_size, cu_seqlens, scale, out_dtype, std::string(algorithm)};
   if (any_needs_gradient(x)) return Cumsum::apply(x, dim, options);
   const BelowAutograd guard;
@@ -136,7 +148,7 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
       "cumsum(Tensor x, int dim, *, bool reverse=False, bool exclusive=False, int? chunk_size=None, "
       "Tensor? cu_seqlens=None, float? scale=None, ScalarType? out_dtype=None, str algorithm=\"auto\") -> Tensor")
       .host<with_checked_arguments<forward_host>>()
-      .on<forward_autograd>(c10::DispatchKey::Autograd);
+      .differentiable<forward_autograd>();
 }
 
 }  // namespace scan

@@ -8,6 +8,7 @@
 #include "common/register_op.h"
 #include "rwkv7/cpu.h"
 #include "rwkv7/device_kernels.h"
+#include "rwkv7/plain.h"
 
 namespace fusekit {
 namespace rwkv7 {
@@ -43,6 +44,16 @@ struct Rwkv7 : torch::autograd::Function<Rwkv7> {
     static const auto op = find_op<decltype(Host::backward)>("fusekit::_rwkv7_backward");
     const variable_list saved = context->get_saved_variables();
     const at::TensorList inputs = at::TensorList(saved).slice(kFirstInput);
+    if (backward_needs_formula(grads)) {
+      const Formula formula = [&](const variable_list& in) -> variable_list {
+        const auto [y, last_state] = plain({at::TensorList(in).slice(0, inputs.size()), in[inputs.size()],
+                                            saved[kCuSeqlens], context->saved_data["eps"].toDouble()});
+        return {y, last_state};
+      };
+      variable_list arguments = inputs.vec();
+      arguments.insert(arguments.end(), {saved[kState], {}, {}});
+      return gradients_through(formula, arguments, grads);
+    }
     std::vector<int64_t> wanted;
     for (int64_t place = 0; place < std::ssize(inputs) + (saved[kState].defined() ? 1 : 0); ++place) {
       if (context->needs_input_grad(place)) wanted.push_back(place);
@@ -60,6 +71,7 @@ struct Rwkv7 : torch::autograd::Function<Rwkv7> {
 /// An undefined tensor goes straight to the op's checks, which name the argument where autograd would not.
 TensorPair with_autograd(at::TensorList inputs, const OptionalTensor& state, const OptionalTensor& cu_seqlens,
                          double eps) {
+  if (needs_formula(inputs, state)) return plain({inputs, state, cu_seqlens, eps});
   const auto needs = [](const at::Tensor& input) { return needs_gradient(input); };
   if ((needs_gradient(state) || std::ranges::any_of(inputs, needs)) &&
       std::ranges::all_of(inputs, &at::Tensor::defined)) {
@@ -91,14 +103,14 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
                     "wkv7(Tensor r, Tensor w, Tensor k, Tensor v, Tensor a, Tensor b, *, Tensor? state=None, "
                     "Tensor? cu_seqlens=None) -> (Tensor, Tensor)")
       .host<Host::Public::wkv7>()
-      .on<PublicKernels<with_autograd>::wkv7>(c10::DispatchKey::Autograd)
+      .differentiable<PublicKernels<with_autograd>::wkv7>()
       .autocast_kernel<PublicKernels<with_autocast>::wkv7>();
   register_op<rwkv7_mix>(library,
                          "rwkv7_mix(Tensor r, Tensor w, Tensor k, Tensor v, Tensor a, Tensor g, Tensor k_k, "
                          "Tensor k_a, Tensor r_k, Tensor norm_weight, Tensor norm_bias, *, Tensor? state=None, "
                          "Tensor? cu_seqlens=None, float eps=64e-5) -> (Tensor, Tensor)")
       .host<Host::Public::mix>()
-      .on<PublicKernels<with_autograd>::mix>(c10::DispatchKey::Autograd)
+      .differentiable<PublicKernels<with_autograd>::mix>()
       .autocast_kernel<PublicKernels<with_autocast>::mix>();
   register_internal_op<Host::forward>(
       library,

@@ -1,8 +1,12 @@
 // token_mix: the schema, the C++ entry point, autograd and autocast.
 #include "token_mix/token_mix.h"
 
+#include <ATen/ops/cat.h>
+#include <ATen/ops/zeros.h>
+
 #include <algorithm>
 
+#include "common/cu_seqlens.h"
 #include "common/register_op.h"
 #include "fusekit/rwkv7.h"
 
@@ -11,6 +15,32 @@ namespace shift {
 namespace {
 
 bool requires_grad(const at::Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
+
+/// The op in differentiable ATen calls.
+variable_list plain_mix(const at::Tensor& tokens, at::TensorList mixes, const OptionalTensor& previous,
+                        const OptionalTensor& cu_seqlens) {
+  check(tokens, mixes, previous, cu_seqlens);
+  const BelowAutocast guard;
+  const at::Tensor x = widened(tokens);
+  const std::vector<int64_t> offsets = read_offsets(Checks("token_mix"), cu_seqlens.value_or(at::Tensor()), x.size(1));
+  const auto zeros = [&](int64_t length) { return at::zeros({x.size(0), length, x.size(2)}, x.options()); };
+  const auto with_uncovered = [&](variable_list parts) {
+    parts.insert(parts.begin(), zeros(offsets.front()));
+    parts.push_back(zeros(x.size(1) - offsets.back()));
+    return at::cat(parts, 1);
+  };
+  variable_list shifted;
+  for (int64_t i = 0; i + 1 < std::ssize(offsets); ++i) {
+    if (offsets[i] == offsets[i + 1]) continue;
+    shifted.push_back(given(previous) ? widened(*previous).narrow(0, i, x.size(0)).unsqueeze(1) : zeros(1));
+    shifted.push_back(x.slice(1, offsets[i], offsets[i + 1] - 1));
+  }
+  const at::Tensor covered = with_uncovered({x.slice(1, offsets.front(), offsets.back())});
+  const at::Tensor step = with_uncovered(shifted).sub(covered);
+  variable_list outputs;
+  for (const at::Tensor& mix : mixes) outputs.push_back(narrowed_like(tokens, covered.add(step.mul(mix))));
+  return outputs;
+}
 
 /// Autograd numbers the inputs x, then each mix, then previous.
 struct TokenMix : torch::autograd::Function<TokenMix> {
@@ -37,6 +67,24 @@ struct TokenMix : torch::autograd::Function<TokenMix> {
     return outputs;
   }
 
+  /// `model` has x's shape and dtype. Tokens that were not saved do not matter, so zeros stand in for them.
+  static variable_list plain_backward(AutogradContext* context, const variable_list& saved, const at::Tensor& model,
+                                      const variable_list& grads) {
+    const auto or_zeros = [&](Saved place, at::IntArrayRef shape) {
+      return saved[place].defined() ? saved[place] : at::zeros(shape, model.options()).requires_grad_();
+    };
+    const int64_t sequences = saved[kCuSeqlens].defined() ? saved[kCuSeqlens].numel() - 1 : model.size(0);
+    const bool has_previous = context->saved_data["has_previous"].toBool();
+    variable_list inputs = {or_zeros(kX, model.sizes())};
+    inputs.insert(inputs.end(), saved.begin() + kFirstMix, saved.end());
+    inputs.insert(inputs.end(), {has_previous ? or_zeros(kPrevious, {sequences, model.size(2)}) : at::Tensor(), {}});
+    const Formula formula = [&](const variable_list& in) {
+      return plain_mix(in[0], at::TensorList(in).slice(1, grads.size()), if_defined(in[1 + grads.size()]),
+                       if_defined(saved[kCuSeqlens]));
+    };
+    return gradients_through(formula, inputs, grads);
+  }
+
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     static const auto op = find_op<decltype(backward_host)>("fusekit::_token_mix_backward");
     const variable_list saved = context->get_saved_variables();
@@ -52,6 +100,7 @@ struct TokenMix : torch::autograd::Function<TokenMix> {
       wants_mixes |= context->needs_input_grad(1 + i);
     }
     if (used_grads.empty()) return gradients;
+    if (backward_needs_formula(grads)) return plain_backward(context, saved, used_grads[0], grads);
 
     const bool wants_previous =
         context->saved_data["has_previous"].toBool() && context->needs_input_grad(previous_index);
@@ -70,6 +119,7 @@ struct TokenMix : torch::autograd::Function<TokenMix> {
 
 std::vector<at::Tensor> with_autograd(const at::Tensor& x, at::TensorList mixes, const OptionalTensor& previous,
                                       const OptionalTensor& cu_seqlens) {
+  if (needs_formula(x, mixes, previous)) return plain_mix(x, mixes, previous, cu_seqlens);
   const auto needs = [](const at::Tensor& mix) { return needs_gradient(mix); };
   if (any_needs_gradient(x, previous) || std::ranges::any_of(mixes, needs)) {
     check(x, mixes, previous, cu_seqlens);  // autograd would refuse an undefined tensor without naming it
@@ -95,7 +145,7 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   register_op<token_mix>(
       library, "token_mix(Tensor x, Tensor[] mixes, *, Tensor? previous=None, Tensor? cu_seqlens=None) -> Tensor[]")
       .host<forward_host>()
-      .on<with_autograd>(c10::DispatchKey::Autograd)
+      .differentiable<with_autograd>()
       .autocast_kernel<with_autocast>();
   register_internal_op<backward_host>(library,
                                       "_token_mix_backward(Tensor[] grads, Tensor[] mixes, Tensor? x, "

@@ -19,6 +19,9 @@ from .functional import (
     rms_norm,
     rms_norm_out,
     rope,
+    rwkv7_mix,
+    token_mix,
+    wkv7,
 )
 
 __version__: str = _library.VERSION
@@ -50,5 +53,8 @@ __all__ = [
     "rms_norm",
     "rms_norm_out",
     "rope",
+    "rwkv7_mix",
+    "token_mix",
     "unpatch",
+    "wkv7",
 ]

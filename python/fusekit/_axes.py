@@ -53,6 +53,22 @@ def _rope(q: Tensor, k: Tensor, cos: Tensor, **_: Any) -> Axes:
     return Axes({"q": heads, "k": heads, "cos": angles, "sin": angles}, [(heads, q.shape), (heads, k.shape)])
 
 
+def _token_mix(x: Tensor, mixes: list[Tensor], cu_seqlens: Tensor | None, **_: Any) -> Axes:
+    batch = "batch" if cu_seqlens is None else None
+    return Axes({"x": (batch, None, None), "previous": (batch, None)}, [((batch, None, None), x.shape)] * len(mixes))
+
+
+def _rwkv7(r: Tensor, cu_seqlens: Tensor | None, **arguments: Any) -> Axes:
+    batch, sequences = ("batch", r.shape[0]) if cu_seqlens is None else (None, cu_seqlens.shape[0] - 1)
+    parameters = [name for name in ("k_k", "k_a", "r_k", "norm_weight", "norm_bias") if name in arguments]
+    # The shards of a flat parameter need not end where heads do.
+    head = "head" if all(arguments[name].ndim == 2 for name in parameters) else None
+    tokens, state = (batch, None, head, None), (batch, head, None, None)
+    inputs: dict[str, Labels] = dict.fromkeys("rwkvabg", tokens)
+    inputs |= dict.fromkeys(parameters, (head, None)) | {"state": state}
+    return Axes(inputs, [(tokens, r.shape), (state, (sequences, *r.shape[2:], r.shape[-1]))])
+
+
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, residual: Tensor | None) -> Axes:
     k = "k" if bias is None and residual is None and activation == "none" else None
     y = _rows(x, "n")
@@ -89,6 +105,9 @@ RULES: dict[str, Callable[..., Axes]] = {
     "k_update": _k_update,
     "cumsum": _cumsum,
     "rope": _rope,
+    "token_mix": _token_mix,
+    "wkv7": _rwkv7,
+    "rwkv7_mix": _rwkv7,
     "linear": _linear,
     "matmul": _matmul,
     "mlp": _mlp,

@@ -4,6 +4,7 @@ All take bf16, fp16 or fp32 on a GPU, and fp64 too on the CPU. They compute in f
 on every run, and can be captured in a CUDA graph. A wrong argument raises a RuntimeError that names it.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -87,6 +88,67 @@ def rope(
 def k_update(k: Tensor, a: Tensor, ka: Tensor) -> Tensor:
     """RWKV-7's key update, `k * (1 + (a - 1) * ka)`. `k` and `a` are `[..., D]`; `ka` is `[D]` or `[1, ..., 1, D]`."""
     return ops.k_update.default(k, a, ka)
+
+
+def token_mix(
+    x: Tensor, mixes: Sequence[Tensor], *, previous: Tensor | None = None, cu_seqlens: Tensor | None = None
+) -> list[Tensor]:
+    """`x + (shifted - x) * mix` for each of one to eight mixes. `x` is `[B, T, C]`, and a mix is `[C]` or `[1, 1, C]`.
+
+    `shifted` is the token before. For a sequence's first token it is that sequence's row of `previous`, `[N, C]`, or 0.
+    With `cu_seqlens`, B is 1 and T holds N packed sequences; otherwise N is B.
+    """
+    return ops.token_mix.default(x, list(mixes), previous=previous, cu_seqlens=cu_seqlens)
+
+
+def wkv7(
+    r: Tensor,
+    w: Tensor,
+    k: Tensor,
+    v: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    state: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """RWKV-7's recurrence of each head, on six tensors of `[B, T, H, D]`. Returns `y` and the last state.
+
+        S_t = diag(exp(w_t)) S_(t-1) + b_t (a_t^T S_(t-1)) + k_t v_t^T        y_t = r_t^T S_t
+
+    `w` is at most 0. `state` is fp32 `[N, H, D, D]`, key by value, and 0 if left out. N is as for `token_mix`.
+    """
+    return ops.wkv7.default(r, w, k, v, a, b, state=state, cu_seqlens=cu_seqlens)
+
+
+def rwkv7_mix(
+    r: Tensor,
+    w: Tensor,
+    k: Tensor,
+    v: Tensor,
+    a: Tensor,
+    g: Tensor,
+    k_k: Tensor,
+    k_a: Tensor,
+    r_k: Tensor,
+    norm_weight: Tensor,
+    norm_bias: Tensor,
+    *,
+    state: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    eps: float = 64e-5,
+) -> tuple[Tensor, Tensor]:
+    """All between a time-mixing block's projections and its output projection. Returns `out` and the last state.
+
+        kk = k * k_k / max(norm(k * k_k), 1e-12)        k' = k_update(k, a, k_a)
+        y, S = wkv7(r, w, k', v, -kk, kk * a)
+        out = (layer_norm(y, norm_weight, norm_bias, eps) + sum(r * k' * r_k) * v) * g
+
+    Norms and sums run over a head. Each of the five parameters is `[H, D]` or `[H * D]`.
+    """
+    return ops.rwkv7_mix.default(
+        r, w, k, v, a, g, k_k, k_a, r_k, norm_weight, norm_bias, state=state, cu_seqlens=cu_seqlens, eps=eps
+    )
 
 
 def cumsum(

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from . import functional
 from ._inspect import linear_obstacle
+from ._rwkv7_time_mix import Rwkv7State, Rwkv7TimeMix
 from .functional import Activation, Reduction
 
-__all__ = ["MLP", "LayerNorm", "Linear", "LinearCrossEntropy", "RMSNorm"]
+__all__ = ["MLP", "LayerNorm", "Linear", "LinearCrossEntropy", "RMSNorm", "Rwkv7State", "Rwkv7TimeMix"]
 
 _Device = torch.device | str | int | None
 

@@ -143,7 +143,7 @@ TEST_P(Gradients, AccumulateOverTwoBackwardsOfOneGraph) {
   });
 }
 
-TEST_P(Gradients, SecondDerivativeIsRightOrAClearError) {
+TEST_P(Gradients, SecondDerivativeIsRight) {
   expect_all(op().typical(device().is_cpu() ? at::kDouble : at::kFloat), [](const Case& c) {
     const Sample sample = draw(c, device());
     const Tensors direction = draw(c, device(), 1).inputs;
@@ -156,11 +156,7 @@ TEST_P(Gradients, SecondDerivativeIsRightOrAClearError) {
       return inputs[0].grad().to(at::kDouble);
     };
     const at::Tensor want = second(c.reference);
-    try {
-      return near(second(c.run), want, 1e-4 * want.abs().max().item<double>());
-    } catch (const c10::Error&) {
-      return refuses([] { throw; }, {"fusekit", "deriv"});
-    }
+    return near(second(c.run), want, 1e-4 * want.abs().max().item<double>());
   });
 }
 

@@ -13,7 +13,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.utils._pytree import tree_map_only
 
 ROWS = 7  # splits unevenly
-MIX_ROWS = ("cumsum",)
+MIX_ROWS = ("cumsum", "token_mix", "wkv7", "rwkv7_mix")
 CLOSE = {"rtol": 1e-4, "atol": 1e-3}
 
 

@@ -106,3 +106,51 @@ class Modules(DeviceTest):
             self.results(ours, lambda x: ours(x, target)),
             self.results(theirs, lambda x: F.cross_entropy(theirs(x).mT, target, **options)),
         )
+
+
+class TimeMix(DeviceTest):
+    def setUp(self):
+        super().setUp()
+        torch.manual_seed(0)
+        self.block = fusekit.nn.Rwkv7TimeMix(16, 1, 3, head_size=8, device=self.device)
+        for parameter in self.block.parameters():
+            parameter.data.add_(torch.randn_like(parameter), alpha=0.2)
+        self.x, self.first_value = torch.randn(2, 2, 5, 16, device=self.device)
+
+    def by_the_paper(self, x):
+        """One sequence, a token at a time, with the state as value by key."""
+        p, outputs = self.block, []
+        before, state = torch.zeros_like(x[0]), x.new_zeros(2, 8, 8)
+        for token, first_value in zip(x, self.first_value[0], strict=True):
+            xr, xw, xk, xv, xa, xg = (token.lerp(before, getattr(p, f"x_{name}")[0, 0]) for name in "rwkvag")
+            r, k, v, before = p.receptance(xr), p.key(xk), p.value(xv), token
+            decay = torch.exp(-0.606531 * (p.w0 + (xw @ p.w1).tanh() @ p.w2).sigmoid())
+            a = (p.a0 + xa @ p.a1 @ p.a2).sigmoid()
+            v = v + (first_value - v) * (p.v0 + xv @ p.v1 @ p.v2).sigmoid()
+            kk = F.normalize((k * p.k_k).view(2, 8), dim=-1)
+            r, decay, k, v, a = (t.view(2, 8) for t in (r, decay, k * (1 + (a - 1) * p.k_a), v, a))
+            state = state * decay[:, None] - state @ kk[..., None] @ (kk * a)[:, None] + v[..., None] @ k[:, None]
+            y = p.ln_x((state @ r[..., None]).view(1, 16)) + ((r * k * p.r_k).sum(-1, keepdim=True) * v).view(16)
+            outputs.append(p.output(y * ((xg @ p.g1).sigmoid() @ p.g2)))
+        return torch.cat(outputs)
+
+    def test_values_and_gradients(self):
+        results = []
+        for y in (self.block(self.x, self.first_value)[0][0], self.by_the_paper(self.x[0])):
+            results.append((y, torch.autograd.grad(y.sin().sum(), list(self.block.parameters()))))
+        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+    def test_packed_sequences_continue_from_a_state(self):
+        whole, state = self.block(self.x, self.first_value)[0], fusekit.nn.Rwkv7State()
+        for ends, part in (
+            ((0, 2, 4), (slice(None), slice(2))),
+            ((0, 0, 1), (1, slice(2, 3))),
+            ((0, 3, 3), (0, slice(2, 5))),
+        ):
+            x, first_value, expected = (tensor[part].reshape(1, -1, 16) for tensor in (self.x, self.first_value, whole))
+            y, _ = self.block(x, first_value, state=state, cu_seqlens=torch.tensor(ends, device=self.device))
+            torch.testing.assert_close(y, expected, rtol=1e-4, atol=1e-4)
+
+    def test_it_compiles_into_one_graph(self):
+        compiled = torch.compile(self.block, backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(compiled(self.x, self.first_value), self.block(self.x, self.first_value))
