@@ -86,6 +86,13 @@ class Obstacles(PatchTest):
                         self.assertIn(reason, fusekit.patch(patched).left[reported])
                     self.assert_same_step(model, patched)
 
+    def test_a_projection_of_attention_that_changes_after_the_patch(self):
+        for change in (double, doubled_weight, lambda module: setattr(module, "__class__", Int8Linear)):
+            model, patched = with_patched_copy(tiny("qwen2", self.device))
+            for one in (model, patched):
+                change(one.model.layers[0].self_attn.v_proj)
+            self.assert_same_step(model, patched)
+
     def test_adapters_get_their_gradients(self):
         for family, targets, fused in (
             ("llama", ["gate_proj"], "gated_activation"),

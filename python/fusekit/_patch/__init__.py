@@ -21,12 +21,15 @@ _REPLICATE = "_replicate_for_data_parallel"
 
 
 @functools.cache
-def _forward_of(cls: Any, fusion: Fusion) -> Callable[..., Any]:
+def _forward_of(cls: Any, original: Callable[..., Any], fusion: Fusion) -> Callable[..., Any]:
     fused = fusion.make_forward(cls)
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         # `unpatch` cannot take this function out of a wrapper that someone has put around it, as Trainer does.
-        return fused(self, *args, **kwargs) if PATCHED in self.__dict__ else cls.forward(self, *args, **kwargs)
+        # Nor may the function hide a forward that the module's class has been given since.
+        if PATCHED in self.__dict__ and type(self).forward is original:
+            return fused(self, *args, **kwargs)
+        return type(self).forward(self, *args, **kwargs)
 
     # Trainer and `generate` choose the arguments that they pass by the signature.
     forward.__dict__["__signature__"] = inspect.signature(cls.forward)
@@ -57,17 +60,21 @@ def _reason_to_leave(module: nn.Module, cls: type[nn.Module], fusion: Fusion) ->
     return None if fusion.fits(function) else "this version of Transformers computes it in another way"
 
 
-def _patch_module(module: nn.Module) -> tuple[str | None, str | None]:
+def _fusion_of(module: nn.Module) -> Fusion | None:
+    cls = own_class(module)
+    return _FUSIONS.get(f"{cls.__module__}.{cls.__name__}")
+
+
+def _patch_module(module: nn.Module, fusion: Fusion | None) -> tuple[str | None, str | None]:
     """Returns the ops that the module now runs on, and what it leaves."""
     cls: Any = own_class(module)
-    fusion = _FUSIONS.get(f"{cls.__module__}.{cls.__name__}")
     if fusion is None:
         is_model = hasattr(module, "base_model_prefix") and cls.__module__.startswith("transformers.models.")
         is_unknown = is_model and cls.__module__.split(".")[2] not in FAMILIES
         return None, f"{class_name(module)} is of no family that fusekit knows" if is_unknown else None
     if reason := _reason_to_leave(module, cls, fusion):
         return None, reason
-    forward = MethodType(_forward_of(cls, fusion), module)
+    forward = MethodType(_forward_of(cls, cls.forward, fusion), module)
     if not has_foreign_forward(module):
         module.__dict__.update({"forward": forward, _REPLICATE: MethodType(_replicate_for_data_parallel, module)})
     module.__dict__[PATCHED] = forward
@@ -87,8 +94,12 @@ def patch(model: nn.Module) -> Report:
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"patch takes a torch.nn.Module, got {type(model).__name__}")
+    fusions = {module: _fusion_of(module) for module in model.modules()}
+    for parent in [module for module, fusion in fusions.items() if fusion is attention.ATTENTION]:
+        fusions |= {child: attention.PROJECTION for child in parent.children() if own_class(child) is nn.Linear}
     # What a module can fuse depends on its submodules, so those go first.
-    entries = [Entry(name, *_patch_module(module)) for name, module in reversed(list(model.named_modules()))]
+    named = reversed(list(model.named_modules()))
+    entries = [Entry(name, *_patch_module(module, fusions[module])) for name, module in named]
     return Report(tuple(entry for entry in reversed(entries) if entry.fused or entry.left))
 
 

@@ -1,4 +1,4 @@
-"""The rotary embedding, with Qwen3's norm of each head.
+"""Attention's projections, and the rotary embedding with Qwen3's norm of each head.
 
 An attention module calls the global function `apply_rotary_pos_emb`, which all instances share. So a patched instance
 runs a copy of its class's forward, in whose globals that name means the fused op.
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from .. import functional
+from .._inspect import has_plain_parameters
 from . import norms
 from .common import LLAMA_LIKE, Description, Forward, Fusion, StandIn, can_run, classes, reasons, uses
 
@@ -107,6 +108,18 @@ def _describe_rotary(rotary: Any) -> Description:
     return None, "it has a hook, and angles that a hook returns do not go to rope" if rotary._forward_hooks else None
 
 
-FUSIONS = dict.fromkeys(
-    classes("Attention", *LLAMA_LIKE, "gemma2"), Fusion(_make_attention, _describe_attention, _calls_known_turn)
-) | dict.fromkeys(classes("RotaryEmbedding", *LLAMA_LIKE, "gemma2"), Fusion(_make_rotary, _describe_rotary))
+def _project(layer: Any, input: Tensor) -> Any:  # the names are torch.nn.Linear's
+    if can_run(input) and has_plain_parameters(layer):
+        return functional.linear(input, layer.weight, layer.bias)
+    return type(layer).forward(layer, input)
+
+
+def _describe_projection(layer: Any) -> Description:
+    return ("linear", None) if has_plain_parameters(layer) else (None, "it has a quantised weight")
+
+
+ATTENTION = Fusion(_make_attention, _describe_attention, _calls_known_turn)
+PROJECTION = Fusion(lambda cls: _project, _describe_projection)
+FUSIONS = dict.fromkeys(classes("Attention", *LLAMA_LIKE, "gemma2"), ATTENTION) | dict.fromkeys(
+    classes("RotaryEmbedding", *LLAMA_LIKE, "gemma2"), Fusion(_make_rotary, _describe_rotary)
+)
