@@ -15,8 +15,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from fusekit.driver import Case, provider
 from torch import Tensor
+
+from fusekit.driver import Case, provider
 
 PACKAGES = {
     "compile": "torch",

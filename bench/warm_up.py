@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from fusekit.driver import Case, _host
 from fusekit.driver._binding import Binding
 

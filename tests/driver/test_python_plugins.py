@@ -90,7 +90,5 @@ class PythonPlugins(InFolder):
             **environment,
         )
         rows = [row for row in self.rows("out/quick.partial.json") if row["provider"] == "compile"]
-        self.assertLessEqual(
-            {"rms_norm", "add_rms_norm", "k_update", "linear", "mlp"}, {row["op"] for row in rows}
-        )
+        self.assertLessEqual({"rms_norm", "add_rms_norm", "k_update", "linear", "mlp"}, {row["op"] for row in rows})
         self.assertEqual({(row["role"], row["status"]) for row in rows}, {("baseline", "ok")})

@@ -6,10 +6,11 @@ import importlib.util
 import os
 import unittest
 
-import fusekit
 import torch
 from cases import DeviceTest
 from torch.utils._python_dispatch import TorchDispatchMode
+
+import fusekit
 
 MISSING = [name for name in ("transformers", "peft", "accelerate") if importlib.util.find_spec(name) is None]
 VOCABULARY = 104

@@ -4,9 +4,10 @@ import copy
 import inspect
 import io
 
-import fusekit
 import torch
 from models import FAMILIES, Calls, PatchTest, assert_near, batch, step, tiny, with_patched_copy
+
+import fusekit
 
 
 class EachFamily(PatchTest):

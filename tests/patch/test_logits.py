@@ -4,9 +4,10 @@ import copy
 import math
 import pickle
 
-import fusekit
 import torch
 from models import Calls, PatchTest, assert_near, batch, gradients, tiny, with_patched_copy
+
+import fusekit
 
 
 class Arguments(PatchTest):

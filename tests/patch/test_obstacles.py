@@ -3,9 +3,10 @@
 import copy
 from unittest import mock
 
-import fusekit
 import torch
 from models import Calls, PatchTest, batch, gradients, tiny, with_patched_copy
+
+import fusekit
 
 
 def with_lora(model, *targets):

@@ -2,11 +2,12 @@
 
 import tempfile
 
-import fusekit
 import torch
 from models import Calls, PatchTest, assert_near, batch, gradients, step, tiny, with_patched_copy
 from ranks import on_two_ranks
 from torch.distributed.fsdp import fully_shard
+
+import fusekit
 
 
 def examples():

@@ -5,8 +5,9 @@ import unittest
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import fusekit
 import torch
+
+import fusekit
 
 WIDTH = 64
 FEATURES = 48

@@ -3,7 +3,6 @@
 import copy
 import unittest
 
-import fusekit
 import torch
 from cases import CASES, DeviceTest, outputs_and_gradients
 from ranks import on_two_ranks
@@ -11,6 +10,8 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.utils._pytree import tree_map_only
+
+import fusekit
 
 ROWS = 7  # splits unevenly
 MIX_ROWS = ("cumsum", "token_mix", "wkv7", "rwkv7_mix")

@@ -2,11 +2,12 @@
 
 import copy
 
-import fusekit
 import torch
 import torch.nn.functional as F
 from cases import DeviceTest
 from torch import nn
+
+import fusekit
 
 
 class GatedBlock(nn.Module):

@@ -4,12 +4,13 @@ import functools
 import inspect
 import io
 
-import fusekit
 import torch
 import torch.nn.functional as F
 from cases import CASES, DIFFERENTIABLE, DeviceTest, outputs_and_gradients
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch.utils.flop_counter import FlopCounterMode
+
+import fusekit
 
 
 class Functions(DeviceTest):

@@ -3,10 +3,11 @@
 import itertools
 import typing
 
-import fusekit
 import torch
 from cases import DIFFERENTIABLE, DeviceTest, outputs_and_gradients
 from torch.autograd import forward_ad
+
+import fusekit
 
 
 def of_variables(case, tensors, device):

@@ -3,6 +3,7 @@
 import os
 
 import torch
+
 from fusekit.driver import provider
 
 print("a plug-in may print")
