@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(fusekit VERSION 0.1.0 DESCRIPTION "Fused CUDA ops with autograd for LibTorch" LANGUAGES CXX)
+project(fusekit VERSION 0.2.0 DESCRIPTION "Fused CUDA ops with autograd for LibTorch" LANGUAGES CXX)
 
 option(FUSEKIT_BUILD_DRIVER "Build the fusekit driver" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEKIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

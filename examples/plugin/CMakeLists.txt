@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(softplus LANGUAGES CXX CUDA)
 
-find_package(fusekit 0.1 REQUIRED)
+find_package(fusekit 0.2 REQUIRED)
 find_package(CUDAToolkit REQUIRED)
 
 add_library(softplus MODULE softplus.cu workload_cuda.cpp)

@@ -9,7 +9,7 @@ elseif(FUSEKIT_FROM_GIT)
   FetchContent_Declare(fusekit GIT_REPOSITORY ${FUSEKIT_FROM_GIT} GIT_TAG ${FUSEKIT_GIT_TAG})
   FetchContent_MakeAvailable(fusekit)
 else()
-  find_package(fusekit 0.1 REQUIRED)
+  find_package(fusekit 0.1 REQUIRED)  # a project written for an earlier release
 endif()
 
 add_executable(consumer main.cpp)
