@@ -1,7 +1,7 @@
 // One token of wkv7, or of all of rwkv7_mix. The state is nearly all of the traffic, and is read and written once.
 //
 // A CTA takes one head, and holds its state in registers: a thread has one vector of columns in every few rows. While
-// the state comes to L2, thread c prepares channel c of the token. That thread also finishes channel c of the output.
+// the state loads, thread c prepares channel c of the token. That thread also finishes channel c of the output.
 #include <algorithm>
 #include <iterator>
 
@@ -103,6 +103,11 @@ __global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, kFull ? DecodeSh
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
 
+  Packed<float> state[Shape::kRowsPerThread];
+#pragma unroll
+  for (int i = 0; i < Shape::kRowsPerThread; ++i) {
+    state[i] = load_packed_if<kLength>(problem.state != nullptr && inside(i), problem.state + head + place(i));
+  }
   float in[kMix ? kMixInputs : kWkv7Inputs] = {};
   if (has_channel) {
 #pragma unroll
@@ -122,11 +127,6 @@ __global__ void __launch_bounds__(DecodeShape<kSize>::kThreads, kFull ? DecodeSh
     bonus = shared.bonus(in[kR] * k * in[kRk]) * in[kV];
   }
 
-  Packed<float> state[Shape::kRowsPerThread];
-#pragma unroll
-  for (int i = 0; i < Shape::kRowsPerThread; ++i) {
-    state[i] = load_packed_if<kLength>(problem.state != nullptr && inside(i), problem.state + head + place(i));
-  }
   if (has_channel) {
     shared.keys[channel] = {Decay::of(in[kW]), k, b};
     shared.r[channel] = in[kR];

@@ -26,7 +26,7 @@ void cut_rows(Plan& plan, int64_t rows, int64_t strip_rows) {
 
 Plan plan_forward(int64_t rows, int64_t width, DType dtype, const DeviceInfo& device) {
   Plan plan = with_columns(width, dtype, Plan::kForwardThreads);
-  plan.first_wave = kThreadsPerSm / Plan::kForwardThreads * device.sm_count;
+  plan.first_wave = Plan::kForwardCtasPerSm * device.sm_count;
   cut_rows(plan, rows, Plan::kForwardRows);
   return plan;
 }

@@ -16,9 +16,10 @@ inline constexpr int kMostMixes = 8;
 struct Plan {
   static constexpr int kForwardThreads = 128;
   static constexpr int kForwardRows = 2;
+  static constexpr int kForwardCtasPerSm = 6;
   static constexpr int kBackwardThreads = 128;
 
-  /// The backward is compiled for a few numbers of mixes, whose sums decide how many CTAs an SM has registers for.
+  /// The kernels are compiled for a few numbers of mixes. In the backward, their sums take most of the registers.
   static constexpr int capacity(int mixes) { return mixes <= 2 ? 2 : mixes <= 6 ? 6 : kMostMixes; }
   static constexpr int backward_ctas_per_sm(int mixes) { return mixes <= 2 ? 4 : mixes <= 6 ? 3 : 2; }
 

@@ -48,11 +48,18 @@ class Strip {
     return at(first ? in_.previous : in_.x, first ? stretch.sequence : row - 1, wanted).load(column);
   }
 
+  /// Whether a mix is fp32 beside a 16-bit x.
+  [[nodiscard]] __device__ bool is_wide(int index) const {
+    return sizeof(T) == 2 && (in_.fp32_mixes >> index & 1) != 0;
+  }
+
   __device__ Floats<kLength> load_mix(int index) const {
-    const Rows& mix = in_.mixes[index];
-    if (sizeof(T) == 4 || (in_.fp32_mixes >> index & 1) == 0) return unpack(load(mix, 0, true));
+    return is_wide(index) ? load_wide_mix(index) : unpack(load(in_.mixes[index], 0, true));
+  }
+
+  __device__ Floats<kLength> load_wide_mix(int index) const {
     constexpr int kHalf = kVectorLength<float>;
-    const auto row = Row<float, kSimple>::evenly_spaced(mix, 0, in_.width);
+    const auto row = Row<float, kSimple>::evenly_spaced(in_.mixes[index], 0, in_.width);
     const auto low = row.load(column);
     const auto high = row.load(column + kHalf);
     Floats<kLength> values;
@@ -63,6 +70,18 @@ class Strip {
 
   __device__ void store(const Rows& operand, int64_t row, bool wanted, const Floats<kLength>& values) const {
     at(operand, row, wanted).store(column, values);
+  }
+
+  /// For a contiguous output of the forward, in a strip that has rows. The outputs outweigh L2, so they leave it first.
+  __device__ void store_output(const Rows& output, int64_t row, bool wanted, const Floats<kLength>& values) const {
+    if constexpr (kSimple) {
+      const Packed<T> packed = pack<T>(values);
+      const uint32_t* const words = packed.words;
+      T* const target = static_cast<T*>(output.data) + (row * in_.width + column);
+      if (wanted) __stcs(reinterpret_cast<uint4*>(target), uint4{words[0], words[1], words[2], words[3]});
+    } else {
+      store(output, row, wanted, values);
+    }
   }
 
   __device__ void prefetch(const Rows& operand, int64_t row) const {
