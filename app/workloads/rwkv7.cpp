@@ -62,7 +62,9 @@ Tensors formula(const Rwkv7& rwkv, Recurrence recurrence, const Tensors& given) 
   for (const at::Tensor& input : given) in.push_back(input.is_floating_point() ? widened(input) : input);
   const at::Tensor first =
       rwkv.state ? in[state_place(rwkv)] : in[kR].new_zeros({sequence_count(rwkv), in[kR].size(2), rwkv.dim, rwkv.dim});
-  if (in[kR].numel() == 0 || first.numel() == 0) return {given[kR].new_zeros(in[kR].sizes()), first.clone()};
+  if (in[kR].numel() == 0 || first.numel() == 0) {
+    return depending_on(in, {given[kR].new_zeros(in[kR].sizes()), first});
+  }
 
   Tensors states = rwkv.offsets.empty() ? Tensors{first} : first.split(1);
   const auto of_sequence = [&](std::int64_t index, const Tensors& tokens) -> Tensors {

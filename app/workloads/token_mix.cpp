@@ -24,6 +24,7 @@ Tensors fused(const TokenMix& mix, const Tensors& in) {
 
 /// `x + (shifted + sign * x) * mix`: with a sign of -1, the `torch` baseline, and in fp64 the reference.
 Tensors formula(const TokenMix& mix, int sign, const Tensors& in) {
+  if (in[0].numel() == 0) return depending_on(in, Tensors(mix.mixes, in[0]));
   const auto of_sequence = [&](std::int64_t index, const Tensors& tokens) {
     const at::Tensor& x = tokens[0];
     const at::Tensor first = mix.previous ? in[1 + mix.mixes].narrow(0, index, x.size(0)).unsqueeze(1)

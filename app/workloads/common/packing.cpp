@@ -56,4 +56,12 @@ Tensors map_sequences(const Shape& offsets, const Tensors& inputs, std::size_t o
   return joined;
 }
 
+Tensors depending_on(const Tensors& inputs, Tensors outputs) {
+  for (const at::Tensor& input : inputs) {
+    const at::Tensor zero = input.narrow(0, 0, 0).sum();
+    for (at::Tensor& output : outputs) output = output.add(zero);
+  }
+  return outputs;
+}
+
 }  // namespace fusekit::app

@@ -26,4 +26,7 @@ using SequenceFunction = std::function<Tensors(std::int64_t, const Tensors&)>;
 Tensors map_sequences(const Shape& offsets, const Tensors& inputs, std::size_t outputs,
                       const SequenceFunction& function);
 
+/// For a case without tokens: `outputs` as results of all `inputs`, so that autograd finds gradients of 0.
+Tensors depending_on(const Tensors& inputs, Tensors outputs);
+
 }  // namespace fusekit::app
