@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "common/arithmetic.h"
+#include "gemm/tma_store.h"
 
 namespace fusekit {
 namespace {
@@ -154,7 +155,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
     layout.b_k_major = true;
   }
   layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
-    return output.rows == 0 || has_tma_rows(output, problem.output_dtype());
+    return output.rows == 0 || takes_tma_stores(output, problem.output_dtype());
   });
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {

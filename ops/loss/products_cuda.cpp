@@ -7,6 +7,7 @@
 #include "gemm/fallback.h"
 #include "gemm/operand_copies.h"
 #include "gemm/run.h"
+#include "gemm/tma_store.h"
 #include "loss/chunks.h"
 
 namespace fusekit {
@@ -70,8 +71,9 @@ void run_fp32_products(GpuCall& call, c10::ArrayRef<GemmArguments> products) {
 void run_scaled_total(GpuCall& call, const at::Tensor& a, const at::Tensor& b, const at::Tensor& live_k,
                       const at::Tensor& subtotal, const at::Tensor& factor, const at::Tensor& out) {
   if (loss_runs_on_hopper(call, b)) {
-    const at::Tensor padded =
-        by_rows(out) ? out : empty_padded(out.size(0), out.size(1), kWidthMultiple, out.options());
+    const at::Tensor padded = takes_tma_stores(as_matrix(out), dtype_of(out))
+                                  ? out
+                                  : empty_padded(out.size(0), out.size(1), kWidthMultiple, out.options());
     run_gemm(call, {.a = a,
                     .b = b,
                     .outputs = {padded},

@@ -19,6 +19,15 @@ GemmPlan best(const GemmProblem& problem, const GemmDevice& device = kH100) {
   return best_gemm_plan(problem, gemm_layout(problem).value(), device);
 }
 
+TEST(GemmLayout, TmaNeverStoresPastTheEndOfASingleRow) {
+  for (const int64_t n : {1, 5, 8, 50257, 50264}) {
+    GemmProblem problem = product(1, 64, n);
+    EXPECT_TRUE(gemm_layout(problem).value().tiled_output) << n;
+    problem.outputs[0].row_stride = n;
+    EXPECT_EQ(gemm_layout(problem).value().tiled_output, n % 8 == 0) << n;
+  }
+}
+
 TEST(GemmLayout, RefusesWhatTmaCannotAddress) {
   GemmProblem odd_pitch = product(64, 64, 64);
   odd_pitch.a.row_stride = 65;
