@@ -31,7 +31,7 @@ constexpr Setup kOnGpu{.device = torch::kCUDA,
                        .batch = 32,
                        .context = 1024,
                        .steps = 60,
-                       .learning_rate = 2e-4,
+                       .learning_rate = 1e-4,
                        .tolerance = 5e-2};
 
 constexpr Setup kRwkv7OnCpu{.device = torch::kCPU,
