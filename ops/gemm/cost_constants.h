@@ -53,7 +53,7 @@ struct CostConstants {
 
   // Cycles of a cluster: to start multicast, and to reduce split-K.
   double multicast_start = 473;
-  double widest_multicast_start = 575;  // on top, for eight CTAs, which wait for half a GPC to be free
+  double widest_multicast_start = 575;  // on top, for a multicast group of eight CTAs
   double split = 860;
   double send_value = 26.6;
   double receive_value = 6.34;

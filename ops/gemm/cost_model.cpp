@@ -75,7 +75,7 @@ double k_tile_cycles(const GemmProblem& problem, const GemmPlan& plan, const Gem
   const CostConstants& c = *device.costs;
   const double shortest = problem.a_row_sums != nullptr ? c.shortest_summing_k_tile : 0;
   const double mma = mma_cycles(c, plan.choice.tile(), busy) * (plan.choice.cluster_n > 1 ? 1 + c.multicast_a : 1);
-  // L2 serves a few SMs less than proportionally faster, as they crowd into a few GPCs.
+  // Idle SMs relieve L2 less than in proportion; the root fits the samples.
   const double l2 = std::sqrt(busy) * l2_cycles(plan, device);
   const double load = bottleneck(intake_cycles(c, problem, plan), l2, c.load_contention);
   return bottleneck(std::max(mma, shortest), load, c.contention) + problem.epilogue->cycles_per_k_tile;
