@@ -3,7 +3,9 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <cstdlib>
 
 #include "fusekit/kernel_paths.h"
 #include "harness/check.h"
@@ -13,6 +15,13 @@
 namespace fusekit::test {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
+  const char* value = std::getenv(variable);
+  return value == nullptr ? otherwise : std::stoull(value);
+}
+
 class Values : public OpTest {
  protected:
   /// Large cases are there for the GPU's kernel paths. The CPU has one path, and less time.
@@ -21,11 +30,11 @@ class Values : public OpTest {
     return cases;
   }
 
-  static bool takes_chunks(const Case& c) {
+  static bool takes_path(const Case& c, const std::string& path) {
     const Sample sample = draw(c, device());
     const PathRecorder recorder;
     evaluate(c, sample);
-    return std::ranges::any_of(recorder.paths(), [](const std::string& path) { return path.ends_with("_chunked"); });
+    return std::ranges::count(recorder.paths(), path) > 0;
   }
 };
 
@@ -33,10 +42,23 @@ TEST_P(Values, TypicalShapes) { check_all(typical(), device()); }
 
 TEST_P(Values, AwkwardShapes) { check_all(affordable(in_all_dtypes(op().awkward)), device()); }
 
+/// A seed decides a case's shape, options, layouts, gradients and data.
 TEST_P(Values, RandomCases) {
-  Cases cases;
-  for (std::uint64_t seed = 0; seed < 60; ++seed) cases.push_back(random_case(op(), device(), seed));
-  check_all(affordable(cases), device());
+  const std::uint64_t first = setting("FUSEKIT_FIRST_SEED", 0);
+  const std::uint64_t end = first + setting("FUSEKIT_SEEDS", 60);
+  const auto deadline = Clock::now() + std::chrono::seconds(setting("FUSEKIT_SECONDS_PER_OP", 3600));
+  const testing::TestResult& failures = *testing::UnitTest::GetInstance()->current_test_info()->result();
+  std::uint64_t seed = first;
+  std::size_t checked = 0;
+  for (; seed < end && Clock::now() < deadline && failures.total_part_count() < 8; ++seed) {
+    const Cases cases = affordable({random_case(op(), device(), seed)});
+    if (cases.empty()) continue;
+    expect_all(cases, [&](const Case& c) { return check(c, draw(c, device(), seed), device()); });
+    ++checked;
+  }
+  EXPECT_GT(checked, 0);
+  RecordProperty("cases", checked);
+  RecordProperty("next_seed", seed);
 }
 
 TEST_P(Values, EmptyInputs) {
@@ -66,7 +88,7 @@ TEST_P(Values, Layouts) {
 
 TEST_P(Values, NonFiniteValuesSpreadAsInATen) {
   expect_all(typical(), [](const Case& c) {
-    if (takes_chunks(c)) return testing::AssertionSuccess();  // rwkv7_test.cpp checks the bound that holds there
+    if (op().nan_spreading_path && takes_path(c, *op().nan_spreading_path)) return testing::AssertionSuccess();
     const std::size_t operands = c.inputs.size() + (c.has_backward() ? c.outputs.size() : 0);
     for (std::size_t i = 0; i < operands; ++i) {
       for (const double special : {NAN, i % 2 == 0 ? INFINITY : -INFINITY}) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -60,6 +61,8 @@ struct OpSpec {
   std::vector<WrongShape> wrong_shapes = {};
   /// If set, small cases that force each kernel which the op would otherwise choose only at a large size.
   std::function<Cases()> forced = nullptr;
+  /// A kernel path on which NaN may spread further than in ATen. The op's own tests check how far.
+  std::optional<std::string> nan_spreading_path = std::nullopt;
   /// Whether a row's bits are promised not to depend on the rest of its batch.
   bool batch_invariant = false;
   /// Whether a forward on the op's own kernels is promised to be one launch.

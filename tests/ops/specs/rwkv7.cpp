@@ -107,7 +107,8 @@ OpSpec spec(bool mix) {
           .empty = std::bind_front(with_sizes, mix, empty),
           .random = std::bind_front(random_rwkv7, mix),
           .wrong_shapes = wrong_shapes,
-          .forced = std::bind_front(forced, mix)};
+          .forced = std::bind_front(forced, mix),
+          .nan_spreading_path = mix ? "rwkv7_mix_chunked" : "wkv7_chunked"};
 }
 
 const Registration kWkv7(spec(/*mix=*/false));
