@@ -184,8 +184,9 @@ void finish_loss_on_gpu(const at::Tensor& grad, const PendingGradients& pending,
   GpuCall call(grad);
   if (dx.defined() && dx.numel() > 0) {
     record_path("loss_backward");
+    const at::Tensor scales = pending.dx_scales.contiguous();
     launch_row_scaling({dtype_of(dx), dx.size(0), dx.size(1), call.rows(pending.dx), call.rows(dx),
-                        pointer_to<float>(pending.dx_scales), pointer_to<float>(grad)},
+                        pointer_to<float>(scales), pointer_to<float>(grad)},
                        plan_column_tiles(dx.size(0), dx.size(1), dtype_of(dx), /*sums_columns=*/false, call.device()),
                        call.stream());
   }

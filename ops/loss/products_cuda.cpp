@@ -74,11 +74,15 @@ void run_scaled_total(GpuCall& call, const at::Tensor& a, const at::Tensor& b, c
     const at::Tensor padded = takes_tma_stores(as_matrix(out), dtype_of(out))
                                   ? out
                                   : empty_padded(out.size(0), out.size(1), kWidthMultiple, out.options());
-    run_gemm(call, {.a = a,
-                    .b = b,
+    // The forward padded these, but a saved-tensor hook may hand them back in any layout.
+    const auto tma_rows = [&](const at::Tensor& saved) {
+      return !saved.defined() || by_rows(saved) ? saved : copy_by_rows(call, saved);
+    };
+    run_gemm(call, {.a = tma_rows(a.t()).t(),
+                    .b = tma_rows(b),
                     .outputs = {padded},
                     .epilogue = &ScaledTotal::kTraits,
-                    .inputs = {subtotal},
+                    .inputs = {tma_rows(subtotal)},
                     .live_k = live_k.const_data_ptr<int>(),
                     .family_arguments = FamilyArguments(ScaledTotal::Arguments{factor.const_data_ptr<float>()})});
     if (!padded.is_same(out)) out.copy_(padded);

@@ -21,8 +21,7 @@ void check_upstream(const Arguments& arguments, const Upstream& upstream) {
   kChecks.alike({"dy", upstream.dy}, r);
   kChecks.same_device({"saved", upstream.saved}, r);
   kChecks.shape({"saved", upstream.saved}, {saved_bytes(arguments)});
-  kChecks.that(upstream.saved.scalar_type() == at::kByte && upstream.saved.is_contiguous_or_false(),
-               "saved must be as the forward gave it");
+  kChecks.that(upstream.saved.scalar_type() == at::kByte, "saved must be as the forward gave it");
   if (!upstream.dstate.defined()) return;
   const Argument dstate{"dstate", upstream.dstate};
   kChecks.same_device(dstate, r);

@@ -3,7 +3,8 @@
 import functools
 
 import torch
-from cases import CASES, FEATURES, WIDTH, DeviceTest, outputs_and_gradients
+from cases import CASES, DIFFERENTIABLE, FEATURES, WIDTH, Case, DeviceTest, outputs_and_gradients
+from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint
 
 PRODUCTS = [name for name, case in CASES.items() if case.op in ("linear", "matmul", "mlp", "linear_cross_entropy")]
@@ -75,9 +76,30 @@ class SavedTensorHooks(DeviceTest):
                 held.append((tensor, tensor.clone()))
                 return tensor
 
-            with self.subTest(name), torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+            with self.subTest(name), saved_tensors_hooks(pack, lambda tensor: tensor):
                 outputs_and_gradients(CASES[name].bind(self.device), CASES[name].tensors(self.device))
                 self.assert_identical(*zip(*held, strict=True))
+
+    def test_a_hook_may_return_any_layout(self):
+        def misaligned(tensor):
+            return tensor.new_empty(tensor.numel() + 1)[1:].view(tensor.shape).copy_(tensor)
+
+        def spaced(tensor):
+            return torch.stack([tensor, tensor], -1)[..., 0]
+
+        more = {
+            "odd_loss": Case("linear_cross_entropy", lambda n: [(n, 37), (301, 37)], classes=301),
+            "odd_mlp": Case("mlp", lambda n: [(n, 37), (301, 37), (37, 301)], ("silu",)),
+            "chunked_wkv7": Case("wkv7", lambda n: [(1, n, 2, 64)] * 6, negative=(1,)),
+        }
+        for name, case in (DIFFERENTIABLE | more).items():
+            call, tensors = case.bind(self.device), case.tensors(self.device, torch.bfloat16)
+            expected = outputs_and_gradients(call, tensors)
+            for copy in (torch.Tensor.contiguous, misaligned, spaced):
+                with self.subTest(name, copy=copy.__name__), saved_tensors_hooks(copy, lambda tensor: tensor):
+                    # Another layout may take another kernel, whose roundings differ.
+                    for got, want in zip(outputs_and_gradients(call, tensors), expected, strict=True):
+                        torch.testing.assert_close(got, want, rtol=0, atol=want.abs().max().item() / 64)
 
 
 class Autocast(DeviceTest):
