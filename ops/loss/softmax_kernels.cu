@@ -72,7 +72,7 @@ __device__ float finish_live_row(const LossChunk& p, int row) {
   if (totals.one_offset && !p.job.narrow_range && smoothing == 0 && fabsf(1 + excess) > 0x1p-4f) {
     if (threadIdx.x == 0) {
       p.updates[row] = {RowUpdate::kKeep};
-      p.dlogits.at<T>(row, token.target) = at_target / factor;
+      if (token.target >= 0) p.dlogits.at<T>(row, token.target) = at_target / factor;
     }
     return weight * factor;
   }

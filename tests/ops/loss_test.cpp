@@ -131,6 +131,18 @@ TEST_P(Loss, ATargetOutOfRangeIsAnErrorOnTheCpuAndNanOnTheGpu) {
   }
 }
 
+// With 64 classes, column -1 of a token's logits would be the last class of the token before.
+TEST_P(Loss, ANanTokenWithATargetOutOfRangeSpoilsNoOtherToken) {
+  if (device().is_cpu()) GTEST_SKIP() << "the CPU refuses the target";
+  for (const at::ScalarType dtype : {at::kFloat, at::kBFloat16, at::kHalf}) {
+    const at::Tensor x = at::randn({2, 64}, on_device(dtype));
+    x[1].fill_(NAN);
+    const at::Tensor target = at::tensor({std::int64_t{0}, std::int64_t{-1}}).to(device());
+    linear_cross_entropy(x.requires_grad_(), at::randn({64, 64}, x.options()), target, {}, "sum").backward();
+    EXPECT_TRUE(x.grad()[0].isfinite().all().item<bool>()) << dtype;
+  }
+}
+
 TEST_P(Loss, RefusesOptionsOutOfRange) {
   const CaseP p = case_p({1}).front();
   EXPECT_TRUE(refuses([&] { linear_cross_entropy(p.x, p.weight.slice(0, 0, 0), p.target); }, {"weight", "[0, 1]"}));
