@@ -1,5 +1,6 @@
 // linear_cross_entropy: schemas, autograd and autocast.
 #include <ATen/ops/full.h>
+#include <ATen/ops/pow.h>
 
 #include "common/donation.h"
 #include "common/register_op.h"
@@ -110,6 +111,9 @@ struct ReducedLoss : torch::autograd::Function<ReducedLoss> {
   }
 };
 
+/// 1 for a value of 0. On a GPU, ATen's `exp2` would compile its kernel at the first call.
+at::Tensor power_of_two_above(const at::Tensor& value) { return at::pow(2, value.log2().ceil().nan_to_num(0, 0, 0)); }
+
 /// For `none`, each token has an incoming gradient of its own, so the backward computes the logits again.
 struct TokenLosses : torch::autograd::Function<TokenLosses> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& weight,
@@ -128,8 +132,8 @@ struct TokenLosses : torch::autograd::Function<TokenLosses> {
     // A power of two takes the size out of the incoming gradients, and puts it back after the products.
     const at::Tensor sizes =
         grads[0].detach().abs().masked_fill(saved[2].eq(options.ignore_index), 0).nan_to_num(0, 0, 0);
-    const at::Tensor size = surely_equal(sizes.sym_numel(), 0) ? at::full({}, 1, sizes.options())
-                                                               : sizes.amax().log2().ceil().nan_to_num(0, 0, 0).exp2();
+    const at::Tensor size =
+        surely_equal(sizes.sym_numel(), 0) ? at::full({}, 1, sizes.options()) : power_of_two_above(sizes.amax());
     const PendingGradients pending = run_chunks(saved[0], saved[1], saved[2], if_defined(saved[3]), grads[0].div(size),
                                                 "none", options, wanted_gradients(context, saved[3].defined()))
                                          .second;
