@@ -49,8 +49,10 @@ struct Rope : torch::autograd::Function<Rope> {
     };
     const bool q_has_gradient = has_gradient(q, q_norm_weight);
     const bool k_has_gradient = has_gradient(k, k_norm_weight);
-    if (!q_has_gradient) context->mark_non_differentiable({q_turned});
-    if (!k_has_gradient) context->mark_non_differentiable({k_turned});
+    variable_list constants;
+    if (!q_has_gradient) constants.push_back(q_turned);
+    if (!k_has_gradient) constants.push_back(k_turned);
+    context->mark_non_differentiable(constants);
     context->set_materialize_grads(false);  // an unused output must not cost a tensor of zeros
     // A turn is linear, so only a norm needs its input again.
     context->save_for_backward({q_has_gradient && given(q_norm_weight) ? q : at::Tensor(),

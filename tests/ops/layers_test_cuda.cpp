@@ -1,5 +1,5 @@
-// mlp and linear_cross_entropy on the GPU: each kernel of their epilogue families, their launches, their memory, and
-// sizes that only a GPU can afford.
+// The layers on the GPU: each kernel of their epilogue families, their launches, their memory, and sizes that only a
+// GPU can afford.
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -72,7 +72,24 @@ TEST_P(Layers, AnMlpsGradientsTakeThePlaceOfItsPreactivations) {
   }
 }
 
+// The heads repeat one token, so that only the results take memory.
+TEST_P(Layers, RopeReachesPast2To31Elements) {
+  if (!has_free_bytes(std::int64_t{7} << 30)) GTEST_SKIP() << "needs more GPU memory";
+  constexpr std::int64_t kLength = (1 << 24) + 1;
+  const at::Tensor token = at::randn({1, 1, 1, 128}, on_device(at::kBFloat16));
+  const at::Tensor weight = at::randn({128}, token.options());
+  for (const std::int64_t pairs : {64, 63}) {
+    const at::Tensor angles = at::randn({1, pairs}, on_device(at::kFloat));
+    const at::Tensor want = std::get<0>(rope(token, token, angles, angles, false, weight));
+    const at::Tensor q = token.expand({1, kLength, 1, 128});
+    const at::Tensor cos = angles.expand({kLength, pairs});
+    const at::Tensor got = std::get<0>(rope(q, q.narrow(2, 0, 0), cos, cos, false, weight));
+    EXPECT_TRUE(got.equal(want.expand_as(got))) << pairs << " pairs";
+  }
+}
+
 TEST_P(Layers, GatedActivationReachesPast2To31Elements) {
+  if (!has_free_bytes(std::int64_t{13} << 30)) GTEST_SKIP() << "needs more GPU memory";
   const at::Tensor gate = at::zeros({65537, 32768}, on_device(at::kBFloat16));
   const at::Tensor up = at::zeros_like(gate);
   gate[-1].fill_(1);

@@ -110,6 +110,8 @@ TEST_P(RopeOp, TheAnglesAndAFrozenSideGetNoGradient) {
   q_turned.sum().backward();
   EXPECT_TRUE(q.grad().defined());
   EXPECT_FALSE(cos.grad().defined());
+  const auto [q_frozen, k_frozen] = rope(q.detach(), q.detach(), cos, cos);
+  EXPECT_FALSE(q_frozen.requires_grad() || k_frozen.requires_grad());
 }
 
 TEST_P(RopeOp, NormWeightsOfTwoDtypesWithOrWithoutAutocast) {
@@ -138,25 +140,6 @@ TEST_P(RopeOp, RefusesANegativeEps) {
 }
 
 FUSEKIT_TEST_DEVICES(RopeOp, "cpu", "cuda");
-
-using RopeOnGpu = RopeOp;
-
-// The heads repeat one token, so that only the results take memory.
-TEST_P(RopeOnGpu, MoreThan2To31Elements) {
-  constexpr std::int64_t kLength = (1 << 24) + 1;
-  const at::Tensor token = random({1, 1, 1, 128});
-  const at::Tensor weight = random({128});
-  for (const std::int64_t pairs : {64, 63}) {
-    const at::Tensor angles = random({1, pairs}, at::kFloat);
-    const at::Tensor want = std::get<0>(rope(token, token, angles, angles, false, weight));
-    const at::Tensor q = token.expand({1, kLength, 1, 128});
-    const at::Tensor cos = angles.expand({kLength, pairs});
-    const at::Tensor got = std::get<0>(rope(q, q.narrow(2, 0, 0), cos, cos, false, weight));
-    EXPECT_TRUE(got.equal(want.expand_as(got))) << pairs << " pairs";
-  }
-}
-
-FUSEKIT_TEST_DEVICES(RopeOnGpu, "cuda");
 
 }  // namespace
 }  // namespace fusekit::test

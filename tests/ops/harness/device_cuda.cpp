@@ -72,6 +72,14 @@ std::vector<std::string> Captured::own_kernels() {
   return names;
 }
 
+bool has_free_bytes(std::int64_t bytes) {
+  c10::cuda::CUDACachingAllocator::emptyCache();
+  std::size_t free = 0;
+  std::size_t total = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+  return static_cast<std::int64_t>(free) >= bytes;
+}
+
 std::int64_t live_bytes() {
   wait_for_autograd();
   return requested().current;

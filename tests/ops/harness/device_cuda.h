@@ -30,6 +30,9 @@ class Captured {
   at::cuda::CUDAGraph graph_{/*keep_graph=*/true};
 };
 
+/// Whether the GPU has that much room, once the allocator has given back what it caches.
+bool has_free_bytes(std::int64_t bytes);
+
 /// The bytes that live tensors have asked the allocator for.
 std::int64_t live_bytes();
 
