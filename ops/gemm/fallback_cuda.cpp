@@ -48,9 +48,11 @@ GemmProblem some_rows(GemmProblem problem, int64_t first, int64_t count) {
 
 /// cuBLAS leaves its fp32 accumulators in scratch memory, and the epilogue kernel rounds once.
 void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, const GemmProblem& problem) {
-  // Blocks of rows bound the scratch memory, and keep the accumulators in L2 until the epilogue has read them.
-  constexpr int64_t kBlockElements = int64_t{8} << 20;
-  const int64_t block_rows = std::min(problem.m(), round_up(ceil_div(kBlockElements, problem.n()), 256));
+  // Blocks of rows keep the accumulators in L2 until the epilogue has read them. Half of the product takes as many
+  // bytes as eager PyTorch's temporary, but a smaller block than the least would leave SMs idle.
+  constexpr int64_t kLeastBlock = int64_t{4} << 20;
+  const int64_t block = std::clamp(problem.m() * problem.n() / 2, kLeastBlock, 2 * kLeastBlock);
+  const int64_t block_rows = std::min(problem.m(), round_up(ceil_div(block, problem.n()), 256));
   const at::Tensor scratch = call.empty({block_rows, problem.n()}, at::kFloat);
   const at::Tensor b = for_fp32_output(arguments.b);
   for (int64_t first = 0; first < problem.m(); first += block_rows) {

@@ -63,7 +63,10 @@ TEST_P(Execution, OrdinaryLayoutsAreReadWithoutACopy) {
     const Sample sample = draw(c, device());
     const bool in_place = std::ranges::any_of(c.inputs, &Operand::written);
     const std::int64_t outputs = in_place ? 0 : std::ssize(c.outputs) * bytes_of(c.outputs[0]);
-    const std::int64_t scratch = peak_bytes([&] { evaluate(c, sample); }) - outputs;
+    const PathRecorder recorder;
+    std::int64_t scratch = peak_bytes([&] { evaluate(c, sample); }) - outputs;
+    // Without the engine, a product's fp32 accumulators pass through memory. They are no copy of an input.
+    if (!engine_expected() && recorder.paths().front() == "fallback_cublas") scratch -= 2 * outputs;
     return testing::AssertionResult(scratch <= bytes_of(c.inputs[0]) / 50) << scratch << " bytes of scratch";
   });
 }
@@ -91,11 +94,7 @@ TEST_P(Execution, MoreThan2To31Elements) {
   constexpr std::int64_t kLiveRows = 3;
   const Case huge = op().rows(kRows, 512, at::kHalf);
   const Case tail = op().rows(kLiveRows + 1, 512, at::kHalf);
-  c10::cuda::CUDACachingAllocator::emptyCache();
-  std::size_t free = 0;
-  std::size_t total = 0;
-  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
-  if (static_cast<std::int64_t>(free) < 8 * huge.elements()) GTEST_SKIP() << "needs more GPU memory";
+  if (!has_free_bytes(8 * huge.elements())) GTEST_SKIP() << "needs more GPU memory";
 
   // All rows are zero but the last few, so the reference needs only those and one zero row.
   const Sample small = draw(tail, device());
