@@ -106,6 +106,21 @@ class Lazy(PatchTest):
         for outputs in (actual, evaluated):
             assert_near({"logits": outputs.logits}, {"logits": expected.logits})
 
+    def test_they_outlast_a_step_that_follows_no_backward_of_theirs(self):
+        expected, actual = self.outputs("llama")
+        weight = self.models[1].lm_head.weight
+        weight.grad = torch.ones_like(weight)
+        optimizer = torch.optim.AdamW([weight], lr=1, fused=True)
+        optimizer.step()
+        assert_near({"logits": actual.logits}, {"logits": expected.logits})
+
+    def test_a_compiled_step_is_not_split(self):
+        _unread = self.outputs("llama")
+        weight = self.models[1].lm_head.weight
+        weight.grad = torch.ones_like(weight)
+        optimizer = torch.optim.SGD([weight], lr=1)
+        self.assertEqual(torch._dynamo.explain(lambda: optimizer.step())().graph_break_count, 0)
+
     def test_they_never_come_from_overwritten_weights(self):
         _, actual = self.outputs()
         torch.nn.init.zeros_(self.models[1].lm_head.weight)

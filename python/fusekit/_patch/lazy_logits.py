@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
@@ -68,9 +69,25 @@ def _stop_sharing(layer: Any) -> None:
             operands.hold(copies)
 
 
+def _is_trained(layer: Any) -> bool:
+    return any(parameter.requires_grad for parameter in layer.parameters())
+
+
+@functools.cache
+def _keep_readable_after_steps() -> None:
+    """A fused optimiser changes a parameter and not its version, so `compute` could not even notice."""
+
+    def before_step(*_: object) -> None:
+        if not torch.compiler.is_compiling():
+            for layer in [layer for layer in _sharing if _is_trained(layer)]:
+                _stop_sharing(layer)
+
+    register_optimizer_step_pre_hook(before_step)
+
+
 def keep_readable_after_backward(loss: Tensor, layer: Any) -> None:
-    """An optimiser's step follows the backward. By the backward's end, the activations have made room for a copy."""
-    if loss.requires_grad and any(parameter.requires_grad for parameter in layer.parameters()):
+    """For updates by hand, which follow the backward. By its end, the activations have made room for a copy."""
+    if loss.requires_grad and _is_trained(layer):
         engine = torch.autograd.Variable._execution_engine
         loss.register_hook(lambda _: engine.queue_callback(lambda: _stop_sharing(layer)))  # type: ignore[no-untyped-call]
 
@@ -169,6 +186,7 @@ def lazy_logits(hidden: Tensor, layer: Any, softcap: float | None) -> Tensor:
         hidden, layer, torch.get_autocast_dtype(hidden.device.type) if autocasts else hidden.dtype, softcap
     )
     _sharing.setdefault(layer, weakref.WeakSet()).add(operands)
+    _keep_readable_after_steps()
     if getattr(layer, "_is_fsdp_managed_module", False):
         _stop_sharing(layer)  # FSDP frees the parameters between their uses
     logits: Tensor = _Project.apply(operands, hidden, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
