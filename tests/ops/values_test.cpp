@@ -57,8 +57,8 @@ TEST_P(Values, RandomCases) {
     ++checked;
   }
   EXPECT_GT(checked, 0);
-  RecordProperty("cases", checked);
-  RecordProperty("next_seed", seed);
+  RecordProperty("cases", std::to_string(checked));
+  RecordProperty("next_seed", std::to_string(seed));
 }
 
 TEST_P(Values, EmptyInputs) {
