@@ -3,11 +3,13 @@
 function(fusekit_python_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "MODULES;ENVIRONMENT")
   cmake_path(GET FUSEKIT_TORCH_ROOT PARENT_PATH site_packages)
-  add_test(NAME ${name} COMMAND python3 -B -m unittest --verbose ${arg_MODULES}
+  add_test(NAME ${name} COMMAND python3 -m unittest --verbose ${arg_MODULES}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  list(APPEND arg_ENVIRONMENT
+  # Tests run side by side, so each takes one thread. Cached bytecode halves the time of every import of PyTorch.
+  list(APPEND arg_ENVIRONMENT OMP_NUM_THREADS=set:1 PYTHONPYCACHEPREFIX=set:${PROJECT_BINARY_DIR}/pycache
     PYTHONPATH=path_list_prepend:${site_packages} PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${arg_ENVIRONMENT}")
+  # CTest starts the costliest tests first.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${arg_ENVIRONMENT}" COST 100)
   if(NOT EXISTS ${FUSEKIT_TORCH_ROOT}/__init__.py OR FUSEKIT_SANITIZE OR NOT PROJECT_IS_TOP_LEVEL)
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()

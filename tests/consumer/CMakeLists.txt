@@ -5,6 +5,7 @@ endif()
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check.sh)
 set(tools -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 add_test(NAME consumer.archive COMMAND ${check} archive ${PROJECT_BINARY_DIR} ${tools})
+set_tests_properties(consumer.archive PROPERTIES COST 100)
 foreach(way IN ITEMS subfolder git)
   add_test(NAME consumer.${way} COMMAND ${check} ${way} ${PROJECT_BINARY_DIR} ${tools}
     -DCMAKE_PREFIX_PATH=${FUSEKIT_TORCH_ROOT} -DFUSEKIT_CUDA=${FUSEKIT_CUDA}

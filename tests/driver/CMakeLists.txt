@@ -18,6 +18,7 @@ target_compile_options(fusekit_driver_tests PRIVATE ${as_precompiled})
 target_precompile_headers(fusekit_driver_tests REUSE_FROM fusekit_run)
 add_dependencies(fusekit_driver_tests fusekit_driver)
 fusekit_enable_warnings(fusekit_driver_tests)
+fusekit_unity_build(fusekit_driver_tests)
 gtest_discover_tests(fusekit_driver_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # What needs a process of its own is tested from Python, through the program and these plug-ins.

@@ -12,7 +12,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr const char* kNorm = R"({"op": "rms_norm", "passes": ["fwd", "bwd"], "shapes": {"rows": 8, "hidden": 516}})";
+constexpr const char* kOddNorm =
+    R"({"op": "rms_norm", "passes": ["fwd", "bwd"], "shapes": {"rows": 8, "hidden": 516}})";
 
 class Faults : public OnEachDevice {
  protected:
@@ -24,7 +25,7 @@ class Faults : public OnEachDevice {
   Row spoiled(
       const Spoiler& spoil, const std::string& pass = "fwd",
       const std::function<void(Problem&)>& edit = [](Problem&) {}) {
-    const auto rows = run(kNorm, [&](Problem& problem) {
+    const auto rows = run(kOddNorm, [&](Problem& problem) {
       const Function call = [&, real = problem.providers[0].call](const Tensors& in) {
         Tensors out = real(in);
         spoil(in, out[0]);

@@ -38,12 +38,12 @@ class WithClock final : public Device {
   double fraction_;
 };
 
-constexpr const char* kNorm = R"({"op": "rms_norm", "shapes": {"rows": 16, "hidden": 256}})";
+constexpr const char* kSmallNorm = R"({"op": "rms_norm", "shapes": {"rows": 16, "hidden": 256}})";
 
 TEST_P(Measure, ARowSaysWhenTheClockStaysLowAndKeepsItsTime) {
   for (const double fraction : {1.0, 0.5}) {
     device = std::make_unique<WithClock>(std::move(device), fraction);
-    const Row row = row_of(run(kNorm), "fused");
+    const Row row = row_of(run(kSmallNorm), "fused");
     EXPECT_EQ(row.throttled, fraction < 1);
     EXPECT_TRUE(row.timed());
     EXPECT_TRUE(std::isfinite(row.median_us.value_or(NAN)));
@@ -92,7 +92,7 @@ TEST_P(Measure, TheBackwardPassLeavesOutTheForward) {
 
 TEST_P(Measure, OfProvidersWithOneNameTheFastestGetsTheRow) {
   settings.timing = Timing::kHost;
-  const auto rows = run(kNorm, [](Problem& problem) {
+  const auto rows = run(kSmallNorm, [](Problem& problem) {
     const Function real = problem.providers[0].call;
     const Function slow = [real](const Tensors& in) {
       std::this_thread::sleep_for(10ms);
@@ -106,7 +106,7 @@ TEST_P(Measure, OfProvidersWithOneNameTheFastestGetsTheRow) {
 
 TEST_P(Measure, ARowHasItsRatesItsPathAndItsMemory) {
   settings.ceilings = {.copy_gb_per_s = 100, .launch_us = 2, .gemm_tflop_per_s = {}};
-  const Row row = row_of(run(kNorm), "fused");
+  const Row row = row_of(run(kSmallNorm), "fused");
   const double bytes = (2 * 16 * 256 + 256) * 2;
   const double us = row.median_us.value_or(NAN);
   EXPECT_GE(row.samples_us.size(), 10U);
@@ -120,7 +120,7 @@ TEST_P(Measure, ARowHasItsRatesItsPathAndItsMemory) {
 
 TEST_P(Measure, AGpuHasCeilingsAndTheCpuHasNoLimit) {
   const results::Ceilings ceilings = settings.ceilings = measure_ceilings(*device, settings.timing);
-  EXPECT_EQ(row_of(run(kNorm), "fused").limit_fraction.has_value(), GetParam() == "cuda");
+  EXPECT_EQ(row_of(run(kSmallNorm), "fused").limit_fraction.has_value(), GetParam() == "cuda");
   if (GetParam() == "cpu") return;
   EXPECT_GT(ceilings.copy_gb_per_s.value_or(0), 0);
   EXPECT_GT(ceilings.launch_us.value_or(0), 0);

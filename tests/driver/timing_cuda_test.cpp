@@ -21,7 +21,7 @@ class GpuTiming : public Bench {
   }
 };
 
-constexpr const char* kNorm = R"({"op": "rms_norm", "shapes": {"rows": 128, "hidden": 4096}})";
+constexpr const char* kTimedNorm = R"({"op": "rms_norm", "shapes": {"rows": 128, "hidden": 4096}})";
 
 double median_us(const std::vector<Row>& rows, const std::string& provider) {
   return row_of(rows, provider).median_us.value_or(NAN);
@@ -30,7 +30,7 @@ double median_us(const std::vector<Row>& rows, const std::string& provider) {
 TEST_F(GpuTiming, WorkOnAnotherStreamIsAnErrorNotATime) {
   for (const Timing timing : {Timing::kGraph, Timing::kCold}) {
     settings.timing = timing;
-    const auto rows = run(kNorm, [](Problem& problem) {
+    const auto rows = run(kTimedNorm, [](Problem& problem) {
       const c10::cuda::CUDAStream other = c10::cuda::getStreamFromPool(/*isHighPriority=*/true);
       problem.providers.push_back({"astray", [other, real = problem.providers[0].call](const Tensors& in) {
                                      const c10::cuda::CUDAStreamGuard guard(other);
@@ -47,7 +47,7 @@ TEST_F(GpuTiming, WorkOnAnotherStreamIsAnErrorNotATime) {
 TEST_F(GpuTiming, ACallThatWaitsForTheGpuHasAHostTimeOnly) {
   for (const Timing timing : {Timing::kGraph, Timing::kCold, Timing::kHost}) {
     settings.timing = timing;
-    const auto rows = run(kNorm, [](Problem& problem) {
+    const auto rows = run(kTimedNorm, [](Problem& problem) {
       const Function waits = [real = problem.providers[0].call](const Tensors& in) {
         c10::cuda::getCurrentCUDAStream().synchronize();
         return real(in);
@@ -86,11 +86,11 @@ TEST_F(GpuTiming, HostTimeStaysOutOfDeviceTime) {
   };
   for (const Timing timing : {Timing::kGraph, Timing::kCold}) {
     settings.timing = timing;
-    const auto rows = run(kNorm, add_sleeper);
+    const auto rows = run(kTimedNorm, add_sleeper);
     EXPECT_NEAR(median_us(rows, "sleeps"), median_us(rows, "fused"), 0.1 * median_us(rows, "fused"));
   }
   settings.timing = Timing::kHost;
-  const auto rows = run(kNorm, add_sleeper);
+  const auto rows = run(kTimedNorm, add_sleeper);
   EXPECT_GT(median_us(rows, "sleeps"), median_us(rows, "fused") + 15);
 }
 
@@ -107,7 +107,7 @@ TEST_F(GpuTiming, RestoringInPlaceInputsIsNotTimed) {
 }
 
 TEST_F(GpuTiming, CountsTheLaunchesAndMemoryOfOneCall) {
-  const auto rows = run(kNorm, [](Problem& problem) {
+  const auto rows = run(kTimedNorm, [](Problem& problem) {
     problem.providers.push_back(
         {"copies", [real = problem.providers[0].call](const Tensors& in) -> Tensors { return {real(in)[0].clone()}; }});
   });

@@ -17,9 +17,14 @@ fusekit_enable_warnings(fusekit_op_tests)
 # The tests spend their time inside LibTorch, so optimising them would only slow the build.
 target_compile_options(fusekit_op_tests PRIVATE -O0)
 target_precompile_headers(fusekit_op_tests PRIVATE <ATen/ATen.h> <gtest/gtest.h> <random>)
+file(GLOB specs specs/*.cpp)
+set_source_files_properties(${specs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+fusekit_unity_build(fusekit_op_tests)
+set_target_properties(fusekit_op_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8) # so that an edit recompiles little
 
 # One process per device rather than per test, because LibTorch takes a second or more to load.
 add_test(NAME ops.cpu COMMAND fusekit_op_tests --gtest_brief=1 --gtest_filter=-*/cuda*)
 add_test(NAME ops.cuda COMMAND fusekit_op_tests --gtest_brief=1 --gtest_filter=*/cuda*)
+set_tests_properties(ops.cpu PROPERTIES COST 50)
 # GoogleTest exits with 0 when it skips everything.
 set_tests_properties(ops.cuda PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "needs a GPU and a CUDA build")

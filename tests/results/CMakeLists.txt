@@ -9,6 +9,7 @@ target_compile_definitions(fusekit_results_tests PRIVATE
   FUSEKIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data" FUSEKIT_RESULTS="${PROJECT_SOURCE_DIR}/results")
 target_compile_options(fusekit_results_tests PRIVATE -O0)  # the tests compile for far longer than they run
 fusekit_enable_warnings(fusekit_results_tests)
+fusekit_unity_build(fusekit_results_tests)
 gtest_discover_tests(fusekit_results_tests DISCOVERY_MODE PRE_TEST)
 
 add_test(NAME results.page COMMAND python3 -B -m unittest --verbose WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
