@@ -129,7 +129,8 @@ NormGradients backward(const at::Tensor& dy, const OptionalTensor& dsum, const a
     if (dresidual.defined()) dresidual.copy_(dinput);
   }
   if (dweight.defined()) dweight.copy_(widened(dy).mul(normalized).sum_to_size(dweight.sizes()));
-  if (dbias.defined()) dbias.copy_(widened(dy).sum_to_size(dbias.sizes()));
+  // ATen sums along a stride of 0 one term at a time, and equal terms all round the same way.
+  if (dbias.defined()) dbias.copy_(widened(dy).contiguous().sum_to_size(dbias.sizes()));
   return {dx, dresidual, dweight, dbias};
 }
 

@@ -66,6 +66,13 @@ TEST_P(LayerNorms, AConstantRowGivesExactlyTheBias) {
   }
 }
 
+TEST(LayerNormOnTheCpu, ABroadcastGradientDoesNotDriftInTheBias) {
+  const at::Tensor bias = at::zeros({2}).requires_grad_();
+  const at::Tensor y = fusekit::layer_norm(at::randn({5000, 2, 2}), std::nullopt, bias);
+  y.backward(at::full({1, 2, 2}, 0.1).expand_as(y));
+  EXPECT_TRUE(near(bias.grad(), 1000, 1e-3));
+}
+
 TEST_P(LayerNorms, AWeightAndABiasOfTwoDtypes) {
   for (const auto& [weight_dtype, bias_dtype] : {std::pair{at::kBFloat16, at::kFloat}, {at::kFloat, at::kBFloat16}}) {
     for (const std::int64_t rows : {1, 2}) {
