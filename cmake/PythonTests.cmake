@@ -6,7 +6,8 @@ function(fusekit_python_test name)
   add_test(NAME ${name} COMMAND python3 -m unittest --verbose ${arg_MODULES}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   # Tests run side by side, so each takes one thread. Cached bytecode halves the time of every import of PyTorch.
-  list(APPEND arg_ENVIRONMENT OMP_NUM_THREADS=set:1 PYTHONPYCACHEPREFIX=set:${PROJECT_BINARY_DIR}/pycache
+  list(APPEND arg_ENVIRONMENT OMP_NUM_THREADS=set:1
+    PYTHONDONTWRITEBYTECODE=unset: PYTHONPYCACHEPREFIX=set:${PROJECT_BINARY_DIR}/pycache
     PYTHONPATH=path_list_prepend:${site_packages} PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
   # CTest starts the costliest tests first.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${arg_ENVIRONMENT}" COST 100)
