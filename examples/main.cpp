@@ -17,7 +17,8 @@ namespace example {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: fusekit_example [cpu|cuda] [FILE] [--model llama|rwkv7] [--layers fusekit|plain|both] [--steps N]\n";
+    "usage: fusekit_example [cpu|cuda] [FILE] [--model llama|rwkv7] [--layers fusekit|plain|both] [--steps N]\n"
+    "                       [--batch N]\n";
 
 constexpr Setup kOnCpu{.device = torch::kCPU,
                        .size = {.width = 32, .hidden = 88, .heads = 2, .depth = 2},
@@ -56,6 +57,7 @@ struct Options {
   std::string_view model = "llama";
   std::string_view layers = "both";
   int steps = 0;
+  int batch = 0;
 };
 
 std::optional<Options> parse(std::span<char*> arguments) {
@@ -69,9 +71,10 @@ std::optional<Options> parse(std::span<char*> arguments) {
       options.model = value;
     } else if (word == "--layers" && (value == "fusekit" || value == "plain" || value == "both")) {
       options.layers = value;
-    } else if (word == "--steps") {
-      const auto [end, error] = std::from_chars(value.begin(), value.end(), options.steps);
-      if (end != value.end() || options.steps < 1) return std::nullopt;
+    } else if (word == "--steps" || word == "--batch") {
+      int& count = word == "--steps" ? options.steps : options.batch;
+      const auto [end, error] = std::from_chars(value.begin(), value.end(), count);
+      if (end != value.end() || count < 1) return std::nullopt;
     } else if (!word.starts_with("-") && options.file.empty()) {
       options.file = word;
     } else {
@@ -110,6 +113,7 @@ bool agree(const Run& fused, const Run& plain, double tolerance) {
 template <template <typename> typename Architecture>
 bool run(const Options& options, Setup setup) {
   if (options.steps > 0) setup.steps = options.steps;
+  if (options.batch > 0) setup.batch = options.batch;
   const Tensor text = read_text(options.file, setup.context);
   std::puts(options.on_gpu ? "On the GPU." : "On the CPU, at a tiny size: fusekit's kernels do not run.");
   // fusekit goes first, so that cuBLAS's workspaces, which stay allocated, count only for the run that uses them.
