@@ -32,12 +32,14 @@ from fusekit.driver._binding import Binding
 # compiler. The slowest peers come first.
 SHARED_CODE: dict[str, Callable[[Case], Hashable]] = {
     "flashinfer": lambda case: None,
-    "fla": lambda case: case.op,
+    "fla": lambda case: (case.op, case.params.get("heads")),
     "sglang": lambda case: (case.op, case.params["hidden"]),
     "quack": lambda case: (case.op, case.params["hidden"]),
     "liger": lambda case: case.op,
     "compile": lambda case: (case.op, case.dtype, *case.params.values()),
 }
+# These have compile workers of their own, and tune as they compile.
+COMPILES_IN_PARALLEL = {("quack", "mlp"), ("quack", "linear_cross_entropy")}
 
 
 def plan(arguments: list[str]) -> list[list[int]]:
@@ -49,7 +51,7 @@ def plan(arguments: list[str]) -> list[list[int]]:
     for name, code_of in SHARED_CODE.items():
         # Of the cases that torch.compile builds, matmul's take longest, as Inductor tries many templates for each.
         for place, binding in sorted(enumerate(_host.bindings), key=lambda entry: entry[1].case.op != "matmul"):
-            if binding.provider.name == name:
+            if binding.provider.name == name and (name, binding.case.op) not in COMPILES_IN_PARALLEL:
                 tasks[name, code_of(binding.case)].append(place)
     return list(tasks.values())
 

@@ -90,5 +90,6 @@ class PythonPlugins(InFolder):
             **environment,
         )
         rows = [row for row in self.rows("out/quick.partial.json") if row["provider"] == "compile"]
-        self.assertLessEqual({"rms_norm", "add_rms_norm", "k_update", "linear", "mlp"}, {row["op"] for row in rows})
+        ops = {"rms_norm", "add_rms_norm", "k_update", "linear", "mlp", "rope", "token_mix"}
+        self.assertLessEqual(ops, {row["op"] for row in rows})
         self.assertEqual({(row["role"], row["status"]) for row in rows}, {("baseline", "ok")})

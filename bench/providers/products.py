@@ -1,0 +1,102 @@
+"""Peers of linear, matmul, mlp and the loss. The driver brings cuBLASLt itself."""
+
+import functools
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from fusekit.driver import Case
+
+from .registry import Function, compiled, load, peer
+
+ACTIVATIONS: dict[str, Function] = {
+    "none": lambda z: z,
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "squared_relu": lambda z: F.relu(z).square(),
+    "silu": F.silu,
+}
+QUACK_ACTIVATIONS = {"relu": "relu", "gelu_tanh": "gelu_tanh_approx", "squared_relu": "relu_sq", "silu": "silu"}
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Any:
+    return ACTIVATIONS[activation](F.linear(x, weight, bias))
+
+
+def matmul(a: Tensor, b: Tensor, addend: Tensor | None, activation: str) -> Any:
+    return ACTIVATIONS[activation](a @ b if addend is None else a @ b + addend)
+
+
+def mlp(
+    x: Tensor,
+    up_weight: Tensor,
+    down_weight: Tensor,
+    activation: str,
+    *,
+    gate_weight: Tensor | None,
+    up_bias: Tensor | None,
+    gate_bias: Tensor | None,
+    down_bias: Tensor | None,
+) -> Tensor:
+    if gate_weight is None:
+        return F.linear(linear(x, up_weight, up_bias, activation), down_weight, down_bias)
+    h = linear(x, gate_weight, gate_bias, activation) * F.linear(x, up_weight, up_bias)
+    return F.linear(h, down_weight, down_bias)
+
+
+def linear_cross_entropy(x: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+    return F.cross_entropy(F.linear(x, weight).float(), target)
+
+
+def liger_mlp(x: Tensor, up_weight: Tensor, down_weight: Tensor, activation: str, *, gate_weight: Tensor) -> Tensor:
+    gate = load("liger_kernel.ops.swiglu.LigerSiLUMulFunction")
+    return F.linear(gate.apply(F.linear(x, gate_weight), F.linear(x, up_weight)), down_weight)
+
+
+@functools.cache
+def quack(path: str) -> Any:
+    """QuACK's own timer takes about 18 s to tune one product, and Triton's a tenth of that."""
+    timer = functools.partial(load("triton.testing.do_bench"), warmup=5, rep=25)
+    load("quack.autotuner.Autotuner")._do_bench = property(lambda self: timer, lambda self, value: None)
+    return load(f"quack.{path}")
+
+
+def quack_mlp(
+    x: Tensor, up: Tensor, down: Tensor, activation: str, *, up_bias: Tensor | None, down_bias: Tensor | None
+) -> Any:
+    """QuACK's gated MLP needs both weights in one tensor, so only its plain MLP can take a case's inputs."""
+    return quack("mlp.mlp_func")(x, up, down, QUACK_ACTIVATIONS[activation], up_bias, down_bias)
+
+
+def quack_loss(x: Tensor, weight: Tensor, target: Tensor) -> Any:
+    return quack("linear_cross_entropy.chunked_linear_cross_entropy")(x, weight, target)
+
+
+def suits_tma(case: Case, *axes: str) -> bool:
+    return case.dtype != "fp32" and all(case.params[axis] % 8 == 0 for axis in axes)
+
+
+def quack_takes_mlp(case: Case) -> bool:
+    return case.params["activation"] in QUACK_ACTIVATIONS and suits_tma(case, "width", "hidden")
+
+
+def quack_takes_loss(case: Case) -> bool:
+    """It fails where the width equals the tokens of one of its chunks."""
+    return suits_tma(case, "tokens", "width", "vocabulary") and case.params["width"] != 4096
+
+
+def is_known(case: Case) -> bool:
+    return case.params["activation"] in ACTIVATIONS
+
+
+peer("linear", "compile", compiled(linear), lambda case: is_known(case) and case.params["activation"] != "none")
+# Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
+tuned_matmul = compiled(matmul, max_autotune=True, max_autotune_gemm_backends="TRITON")
+peer("matmul", "compile", tuned_matmul, lambda case: is_known(case) and case.dtype == "fp16", backward=False)
+peer("mlp", "compile", compiled(mlp), is_known)
+peer("mlp", "liger", liger_mlp, lambda case: case.params["gated"] and case.params["activation"] == "silu")
+peer("mlp", "quack", quack_mlp, quack_takes_mlp)
+peer("linear_cross_entropy", "compile", compiled(linear_cross_entropy))
+peer("linear_cross_entropy", "quack", quack_loss, quack_takes_loss)
