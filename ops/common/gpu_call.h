@@ -20,6 +20,12 @@ DType dtype_of(const at::Tensor& tensor);
 /// through the address only to a new tensor, or to a tensor that has passed `Checks::writable`.
 void* address_of(const at::Tensor& tensor);
 
+/// Whether `tensor` is contiguous from a 16-byte boundary.
+bool is_dense_and_aligned(const at::Tensor& tensor);
+
+/// `tensor` itself if it `is_dense_and_aligned` or undefined, and otherwise such a copy.
+at::Tensor dense_and_aligned(const at::Tensor& tensor);
+
 /// The number of rows of the last dimension; right for an empty last dimension too.
 int64_t row_count(const at::Tensor& tensor);
 

@@ -21,6 +21,14 @@ DType dtype_of(const at::Tensor& tensor) {
 
 void* address_of(const at::Tensor& tensor) { return const_cast<void*>(tensor.const_data_ptr()); }
 
+bool is_dense_and_aligned(const at::Tensor& tensor) {
+  return tensor.is_contiguous() && reinterpret_cast<uintptr_t>(address_of(tensor)) % kVectorBytes == 0;
+}
+
+at::Tensor dense_and_aligned(const at::Tensor& tensor) {
+  return !tensor.defined() || is_dense_and_aligned(tensor) ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
 int64_t row_count(const at::Tensor& tensor) {
   return c10::multiply_integers(tensor.sizes().slice(0, tensor.dim() - 1));
 }

@@ -161,7 +161,7 @@ NormGradients backward(const at::Tensor& dy, const OptionalTensor& dsum, const a
 
   if (x.numel() > 0) {
     const DType dtype = dtype_of(dy);
-    const at::Tensor dense_statistics = statistics.contiguous();
+    const at::Tensor dense_statistics = dense_and_aligned(statistics);
     NormBackward p{describe(call, dtype, dtype_of(x), x, factors, parameters, dense_statistics),
                    call.rows(dy),
                    wants_input && dsum.has_value() ? rows_in_step(call, *dsum, dtype) : Rows{},

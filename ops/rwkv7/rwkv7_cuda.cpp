@@ -83,11 +83,7 @@ bool decodes(const Arguments& arguments) {
 void decode(const Arguments& arguments, const Outputs& outputs) {
   const at::Tensor& r = arguments[kR];
   const GpuCall call(r);
-  at::Tensor state = arguments.state;
-  if (state.defined() &&
-      (!state.is_contiguous() || reinterpret_cast<uintptr_t>(address_of(state)) % kVectorBytes != 0)) {
-    state = state.clone(at::MemoryFormat::Contiguous);
-  }
+  const at::Tensor state = dense_and_aligned(arguments.state);
   DecodeProblem problem{.inputs = {},
                         .is_mix = arguments.is_mix(),
                         .eps = static_cast<float>(arguments.eps),

@@ -50,7 +50,7 @@ class Launch {
   }
 
   Tokens tokens(const at::Tensor& tensor) {
-    if (tensor.is_contiguous() && is_aligned(tensor)) return dense_tokens(tensor);
+    if (is_dense_and_aligned(tensor)) return dense_tokens(tensor);
     const std::optional<Tokens> in_place = as_tokens(tensor);
     return in_place ? *in_place : dense_tokens(copy_of(tensor));
   }
@@ -80,17 +80,13 @@ class Launch {
   Plan plan;
 
  private:
-  static bool is_aligned(const at::Tensor& tensor) {
-    return reinterpret_cast<uintptr_t>(address_of(tensor)) % kVectorBytes == 0;
-  }
-
   const at::Tensor& copy_of(const at::Tensor& tensor) {
     return copies_.emplace_back(tensor.clone(at::MemoryFormat::Contiguous));
   }
 
   void* dense(const at::Tensor& tensor) {
     if (!tensor.defined()) return nullptr;
-    return address_of(tensor.is_contiguous() && is_aligned(tensor) ? tensor : copy_of(tensor));
+    return address_of(is_dense_and_aligned(tensor) ? tensor : copy_of(tensor));
   }
 
   const Arguments& arguments_;
