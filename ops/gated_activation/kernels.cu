@@ -11,6 +11,27 @@
 namespace fusekit {
 namespace {
 
+/// The thread's element of `GateInputs::tail`. The first CTA's first threads have one each.
+template <typename T>
+struct TailElement {
+  __device__ explicit TailElement(const GateInputs& in)
+      : exists(blockIdx.x == 0 && thread() < in.tail), offset(in.rows * in.width + thread()) {}
+
+  __device__ static int thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
+
+  /// A null operand reads as 1.
+  __device__ float load(const Rows& operand) const {
+    return operand.data != nullptr ? static_cast<float>(static_cast<const T*>(operand.data)[offset]) : 1.0f;
+  }
+
+  __device__ void store(const Rows& operand, float value) const {
+    if (operand.data != nullptr) static_cast<T*>(operand.data)[offset] = static_cast<T>(value);
+  }
+
+  const bool exists;
+  const int64_t offset;
+};
+
 template <typename T, bool kSimple>
 __global__ void __launch_bounds__(ColumnTilePlan::kThreads)
     gate_forward(const __grid_constant__ GateInputs in, const __grid_constant__ Rows out,
@@ -29,6 +50,12 @@ __global__ void __launch_bounds__(ColumnTilePlan::kThreads)
         column_tile.store(out, row, h);
       },
       in.gate, in.up);
+  if (const TailElement<T> tail(in); tail.exists) {
+    Floats<1> h{tail.load(in.gate)};
+    const float up = tail.load(in.up);
+    activate<kAccuracyFor<T>>(in.activation, h);
+    tail.store(out, h[0] * up);
+  }
 }
 
 template <typename T, bool kSimple>
@@ -59,6 +86,16 @@ __global__ void __launch_bounds__(ColumnTilePlan::kThreads, kSimple ? ColumnTile
         column_tile.store(p.h, row, h);
       },
       p.dh, in.gate, in.up);
+  if (const TailElement<T> tail(in); tail.exists) {
+    const Floats<3> inputs{tail.load(p.dh), tail.load(in.gate), tail.load(in.up)};
+    Floats<3> results{};
+    with_activation_functions<kAccuracyFor<T>>(in.activation, [&](auto activation) {
+      results = GateGradient::element(activation, inputs[0], inputs[1], inputs[2]);
+    });
+    tail.store(p.dgate, results[0]);
+    tail.store(p.dup, results[1]);
+    tail.store(p.h, results[2]);
+  }
 }
 
 }  // namespace

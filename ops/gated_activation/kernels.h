@@ -13,7 +13,8 @@ struct GateInputs {
   int64_t rows;
   int64_t width;
   Rows gate;
-  Rows up;  ///< null stands for 1
+  Rows up;   ///< null stands for 1
+  int tail;  ///< the elements of contiguous operands that follow the last row: fewer than a vector
 };
 
 /// Each result may be null.

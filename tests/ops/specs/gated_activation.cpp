@@ -20,6 +20,7 @@ Cases with_each_activation(const std::vector<Shape>& shapes, at::ScalarType dtyp
 
 Cases awkward(at::ScalarType dtype) {
   std::vector<Shape> shapes = {{5}, {768}, {2, 3, 4, 5, 16}, {70001, 3}, {2, 131080}, {512, 2730}, {3, 3420}};
+  for (std::int64_t tail = 0; tail < 8; ++tail) shapes.push_back({1, 8 + tail});
   shapes.insert(shapes.end(), 9, {33, 264});
   shapes.insert(shapes.end(), 9, {7, 101});
   return with_each_activation(shapes, dtype);
