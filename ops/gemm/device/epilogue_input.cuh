@@ -135,6 +135,12 @@ class EpilogueInput {
     ++requested_;
   }
 
+  /// The compiler would otherwise defer a subtile's arithmetic, and spill its operands.
+  __device__ static void finish_arithmetic(Accumulators& acc) {
+#pragma unroll
+    for (float& value : acc) cute::warpgroup_fence_operand(value);
+  }
+
   template <typename F>
   __device__ void combine_from_tma(Accumulators& acc, F f) {
 #pragma unroll 1
@@ -151,11 +157,7 @@ class EpilogueInput {
         if (staging_.leads()) load(subtile + staging_.stages(), stage);
         __syncwarp();
       }
-      if constexpr (C::kStoreWarps > 1 ||
-                    C::kTraits.fp32_inputs) {  // or the compiler defers the arithmetic, and spills its operands
-#pragma unroll
-        for (float& value : acc) cute::warpgroup_fence_operand(value);
-      }
+      if constexpr (C::kStoreWarps > 1 || C::kTraits.fp32_inputs) finish_arithmetic(acc);
       stage = staging_.after(stage);
     }
   }
@@ -165,8 +167,9 @@ class EpilogueInput {
     cute::tma_store_wait<0>();
 #pragma unroll
     for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
-      staging_.for_each_element(subtile, matrix(), [](T& staged, const T& global) { staged = global; });
+      staging_.load_elements(subtile, matrix());
       staging_.fragment.combine(acc, subtile, staging_.stage(0), f);
+      finish_arithmetic(acc);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <cute/arch/cluster_sm90.hpp>
 #include <cute/arch/copy_sm90_tma.hpp>
 
+#include "common/ptx/opaque.cuh"
 #include "gemm/device/fragment.cuh"
 
 namespace fusekit::gemm {
@@ -56,21 +57,8 @@ class Staging {
     }
   }
 
-  /// For layouts that TMA cannot address: calls `body(staged, global)` for each element of a subtile that lies inside
-  /// `matrix`. The subtile is staged in epilogue stage 0.
-  template <typename Body>
-  __device__ void for_each_element(int subtile, const Matrix& matrix, Body&& body) const {
-    __syncwarp();
-#pragma unroll 2
-    for (unsigned i = fragment.lane.index; i < kWarpSize * E::kSubtileValues; i += kWarpSize) {
-      const Position place{static_cast<int>(i / E::kSubtileColumns), static_cast<int>(i % E::kSubtileColumns)};
-      const Position at = corner_of(subtile) + place;
-      if (at.row < matrix.rows && at.column < matrix.columns) {
-        body(*reinterpret_cast<T*>(Fragment<E>::address(stage(0), place)), matrix.at<T>(at.row, at.column));
-      }
-    }
-    __syncwarp();
-  }
+  /// For layouts that TMA cannot address: loads a subtile of `source` into epilogue stage 0.
+  __device__ void load_elements(int subtile, const Matrix& source) const { copy_elements<true>(subtile, source); }
 
   const Fragment<E> fragment;
   const int warp;   ///< among the CTA's consumers
@@ -83,8 +71,44 @@ class Staging {
 #pragma unroll
     for (int subtile = 0; subtile < E::kSubtiles; ++subtile) {
       fragment.write(acc, subtile, stage(0));
-      for_each_element(subtile, target, [](const T& staged, T& global) { global = staged; });
+      copy_elements<false>(subtile, target);
     }
+  }
+
+  /// Moves what lies inside `matrix` of a subtile, to or from epilogue stage 0. The lanes lie along a row. Each lane
+  /// reads several rows of its column before it writes any, so that the reads' latencies overlap.
+  template <bool kLoads>
+  __device__ void copy_elements(int subtile, const Matrix& matrix) const {
+    constexpr int kInFlight = 8;
+    constexpr int kLanesAcross = std::min(E::kSubtileColumns, int{kWarpSize});
+    constexpr int kRowStep = kWarpSize / kLanesAcross;
+    constexpr int kRunsAcross = E::kSubtileColumns / kLanesAcross;
+    __syncwarp();
+#pragma unroll 1
+    for (unsigned run = 0; run < E::kSubtileValues / kInFlight; ++run) {
+      // Unpinned, the addresses would be computed ahead, and take registers from the mainloop.
+      const unsigned lane = computed_now(threadIdx.x) % kWarpSize;
+      const Position first{static_cast<int>(run / kRunsAcross * kInFlight * kRowStep + lane / kLanesAcross),
+                           static_cast<int>(run % kRunsAcross * kLanesAcross + lane % kLanesAcross)};
+      const Position at = corner_of(subtile) + first;
+      const int rows_left = at.column < matrix.columns ? static_cast<int>(matrix.rows) - at.row : 0;
+      const auto staged = [&](int i) -> T& {
+        return *reinterpret_cast<T*>(Fragment<E>::address(stage(0), first + Position{i * kRowStep, 0}));
+      };
+      T values[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) values[i] = kLoads ? T{} : staged(i);
+      T* global = &matrix.at<T>(at.row, at.column);
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i, global = computed_now(global + kRowStep * matrix.row_stride)) {
+        const bool inside = i * kRowStep < rows_left;
+        if (inside && kLoads) values[i] = *global;
+        if (inside && !kLoads) *global = values[i];
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight && kLoads; ++i) staged(i) = values[i];
+    }
+    __syncwarp();
   }
 
   const GemmPlan& plan_;
