@@ -68,7 +68,7 @@ class ChunkLoop {
     const LossOptions& options = inputs_.options;
     const int64_t vocabulary = weight_.size(0);
     const int64_t segments = ceil_div(vocabulary, kLeastSegmentColumns) * chunk_rows_;
-    const bool on_hopper = loss_runs_on_hopper(call_, x);
+    const bool on_hopper = logits_run_on_hopper(call_, pending_.last_x, weight_);
     at::Tensor none;
     if (on_hopper) pad_for_tma(call_, weight_, none);
     order_ = scratch<int>(tokens_);

@@ -10,6 +10,9 @@ namespace fusekit {
 /// Whether the products of tensors like `x` run on the Hopper kernels, which skip a chunk's dead rows.
 bool loss_runs_on_hopper(const GpuCall& call, const at::Tensor& x);
 
+/// Whether the products with `weight` run there too. With few tokens, a padded copy of the weight would not pay.
+bool logits_run_on_hopper(const GpuCall& call, const at::Tensor& x, const at::Tensor& weight);
+
 /// The tensors that `chunk` points to. `dlogits` and `tanh` may be undefined.
 struct LogitsProduct {
   at::Tensor x, weight, bias;

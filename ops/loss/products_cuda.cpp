@@ -1,5 +1,7 @@
 #include "loss/products.h"
 
+#include <ATen/ops/mul.h>
+
 #include "common/record_path.h"
 #include "common/tensors.h"
 #include "gemm/epilogues/exponentials.h"
@@ -28,8 +30,12 @@ bool loss_runs_on_hopper(const GpuCall& call, const at::Tensor& x) {
   return x.element_size() == 2 && x.numel() > 0 && hopper_gemm_allowed(dtype_of(x), call.device());
 }
 
+bool logits_run_on_hopper(const GpuCall& call, const at::Tensor& x, const at::Tensor& weight) {
+  return loss_runs_on_hopper(call, x) && (by_rows(weight) || by_columns(weight) || should_pad(call, x, weight.t()));
+}
+
 void run_logits_product(GpuCall& call, const LogitsProduct& product, LossChunk& chunk) {
-  if (loss_runs_on_hopper(call, product.x)) {
+  if (logits_run_on_hopper(call, product.x, product.weight)) {
     const GemmArguments arguments{.a = product.x,
                                   .b = product.weight.t(),
                                   .outputs = {product.dlogits, product.tanh},
@@ -96,7 +102,8 @@ void run_scaled_total(GpuCall& call, const at::Tensor& a, const at::Tensor& b, c
     const at::Tensor total = scratch.narrow(0, 0, part(out).size(0));
     multiply_into_fp32(total, part(a), b);
     if (subtotal.defined()) total.add_(part(subtotal));
-    part(out).copy_(total.mul_(factor));
+    at::Tensor target = part(out);
+    at::mul_out(target, total, factor);
   }
 }
 

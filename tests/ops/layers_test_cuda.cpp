@@ -148,6 +148,14 @@ TEST_P(Layers, TheLossTakesThreeProductsAndOneWithoutGradients) {
   EXPECT_EQ(products(loss_case({{512, 256}, 5001, "mean"}).forward_only()), 1);
 }
 
+TEST_P(Layers, TheLossCopiesAnOddWeightOnlyForManyTokens) {
+  const auto copies = [](std::int64_t tokens) {
+    return std::ranges::count(paths_of(loss_case({{tokens, 250}, 5001, "mean"}).forward_only()), "padded_copy") > 0;
+  };
+  EXPECT_FALSE(copies(9));
+  EXPECT_EQ(copies(512), engine_expected());
+}
+
 FUSEKIT_TEST_DEVICES(Layers, "cuda");
 
 }  // namespace
