@@ -34,6 +34,9 @@ bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments);
 /// Returns the PDL dependency of a following kernel that reads only the GEMM's operands.
 PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments);
 
+/// `run_gemm` for an op that is this one GEMM, which cuBLAS gets if it `suits_cublas`.
+void run_lone_gemm(GpuCall& call, const GemmArguments& arguments);
+
 /// Runs two GEMMs, such as dgrad and wgrad. Neither GEMM may touch the other's output.
 PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other);
 

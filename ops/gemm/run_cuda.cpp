@@ -69,6 +69,14 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   return {};
 }
 
+void run_fallback(GpuCall& call, const GemmArguments& arguments) {
+  TORCH_INTERNAL_ASSERT(!arguments.epilogue->hopper_only);
+  record_path("fallback_cublas");
+  run_on_cublas(call, is_row_major(arguments.out())
+                          ? arguments
+                          : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
+}
+
 }  // namespace
 
 Matrix as_matrix(const at::Tensor& tensor) {
@@ -134,12 +142,16 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
       return launch(call, hopper->problem, plan, PdlDependency::Waits);
     }
   }
-  TORCH_INTERNAL_ASSERT(!arguments.epilogue->hopper_only);
-  record_path("fallback_cublas");
-  run_on_cublas(call, is_row_major(arguments.out())
-                          ? arguments
-                          : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
+  run_fallback(call, arguments);
   return PdlDependency::Waits;
+}
+
+void run_lone_gemm(GpuCall& call, const GemmArguments& arguments) {
+  if (forced_gemm_choice() == kAutomaticChoice && suits_cublas(describe(arguments))) {
+    run_fallback(call, arguments);
+  } else {
+    run_gemm(call, arguments);
+  }
 }
 
 PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other) {

@@ -76,6 +76,23 @@ TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
   EXPECT_TRUE(padding_pays(row_major(1024, 512, 2730)));
 }
 
+TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
+  const GemmProblem ragged = product(503, 9472, 640);
+  EXPECT_TRUE(suits_cublas(ragged));
+  for (const GemmProblem& other :
+       {product(503, 2048, 6400), product(512, 9472, 768), product(64, 9472, 6400), product(200, 4096, 200),
+        product(503, 9471, 640), product(503, 9472, 641), product(503, 9472, 640, DType::Float)}) {
+    EXPECT_FALSE(suits_cublas(other)) << other.m() << ' ' << other.k() << ' ' << other.n();
+  }
+  GemmProblem activated = ragged;
+  activated.activation = Activation::Relu;
+  GemmProblem added = ragged;
+  added.inputs[0] = input_like(ragged.out());
+  GemmProblem unsplit = ragged;
+  unsplit.may_split_k = false;
+  for (const GemmProblem& other : {activated, added, unsplit}) EXPECT_FALSE(suits_cublas(other));
+}
+
 TEST(GemmPlan, NoSplitWhereItIsForbidden) {
   GemmProblem problem = product(128, 30000, 256);
   problem.may_split_k = false;
