@@ -112,19 +112,18 @@ GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, co
 
 bool suits_cublas(const GemmProblem& problem) {
   // With no epilogue to fuse and a long K, the mainloop is all of the time, and the tile that best fits the output
-  // wins. cuBLAS has more tiles. They gain it nothing on an output of whole blocks, or where DRAM or the launch is the
-  // limit.
+  // wins. cuBLAS has more tiles. They gain it nothing on an output of whole blocks, or where DRAM is the limit.
   constexpr int64_t kLongK = 4096;
   constexpr int64_t kBlock = 256;
   constexpr int64_t kMostStreamedRows = 128;
-  constexpr double kLeastMultiplications = 0x1p30;
+  // A small output needs split-K, which cuBLAS at times fails to choose for a K-major B.
+  const int64_t least_outputs = int64_t{1} << (problem.b.row_stride == 1 ? 20 : 17);
   const int64_t m = problem.m();
   const int64_t n = problem.n();
   const bool bare = problem.only_adds() && problem.inputs[0].data == nullptr && problem.inputs[1].data == nullptr;
   const bool aligned = (problem.k() | n) % vector_length(problem.dtype) == 0;
   return bare && aligned && problem.dtype != DType::Float && problem.may_split_k && problem.k() >= kLongK &&
-         (m % kBlock != 0 || n % kBlock != 0) && std::min(m, n) > kMostStreamedRows &&
-         static_cast<double>(m * n) * static_cast<double>(problem.k()) >= kLeastMultiplications;
+         (m % kBlock != 0 || n % kBlock != 0) && std::min(m, n) > kMostStreamedRows && m * n >= least_outputs;
 }
 
 GemmDevice half_of(const GemmDevice& device) {

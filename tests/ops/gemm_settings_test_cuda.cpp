@@ -119,7 +119,7 @@ TEST_P(GemmSettings, OrdinaryProductsRunOnTheEngine) {
 
 TEST_P(GemmSettings, ABareRaggedProductWithALongKGoesToCublasUnlessAKernelIsForced) {
   const at::Tensor x = bf16({503, 9472});
-  const at::Tensor weight = bf16({640, 9472});
+  const at::Tensor weight = bf16({6400, 9472});
   EXPECT_EQ(paths_of(x, weight).back(), "fallback_cublas");
   const ForceGemmKernel force("128x128");
   EXPECT_EQ(paths_of(x, weight).back() == "128x128", engine_expected());

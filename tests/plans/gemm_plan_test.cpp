@@ -77,11 +77,12 @@ TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
 }
 
 TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
-  const GemmProblem ragged = product(503, 9472, 640);
+  const GemmProblem ragged = product(503, 9472, 6400);
   EXPECT_TRUE(suits_cublas(ragged));
+  EXPECT_TRUE(suits_cublas(product(503, 9472, 640, DType::Half, true, /*b_row_major=*/true)));
   for (const GemmProblem& other :
-       {product(503, 2048, 6400), product(512, 9472, 768), product(64, 9472, 6400), product(200, 4096, 200),
-        product(503, 9471, 640), product(503, 9472, 641), product(503, 9472, 640, DType::Float)}) {
+       {product(503, 2048, 6400), product(512, 9472, 6400), product(64, 9472, 64000), product(503, 9472, 640),
+        product(503, 9471, 6400), product(503, 9472, 6401), product(503, 9472, 6400, DType::Float)}) {
     EXPECT_FALSE(suits_cublas(other)) << other.m() << ' ' << other.k() << ' ' << other.n();
   }
   GemmProblem activated = ragged;
