@@ -61,6 +61,8 @@ def relay(factor: float, turn: BinaryIO | None, command: list[str]) -> None:
             request = read_frame(requests) or framed(b"exit")
             if turn and request.startswith(framed(b"enter")):
                 fcntl.flock(turn, fcntl.LOCK_EX)
+            if turn and request.startswith(framed(b"exit")):
+                fcntl.flock(turn, fcntl.LOCK_UN)  # a worker takes long to end, and does not use the device meanwhile
             worker.sendall(framed(request))
 
 
@@ -84,8 +86,10 @@ class Series:
             call = [options.build / "fusekit", "compare", old, new, options.config, "--format", "json"]
             call += ["--threshold", options.threshold] if options.threshold else []
 
-            def compare(_: int) -> subprocess.CompletedProcess[str]:
-                return subprocess.run(call, capture_output=True, text=True, env=os.environ | {"SPDLOG_LEVEL": "debug"})
+            def compare(number: int) -> subprocess.CompletedProcess[str]:
+                done = subprocess.run(call, capture_output=True, text=True, env=os.environ | {"SPDLOG_LEVEL": "debug"})
+                print(f"comparison {number + 1} of {count} exits with {done.returncode}", file=sys.stderr, flush=True)
+                return done
 
             runs = [compare(0), *pool.map(compare, range(1, count))]
         self.trial_seconds = [int(ms) / 1000 for ms in re.findall(r"trial \d in (\d+) ms", runs[0].stderr)]
