@@ -43,8 +43,11 @@ pip_install() {
 
 has_kernels() { grep -q '\.cu"' "$build_dir/compile_commands.json"; }
 
-# The folder that holds the PyTorch of the build.
-torch_site() { sed -n 's|^FUSEKIT_TORCH_CPU_LIBRARY:[A-Z]*=\(.*\)/torch/lib/[^/]*$|\1|p' "$build_dir/CMakeCache.txt"; }
+# The LibTorch of the build.
+torch_root() { sed -n 's|^FUSEKIT_TORCH_CPU_LIBRARY:[A-Z]*=\(.*\)/lib/[^/]*$|\1|p' "$build_dir/CMakeCache.txt"; }
+
+# The folder that holds it, if it is a PyTorch.
+torch_site() { torch_root | sed -n 's|/torch$||p'; }
 
 # build TARGET: sets up, configures and builds the preset.
 build() {
