@@ -62,7 +62,7 @@ def relay(factor: float, turn: BinaryIO | None, command: list[str]) -> None:
             if turn and request.startswith(framed(b"enter")):
                 fcntl.flock(turn, fcntl.LOCK_EX)
             if turn and request.startswith(framed(b"exit")):
-                fcntl.flock(turn, fcntl.LOCK_UN)  # a worker takes long to end, and does not use the device meanwhile
+                fcntl.flock(turn, fcntl.LOCK_UN)  # a worker that is ending times nothing
             worker.sendall(framed(request))
 
 

@@ -19,6 +19,7 @@ ACTIVATIONS: dict[str, Function] = {
     "silu": F.silu,
 }
 QUACK_ACTIVATIONS = {"relu": "relu", "gelu_tanh": "gelu_tanh_approx", "squared_relu": "relu_sq", "silu": "silu"}
+QUACK_CHUNK_TOKENS = 4096  # its loss fails at a width that equals this
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Any:
@@ -57,7 +58,7 @@ def liger_mlp(x: Tensor, up_weight: Tensor, down_weight: Tensor, activation: str
 
 @functools.cache
 def quack(path: str) -> Any:
-    """QuACK's own timer takes about 18 s to tune one product, and Triton's a tenth of that."""
+    """Loads a function, and has QuACK tune with Triton's timer, which is quicker than its own."""
     timer = functools.partial(load("triton.testing.do_bench"), warmup=5, rep=25)
     load("quack.autotuner.Autotuner")._do_bench = property(lambda self: timer, lambda self, value: None)
     return load(f"quack.{path}")
@@ -83,8 +84,7 @@ def quack_takes_mlp(case: Case) -> bool:
 
 
 def quack_takes_loss(case: Case) -> bool:
-    """It fails where the width equals the tokens of one of its chunks."""
-    return suits_tma(case, "tokens", "width", "vocabulary") and case.params["width"] != 4096
+    return suits_tma(case, "tokens", "width", "vocabulary") and case.params["width"] != QUACK_CHUNK_TOKENS
 
 
 def is_known(case: Case) -> bool:

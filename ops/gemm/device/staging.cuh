@@ -86,7 +86,7 @@ class Staging {
     __syncwarp();
 #pragma unroll 1
     for (unsigned run = 0; run < E::kSubtileValues / kInFlight; ++run) {
-      // Unpinned, the addresses would be computed ahead, and take registers from the mainloop.
+      // Pinned, so that no address is computed ahead and held through the mainloop.
       const unsigned lane = computed_now(threadIdx.x) % kWarpSize;
       const Position first{static_cast<int>(run / kRunsAcross * kInFlight * kRowStep + lane / kLanesAcross),
                            static_cast<int>(run % kRunsAcross * kLanesAcross + lane % kLanesAcross)};
