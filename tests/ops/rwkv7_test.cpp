@@ -166,6 +166,23 @@ TEST_P(Rwkv7Ops, RepeatedTokens) {
   });
 }
 
+// The state grows with every token, while what `a` reads of the state stays small. So does the state's gradient.
+TEST_P(Rwkv7Ops, LongRunsOfEqualTokensWithADecayNearOne) {
+  for (const auto& [length, dim] : {std::pair(1000, 64), {4000, 128}, {32768, 64}}) {
+    const Rwkv7 rwkv{.batch = 1, .length = length, .heads = 2, .dim = device().is_cpu() ? 4 : dim, .fp32_decay = true};
+    expect_all(cases_of(rwkv, {at::kBFloat16}), [&](const Case& c) {
+      return matches_the_loop(c, [&](Tensors& in) {
+        const bool mix = c.label != "wkv7";
+        for (const rwkv7::Input input : {kR, kK, kV, kA, kB}) {
+          // With one v, the mix's norm would leave w no gradient to compare.
+          if (!mix || input != kV) in[input].copy_(in[input].narrow(1, 0, 1).clone());
+        }
+        in[kW].fill_(-0.1 / static_cast<double>(rwkv.length));
+      });
+    });
+  }
+}
+
 // Each token erases what the token before wrote, so every result is a small difference of a chunk's large sums.
 TEST_P(Rwkv7Ops, RepeatedKeysThatEraseEachOther) {
   for (const std::int64_t dim : {64, 128}) {

@@ -17,8 +17,11 @@ struct BackwardShared {
   BackwardStage<C> stages[2];
   Operands<C::kDim> operands;
   StateTile<C::kDim> dstate;
-  ReadTiles<C::kDim> reads, remainders;
+  ReadTiles<C::kDim> reads;
   Parameters<C::kDim> parameters;
+
+  /// For a delicate chunk. The tile is free once all warps have read the state's gradient.
+  __device__ auto& du_remainders() { return operands.third_parts.a; }
 };
 
 /// The part of a chunk in which the warps divide the values. Leaves U, dU, dV and the state's gradient in shared
@@ -26,24 +29,26 @@ struct BackwardShared {
 template <typename C>
 __device__ inline void step_values(BackwardShared<C>& shared, BackwardStage<C>& stage, const Prepared& prepared,
                                    const Checkpoint<C::kDim>& checkpoint, State<C::kDim>& dstate) {
-  const bool delicate = prepared.kind == Kind::Delicate;
-  Block from_state = delicate ? checkpoint.get_remainders() : Block{};
-  Reads gradients = dstate.template begin_step<Direction::Backward>(shared.operands, prepared.kind);
-
+  dstate.template begin_step<Direction::Backward>(shared.operands, prepared.kind);
   const Mixing<kLower> mixing = mixing_of(prepared.pairs);
+  Block from_state{};
 #pragma unroll unrolled_slabs(C::kDim)
   for (int slab = 0; slab < C::kDim / kBlock; ++slab) {
     add_product(from_state, stage.checkpoint.own_values(slab), shared.operands.keys.a.right(slab));
   }
   const auto v = stage.v.packed_slab();
   const auto dy = stage.gradient.y.packed_slab();
-  const Block u = solve(mixing, from_state, v);
+  shared.reads.u.set_slab(solve(mixing, from_state, v));
   const auto keep = [&](int slab, const PackedBlock<Bf16>& block) { shared.dstate.set(slab, block); };
-  dstate.read(gradients, shared.operands, reversed(mixing), dy, keep);
+  const Reads gradients = dstate.read(shared.operands, prepared.kind, reversed(mixing), dy, keep);
 
   stage.dv().set_slab(C::kMix ? gradients.y + stage.dv().slab() : gradients.y);
-  shared.reads.set_slabs(u, gradients.u);
-  if (delicate) shared.remainders.set_slabs(remainder_of(u), remainder_of(gradients.u));
+  shared.reads.du.set_slab(gradients.u);
+  if (prepared.kind == Kind::Delicate) {
+    __syncthreads();
+    shared.du_remainders().set_slab(remainder_of(gradients.u));
+    if (checkpoint.has_reads()) shared.reads.u.set_slab(checkpoint.get_reads());
+  }
   dstate.template end_step<Direction::Backward>(shared.operands, prepared.kind, gradients.u, dy);
 }
 
@@ -80,14 +85,14 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(Direction::Backward
   };
   const auto compute = [&](BackwardStage<C>& stage, int step) {
     const Chunk<C> chunk{stage, shared.parameters, inputs.wide_w, walk.tokens(step), walk.starts_sequence(step)};
-    const Prepared prepared = prepare(shared.operands, chunk);
+    const Prepared prepared = prepare<Direction::Backward>(shared.operands, chunk);
     step_values(shared, stage, prepared, *walk.checkpoint(saved, step), dstate);
     __syncthreads();
 
     const Block w = chunk.w();
     ValueSums sums = sum_over_values(stage.checkpoint, shared.dstate, stage.v, stage.gradient.y, shared.reads);
     const bool delicate = prepared.kind == Kind::Delicate;
-    if (delicate) add_remainders(sums.pairs, stage.v, stage.gradient.y, shared.reads, shared.remainders);
+    if (delicate) add_remainders(sums.pairs, stage.v, stage.gradient.y, shared.reads, shared.du_remainders());
     const KeyGradients result = prepared.kind == Kind::Steep ? key_gradients_by_levels(sums, shared.operands, chunk)
                                                              : key_gradients(sums, shared.operands, w, delicate);
     const Keys keys = C::kMix ? mix.of_inputs(stage, result.keys, sums.pairs.ab) : result.keys;

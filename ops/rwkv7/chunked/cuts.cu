@@ -53,13 +53,13 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(kDirection, C::kDim
   };
   const auto compute = [&](auto& stage, int step) {
     const Chunk<C> chunk{stage, shared.parameters, inputs.wide_w, walk.tokens(step), walk.starts_sequence(step)};
-    const Prepared prepared = prepare(shared.operands, chunk);
+    const Prepared prepared = prepare<kDirection>(shared.operands, chunk);
     const Kind kind = prepared.kind;
-    Reads from_local = local.template begin_step<kDirection>(shared.operands, kind);
-    Reads from_transition = transition.template begin_step<kDirection>(shared.operands, kind);
+    local.template begin_step<kDirection>(shared.operands, kind);
+    transition.template begin_step<kDirection>(shared.operands, kind);
     const auto go_on = [&](const auto& mixing, const auto& values) {
-      local.read(from_local, shared.operands, mixing, values);
-      transition.read(from_transition, shared.operands, mixing, NoValues{});
+      const Reads from_local = local.read(shared.operands, kind, mixing, values);
+      const Reads from_transition = transition.read(shared.operands, kind, mixing, NoValues{});
       local.template end_step<kDirection>(shared.operands, kind, from_local.u, values);
       transition.template end_step<kDirection>(shared.operands, kind, from_transition.u, NoValues{});
     };

@@ -37,16 +37,15 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(Direction::Forward,
   const auto open = [&](Stage<C>& stage, int) { stage.open(shared.parameters); };
   const auto compute = [&](Stage<C>& stage, int step) {
     const Chunk<C> chunk{stage, shared.parameters, inputs.wide_w, walk.tokens(step), walk.starts_sequence(step)};
-    const auto [pairs, kind] = prepare(shared.operands, chunk);
+    const auto [pairs, kind] = prepare<Direction::Forward>(shared.operands, chunk);
     const bool saves = saved.checkpoints != nullptr;
     Checkpoint<kDim>* checkpoint = walk.checkpoint(saved, step);
     const auto save = [&](int slab, const PackedBlock<Bf16>& block) {
       if (saves) checkpoint->state.set(slab, block);
     };
-    Reads reads = state.template begin_step<Direction::Forward>(shared.operands, kind);
-    if (saves) checkpoint->set_remainders(kind == Kind::Delicate, reads.u);
     const auto values = stage.v.packed_slab();
-    state.read(reads, shared.operands, mixing_of(pairs), values, save);
+    const Reads reads = state.read(shared.operands, kind, mixing_of(pairs), values, save);
+    if (saves) checkpoint->set_reads(kind == Kind::Delicate, reads.u);
     shared.y.set_slab(reads.y);
     state.template end_step<Direction::Forward>(shared.operands, kind, reads.u, values);
   };

@@ -19,11 +19,6 @@ struct ValueSums {
 template <int kDim>
 struct ReadTiles {
   Tile<Bf16, kDim> u, du;
-
-  __device__ void set_slabs(const Block& read, const Block& gradient) {
-    u.set_slab(read);
-    du.set_slab(gradient);
-  }
 };
 
 template <int kDim, typename T, typename Gradient>
@@ -49,13 +44,14 @@ __device__ inline ValueSums sum_over_values(const StateTile<kDim>& state, const 
 /// For a delicate chunk: what the remainders add to the pairs' gradients.
 template <int kDim, typename T, typename Gradient>
 __device__ inline void add_remainders(Pairs& dpairs, const Tile<T, kDim>& v, const Tile<Gradient, kDim>& dy,
-                                      const ReadTiles<kDim>& reads, const ReadTiles<kDim>& remainders) {
+                                      const ReadTiles<kDim>& reads, const Tile<Bf16, kDim>& du_remainders) {
 #pragma unroll 1
   for (int slab = 0; slab < kDim / kBlock; ++slab) {
     const auto for_r = dy.left(slab);
     const auto for_k = v.right(slab);
-    add_pairs(dpairs, remainder_of(for_r), remainders.du.left(slab), as_bf16(for_k), reads.u.right(slab));
-    add_pairs(dpairs, as_bf16(for_r), reads.du.left(slab), remainder_of(for_k), remainders.u.right(slab));
+    add_pairs(dpairs, remainder_of(for_r), du_remainders.left(slab), as_bf16(for_k), reads.u.right(slab));
+    add_product(dpairs.ak, reads.du.left(slab), remainder_of(for_k));
+    add_product(dpairs.rk, as_bf16(for_r), remainder_of(for_k));
   }
 }
 

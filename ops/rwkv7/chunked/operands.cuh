@@ -100,11 +100,36 @@ struct KeyTiles {
   }
 };
 
+/// The keys by their part in a forward step. On the way back, the readers and the writers change places.
+template <int kDim>
+struct Roles {
+  const Tile<Bf16, kDim>&r, &a, &k, &b;
+};
+
+template <bool kForward, int kDim>
+__device__ inline Roles<kDim> roles(const KeyTiles<kDim>& tiles) {
+  return kForward ? Roles<kDim>{tiles.r, tiles.a, tiles.k, tiles.b} : Roles<kDim>{tiles.k, tiles.b, tiles.r, tiles.a};
+}
+
+/// What two bf16 parts leave of the scaled keys that read the state: r and a, or on the way back k and b.
+template <int kDim>
+struct ThirdParts {
+  Tile<Bf16, kDim> r, a;
+
+  template <Direction kDirection>
+  __device__ void set_slabs(const Keys& keys) {
+    constexpr bool kForward = kDirection == Direction::Forward;
+    r.set_slab(remainder_of(remainder_of(kForward ? keys.r : keys.k)));
+    a.set_slab(remainder_of(remainder_of(kForward ? keys.a : keys.b)));
+  }
+};
+
 /// The scaled keys of a chunk, which every warp reads.
 template <int kDim>
 struct Operands {
   KeyTiles<kDim> keys;
   KeyTiles<kDim> remainders;     ///< only for a delicate or steep chunk
+  ThirdParts<kDim> third_parts;  ///< only for a delicate chunk
   alignas(8) float decay[kDim];  ///< over the whole chunk
 
   __device__ void set_slabs(const Keys& unscaled, const Scales& scales) {

@@ -98,47 +98,13 @@ __device__ inline Pairs multiply_pairs_by_levels(Operands<kDim>& operands, const
   return pairs;
 }
 
-/// (I - ab)^-1, by substitution in blocks: each step joins the inverses of neighbouring diagonal blocks. Every
-/// intermediate value is a part of the result. The powers of ab, in contrast, reach thousands when tokens repeat.
-__device__ inline Tf32Block<kLower> invert(const Block& ab) {
-  auto inverse = rounded<kDiagonal>(masked(ab, Level{1}) + identity());
-  auto mirrored = transposed(inverse);
-#pragma unroll
-  for (unsigned span = 2; span <= 4; span *= 2) {
-    const auto link = rounded<kDiagonal>(product(mirrored, rounded<kDiagonal>(masked(ab, Level{span}))));
-    Block joined = inverse.widened(), joined_mirrored = mirrored.widened();
-    add_product(joined, inverse, link);
-    add_product(joined_mirrored, link, inverse);
-    inverse = rounded<kDiagonal>(joined);
-    mirrored = rounded<kDiagonal>(joined_mirrored);
-  }
-  const auto link = rounded<kTopRight>(product(mirrored, rounded<kBottomLeft>(ab)));
-  const Block corner = rounded<kBottomLeft>(product(inverse, link)).widened(), diagonal = inverse.widened();
-  return as_tf32<kLower>(make_block([&](int i) { return has_quadrant(kDiagonal, i / 2) ? diagonal[i] : corner[i]; }));
-}
-
-/// The pairs as the recurrence applies them, with the inverse in place of ab.
-template <Shape kShape>
-struct Mixing {
-  Tf32Block<kShape> inverse, ak, rb, rk;
-};
-
-__device__ inline Mixing<kLower> mixing_of(const Pairs& all) {
-  const Pairs pairs = causal(all);
-  return {invert(pairs.ab), rounded<kLower>(pairs.ak), rounded<kLower>(pairs.rb), rounded<kLower>(pairs.rk)};
-}
-
-/// The mixing of the state's gradient, which runs back in time with the readers and writers exchanged.
-__device__ inline Mixing<kUpper> reversed(const Mixing<kLower>& mixing) {
-  return {transposed(mixing.inverse), transposed(mixing.rb), transposed(mixing.ak), transposed(mixing.rk)};
-}
-
 /// All but a plain chunk take extra work. All warps of a CTA agree on the kind.
 enum class Kind {
   Plain,
   Steep,  ///< see operands.cuh
   /// The chunk's results are small differences of large terms, so the products take each operand as its bf16 part plus
-  /// the remainder. Where a key repeats, for one, the state grows in all the directions which that key does not read.
+  /// the remainder. Where a key repeats, the state grows without bound in all the directions which that key does not
+  /// read. So the products that read the state take a third part too, and have fp32's precision.
   Delicate,
 };
 
@@ -148,7 +114,7 @@ struct Prepared {
 };
 
 /// Scales a chunk's keys into `operands`, and after a barrier multiplies them.
-template <int kDim, typename Chunk>
+template <Direction kDirection, int kDim, typename Chunk>
 __device__ inline Prepared prepare(Operands<kDim>& operands, const Chunk& chunk) {
   const Block w = chunk.w();
   const Block sums = running_sums(w);
@@ -162,7 +128,9 @@ __device__ inline Prepared prepare(Operands<kDim>& operands, const Chunk& chunk)
     if (chunk.is_delicate() || tokens_repeat(result.pairs.ab)) {
       result.kind = Kind::Delicate;
       const Scales scales = scales_from_start(chunk.w());
-      result.pairs = multiply_pairs_precisely(operands, chunk.keys() * scales);
+      const Keys scaled = chunk.keys() * scales;
+      operands.third_parts.template set_slabs<kDirection>(scaled);
+      result.pairs = multiply_pairs_precisely(operands, scaled);
     }
   }
   result.pairs.rk = chunk.with_own_pairs(result.pairs.rk);

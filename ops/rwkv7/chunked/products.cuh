@@ -15,6 +15,25 @@ __device__ inline void add_product(Block& sum, const PackedBlock<Bf16>& x, const
   ptx::mma_m16n8k16(sum.halves[1], x.quadrants, {y.quadrants[1], y.quadrants[3]});
 }
 
+/// An fp32 block as a sum of bf16 blocks, the largest first.
+struct ThreeParts {
+  PackedBlock<Bf16> first, second, third;
+};
+
+__device__ inline ThreeParts three_parts(const Block& x) {
+  return {packed(x), packed(remainder_of(x)), packed(remainder_of(remainder_of(x)))};
+}
+
+/// The tensor cores truncate their sums, so the small terms come first.
+__device__ inline void add_product(Block& sum, const ThreeParts& x, const ThreeParts& y) {
+  add_product(sum, x.first, y.third);
+  add_product(sum, x.second, y.second);
+  add_product(sum, x.third, y.first);
+  add_product(sum, x.first, y.second);
+  add_product(sum, x.second, y.first);
+  add_product(sum, x.first, y.first);
+}
+
 /// The quadrants of a block that can be other than 0, a bit for each.
 enum Shape : unsigned {
   kBottomLeft = 2,
@@ -78,6 +97,21 @@ __device__ inline void add_product(Block& sum, const Tf32Block<kDiagonal>& x, co
   ptx::mma_m16n8k8(top, stacked, {y.elements[0], y.elements[1]});
   ptx::mma_m16n8k8(bottom, stacked, {y.elements[6], y.elements[7]});
   sum[0] = top[0], sum[1] = top[1], sum[6] = bottom[2], sum[7] = bottom[3];
+}
+
+/// A block that products take as two TF32 parts, for nearly fp32's precision.
+template <Shape kShape>
+struct PreciseBlock {
+  Block value;
+
+  __device__ Tf32Block<kShape> high() const { return rounded<kShape>(value); }
+  __device__ Tf32Block<kShape> low() const { return rounded<kShape>(value - high().widened()); }
+};
+
+template <Shape kLeft, Shape kRight>
+__device__ inline void add_product(Block& sum, const Tf32Block<kLeft>& x, const PreciseBlock<kRight>& y) {
+  add_product(sum, x, y.low());
+  add_product(sum, x, y.high());
 }
 
 template <typename Left, typename Right>

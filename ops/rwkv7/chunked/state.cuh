@@ -6,7 +6,7 @@
 // The state's gradient takes the same step back in time, with (R, A) and (K, B) exchanged, dY for V, and dV for Y.
 #pragma once
 
-#include "rwkv7/chunked/pairs.cuh"
+#include "rwkv7/chunked/mixing.cuh"
 
 namespace fusekit::rwkv7::chunked {
 
@@ -19,32 +19,6 @@ struct Ignore {
   template <typename... Arguments>
   __device__ void operator()(const Arguments&...) const {}
 };
-
-/// In place of a block of values that are all 0.
-struct NoValues {};
-
-/// `sum += values * y^T`.
-template <typename T, Shape kShape>
-__device__ inline void add_values(Block& sum, const PackedBlock<T>& values, const Tf32Block<kShape>& y) {
-  add_product(sum, as_tf32(unpacked(values)), y);
-}
-
-template <typename T>
-__device__ inline void add_values(Block& sum, const PackedBlock<T>& values, const PackedBlock<Bf16>& y) {
-  add_product(sum, as_bf16(values), y);
-}
-
-template <typename Right>
-__device__ inline void add_values(Block&, NoValues, const Right&) {}
-
-__device__ inline NoValues remainder_of(NoValues) { return {}; }
-
-/// U from what a reads of the state before the chunk.
-template <Shape kShape, typename Values>
-__device__ inline Block solve(const Mixing<kShape>& mixing, Block from_state, const Values& values) {
-  add_values(from_state, values, mixing.ak);
-  return product(rounded(from_state), mixing.inverse);
-}
 
 /// A step is `begin_step`, `read` and `end_step`.
 template <int kDim>
@@ -77,35 +51,33 @@ struct State {
     }
   }
 
-  /// The part of a step that needs no mixing, which is then found beside the main products rather than before a branch.
-  /// Returns what the remainders add to the reads.
+  /// On the way back, a step begins with the decay; see `end_step`.
   template <Direction kDirection>
-  __device__ Reads begin_step(const Operands<kDim>& operands, Kind kind) {
-    constexpr bool kForward = kDirection == Direction::Forward;
-    if (!kForward && kind != Kind::Steep) decay(operands);
-    Reads reads{};
-    if (kind != Kind::Delicate) return reads;
-#pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      roles<kForward>(operands.remainders).read(reads, slab, packed(blocks[slab]));
-      roles<kForward>(operands.keys).read(reads, slab, packed(remainder_of(blocks[slab])));
-    }
-    return reads;
+  __device__ void begin_step(const Operands<kDim>& operands, Kind kind) {
+    if (kDirection == Direction::Backward && kind != Kind::Steep) decay(operands);
   }
 
-  /// Goes on with the step: forward with a lower mixing, and back with an upper one. `on_read(slab, block)` sees each
-  /// block as the products read it.
+  /// Goes forward with a lower mixing, and back with an upper one. `on_read(slab, block)` sees each block as the products
+  /// read it. A delicate chunk repeats the work, so that any other chunk's products overlap with finding its mixing.
   template <Shape kShape, typename Values, typename OnRead = Ignore>
-  __device__ void read(Reads& reads, const Operands<kDim>& operands, const Mixing<kShape>& mixing, const Values& values,
-                       OnRead on_read = {}) const {
+  __device__ Reads read(const Operands<kDim>& operands, Kind kind, const Mixing<kShape>& mixing, const Values& values,
+                        OnRead on_read = {}) {
+    const Roles<kDim> keys = roles<kShape == kLower>(operands.keys);
+    Reads reads{};
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       on_read(slab, packed(blocks[slab]));
-      roles<kShape == kLower>(operands.keys).read(reads, slab, packed(blocks[slab]));
+      add_product(reads.u, packed(blocks[slab]), keys.a.right(slab));
+      add_product(reads.y, packed(blocks[slab]), keys.r.right(slab));
     }
     reads.u = solve(mixing, reads.u, values);
+    if (kind == Kind::Delicate) {
+      reads = multiply_precisely<kShape == kLower>(operands);
+      reads.u = solve_precisely(operands, mixing.inverse, reads.u, values);
+    }
     add_values(reads.y, values, mixing.rk);
     add_product(reads.y, rounded(reads.u), mixing.rb);
+    return reads;
   }
 
   /// The writers of a steep chunk are scaled for the state after its decay, and those of others for the state before.
@@ -123,23 +95,26 @@ struct State {
   }
 
  private:
-  /// The keys by their part in a forward step.
-  struct Roles {
-    const Tile<Bf16, kDim>&r, &a, &k, &b;
-
-    __device__ void read(Reads& reads, int slab, const PackedBlock<Bf16>& block) const {
-      add_product(reads.u, block, a.right(slab));
-      add_product(reads.y, block, r.right(slab));
-    }
-  };
-
+  /// A S and R S to fp32's precision. Unrolled, the loop would spill, so the blocks rotate through the first place.
   template <bool kForward>
-  __device__ static Roles roles(const KeyTiles<kDim>& tiles) {
-    return kForward ? Roles{tiles.r, tiles.a, tiles.k, tiles.b} : Roles{tiles.k, tiles.b, tiles.r, tiles.a};
+  __device__ Reads multiply_precisely(const Operands<kDim>& operands) {
+    const Roles<kDim> first = roles<kForward>(operands.keys), second = roles<kForward>(operands.remainders);
+    const ThirdParts<kDim>& third = operands.third_parts;
+    Reads reads{};
+#pragma unroll 1
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const Block block = blocks[0];
+      const ThreeParts parts = three_parts(block);
+      reads.u = reads.u + product(parts, ThreeParts{first.a.right(slab), second.a.right(slab), third.a.right(slab)});
+      reads.y = reads.y + product(parts, ThreeParts{first.r.right(slab), second.r.right(slab), third.r.right(slab)});
+#pragma unroll
+      for (int i = 0; i < kSlabs; ++i) blocks[i] = i + 1 < kSlabs ? blocks[i + 1] : block;
+    }
+    return reads;
   }
 
   template <typename Values>
-  __device__ void write(const Roles& keys, const Block& u, const Values& values) {
+  __device__ void write(const Roles<kDim>& keys, const Block& u, const Values& values) {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       add_values(blocks[slab], values, keys.k.template right<true>(slab));

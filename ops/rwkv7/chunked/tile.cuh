@@ -185,21 +185,22 @@ template <int kDim>
 struct Checkpoint {
   StateTile<kDim> state;
 
-  /// For a delicate chunk, each thread's part of what the remainders add to A S. Any other chunk marks them as absent,
-  /// since the backward may judge a chunk on the border differently.
-  uint4 remainders[ByTokens<kDim>::kLanes * kChunk];
+  /// For a delicate chunk, each thread's part of U, which the rounded state would not give again. Any other chunk marks
+  /// U as absent, since the backward may judge a chunk on the border differently.
+  uint4 reads[ByTokens<kDim>::kLanes * kChunk];
   static constexpr uint32_t kAbsent = ~0U;  ///< a NaN that no rounding gives
 
-  __device__ void set_remainders(bool present, const Block& block) {
+  __device__ void set_reads(bool present, const Block& u) {
     constexpr int kThreadsOfSector = 2;
-    const auto [words] = packed(block);
-    store_packed_if(present || threadIdx.x < kThreadsOfSector, remainders + threadIdx.x,
+    const auto [words] = packed(u);
+    store_packed_if(present || threadIdx.x < kThreadsOfSector, reads + threadIdx.x,
                     Packed<uint4>{present ? words[0] : kAbsent, words[1], words[2], words[3]});
   }
 
-  __device__ Block get_remainders() const {
-    if (remainders[0].x == kAbsent) return {};
-    const uint4 words = remainders[threadIdx.x];
+  __device__ bool has_reads() const { return reads[0].x != kAbsent; }
+
+  __device__ Block get_reads() const {
+    const uint4 words = reads[threadIdx.x];
     return unpacked(PackedBlock<Bf16>{words.x, words.y, words.z, words.w});
   }
 };
