@@ -25,6 +25,7 @@ struct GemmArguments {
   at::Tensor second_a = {};
   at::Tensor second_b = {};
   FamilyArguments family_arguments = {};
+  bool one_launch = false;  ///< see `gemm_op`
 
   [[nodiscard]] const at::Tensor& out() const { return outputs[0]; }
 };

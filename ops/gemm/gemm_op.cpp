@@ -82,7 +82,7 @@ TensorPair forward_host(GemmArguments arguments) {
 }
 
 at::Tensor forward_cpu(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
-                       const OptionalTensor& residual) {
+                       const OptionalTensor& residual, bool /*one_launch*/) {
   return std::get<0>(forward_host<false>(forward_arguments(a, b, addend, name, residual)));
 }
 
@@ -112,9 +112,9 @@ TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, con
 }  // namespace
 
 at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
-                   const OptionalTensor& residual) {
+                   const OptionalTensor& residual, bool one_launch) {
   static const auto op = find_op<decltype(gemm_op)>("fusekit::_gemm");
-  return op.call(a, b, addend, activation, residual);
+  return op.call(a, b, addend, activation, residual, one_launch);
 }
 
 TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
@@ -137,7 +137,8 @@ TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& 
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   // gemm_op_autograd.cpp has the autograd kernel.
-  register_op<gemm_op>(library, "_gemm(Tensor a, Tensor b, Tensor? addend, str activation, Tensor? residual) -> Tensor")
+  register_op<gemm_op>(
+      library, "_gemm(Tensor a, Tensor b, Tensor? addend, str activation, Tensor? residual, bool one_launch) -> Tensor")
       .host<forward_cpu>();
   register_internal_op<forward_both_cpu>(
       library, "_gemm_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");

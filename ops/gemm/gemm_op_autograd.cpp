@@ -115,9 +115,9 @@ struct BiasAndActivation : torch::autograd::Function<BiasAndActivation> {
 };
 
 Computed compute(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
-                 const OptionalTensor& residual, bool with_preactivation) {
+                 const OptionalTensor& residual, bool one_launch, bool with_preactivation) {
   const BelowAutograd guard;
-  if (!with_preactivation || given(residual)) return {gemm_op(a, b, addend, activation, residual)};
+  if (!with_preactivation || given(residual)) return {gemm_op(a, b, addend, activation, residual, one_launch)};
   auto [y, z] = gemm_and_preactivation(a, b, addend, activation);
   return {std::move(y), std::move(z)};
 }
@@ -131,11 +131,12 @@ at::Tensor plain_gemm(const at::Tensor& a, const at::Tensor& b, const OptionalTe
 }
 
 at::Tensor forward_with_autograd(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
-                                 std::string_view name, const OptionalTensor& residual) {
+                                 std::string_view name, const OptionalTensor& residual, bool one_launch) {
   if (needs_formula(a, b, addend, residual)) return plain_gemm(a, b, addend, parse_activation(name), residual);
-  if (!any_needs_gradient(a, b, addend, residual)) return compute(a, b, addend, name, residual, false).output;
+  if (!any_needs_gradient(a, b, addend, residual))
+    return compute(a, b, addend, name, residual, one_launch, false).output;
   const Activation activation = parse_activation(name);
-  const Computed computed = compute(a, b, addend, name, residual, needs_preactivation(activation));
+  const Computed computed = compute(a, b, addend, name, residual, one_launch, needs_preactivation(activation));
   if (activation == Activation::None) return AffineGemm::apply(a, b, addend, residual, computed);
 
   const bool has_bias = given(addend) && is_bias(addend.value().sym_sizes(), b.sym_size(1)) && !wgrad_sums_bias(b);

@@ -24,8 +24,10 @@ TensorPair run_forward(GemmArguments arguments) {
 }
 
 at::Tensor forward(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name,
-                   const OptionalTensor& residual) {
-  return std::get<0>(run_forward<false>(forward_arguments(a, b, addend, name, residual)));
+                   const OptionalTensor& residual, bool one_launch) {
+  GemmArguments arguments = forward_arguments(a, b, addend, name, residual);
+  arguments.one_launch = one_launch;
+  return std::get<0>(run_forward<false>(std::move(arguments)));
 }
 
 TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view name) {

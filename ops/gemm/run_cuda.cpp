@@ -93,6 +93,7 @@ GemmProblem describe(const GemmArguments& arguments) {
                       .epilogue = arguments.epilogue,
                       .activation = arguments.activation,
                       .may_split_k = split_k_allowed(dtype_of(arguments.a)) && arguments.live_k == nullptr,
+                      .may_use_workspace = !arguments.one_launch,
                       .accumulates = arguments.accumulates,
                       .live_m = arguments.live_m,
                       .live_k = arguments.live_k,
@@ -147,7 +148,7 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
 }
 
 void run_lone_gemm(GpuCall& call, const GemmArguments& arguments) {
-  if (forced_gemm_choice() == kAutomaticChoice && suits_cublas(describe(arguments))) {
+  if (forced_gemm_choice() == kAutomaticChoice && !arguments.one_launch && suits_cublas(describe(arguments))) {
     run_fallback(call, arguments);
   } else {
     run_gemm(call, arguments);

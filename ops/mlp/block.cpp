@@ -8,7 +8,7 @@
 
 #include "common/derivatives.h"
 #include "common/donation.h"
-#include "fusekit/ops.h"
+#include "gemm/gemm_op.h"
 #include "mlp/steps.h"
 
 namespace fusekit {
@@ -37,7 +37,11 @@ TensorTriple run_hidden(const BlockTensors& in, Activation activation, std::arra
 TensorTriple run_block(const BlockTensors& in, Activation activation, bool keeps) {
   const BelowAutograd guard;
   auto [h, z, up] = run_hidden(in, activation, {true, keeps});
-  return {linear(h, in[kDownWeight], if_defined(in[kDownBias]), Activation::None, if_defined(in[kResidual])), z, up};
+  // Without a bias, a residual is a plain addend.
+  const bool biased = in[kDownBias].defined();
+  const OptionalTensor addend = if_defined(in[biased ? kDownBias : kResidual]);
+  const OptionalTensor residual = biased ? if_defined(in[kResidual]) : std::nullopt;
+  return {gemm_op(h, in[kDownWeight].t(), addend, "none", residual, /*one_launch=*/true), z, up};
 }
 
 /// Which gradients a backward needs.

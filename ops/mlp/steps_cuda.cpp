@@ -28,6 +28,7 @@ bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
 }
 
 void run_padded(GpuCall& call, GemmArguments arguments) {
+  arguments.one_launch = true;
   if (should_pad(call, arguments.a, arguments.b)) pad_for_tma(call, arguments.a, arguments.b);
   run_gemm(call, arguments);
 }

@@ -11,8 +11,7 @@ from torch.utils.flop_counter import register_flop_formula
 from ._library import ops
 
 PRODUCT_OPS = frozenset(
-    getattr(ops, name).default
-    for name in ("linear", "_gemm", "_gemm_and_preactivation", "_mlp_hidden", "_linear_cross_entropy")
+    getattr(ops, name).default for name in ("_gemm", "_gemm_and_preactivation", "_mlp_hidden", "_linear_cross_entropy")
 )
 """The ops that a selective checkpointing policy must save, so that none of fusekit's products is recomputed."""
 

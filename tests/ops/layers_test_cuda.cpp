@@ -42,9 +42,16 @@ class Layers : public DeviceTest {
   }
 };
 
-TEST_P(Layers, DecodingThroughAWideMlpTakesTwoLaunches) {
+// A lone product of the later sizes would split K through a workspace, or go to cuBLAS.
+TEST_P(Layers, AWideMlpTakesTwoLaunches) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
-  for (const Shape& sizes : {Shape{1, 2048, 8192}, {16, 2048, 8192}, {8, 1536, 8960}, {64, 4096, 14336}}) {
+  for (const Shape& sizes : {Shape{1, 2048, 8192},
+                             {16, 2048, 8192},
+                             {8, 1536, 8960},
+                             {64, 4096, 14336},
+                             {128, 8192, 28672},
+                             {124, 512, 31488},
+                             {1291, 1152, 8960}}) {
     const Case c = mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Silu, /*gated=*/true}).forward_only();
     const Tensors inputs = leaves(c, draw(c, device()).inputs);
     EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();

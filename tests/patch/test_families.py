@@ -27,7 +27,7 @@ class EachFamily(PatchTest):
                 with Calls() as calls:
                     patched(**batch(self.device))
                 expected = {"_norm_and_statistics": 9 if family == "gemma2" else 5, "_linear_cross_entropy": 1}
-                expected |= {"_mlp_hidden": 2, "linear": 2} | ({} if family == "gpt2" else {"rope": 2, "_gemm": 8})
+                expected |= {"_mlp_hidden": 2, "_gemm": 2} | ({} if family == "gpt2" else {"rope": 2, "_gemm": 10})
                 self.assertEqual(dict(calls.counts), expected)
 
     def test_16_bits_are_as_near_to_fp32_as_before(self):

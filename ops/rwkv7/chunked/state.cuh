@@ -57,8 +57,9 @@ struct State {
     if (kDirection == Direction::Backward && kind != Kind::Steep) decay(operands);
   }
 
-  /// Goes forward with a lower mixing, and back with an upper one. `on_read(slab, block)` sees each block as the products
-  /// read it. A delicate chunk repeats the work, so that any other chunk's products overlap with finding its mixing.
+  /// Goes forward with a lower mixing, and back with an upper one. `on_read(slab, block)` sees each block as the
+  /// products read it. A delicate chunk repeats the work, so that any other chunk's products overlap with finding its
+  /// mixing.
   template <Shape kShape, typename Values, typename OnRead = Ignore>
   __device__ Reads read(const Operands<kDim>& operands, Kind kind, const Mixing<kShape>& mixing, const Values& values,
                         OnRead on_read = {}) {
