@@ -20,6 +20,7 @@ struct Arguments {
   at::Tensor cu_seqlens;  ///< may be undefined
   double eps;
   c10::SymInt sequence_count;
+  int64_t padding = 0;  ///< the channels of zeros that end each head, and that rwkv7_mix's norm leaves out
 
   [[nodiscard]] const at::Tensor& operator[](Input input) const { return inputs[input]; }
   [[nodiscard]] bool is_mix() const { return inputs.size() == kMixInputs; }

@@ -232,6 +232,22 @@ TEST_P(Rwkv7Ops, SixteenBitHeadsOf64TakeChunksAndAreCutWhenFewAndLong) {
   }
 }
 
+TEST_P(Rwkv7Ops, OtherSixteenBitHeadsOf32To128ArePaddedAndTakeChunks) {
+  if (device().is_cpu()) GTEST_SKIP() << "the CPU has one path";
+  for (const std::int64_t dim : {32, 43, 96}) {
+    const Rwkv7 rwkv{.batch = 2, .length = 700, .heads = 2, .dim = dim, .state = true, .flat_parameters = dim == 43};
+    for (const Case& c : cases_of(rwkv, {at::kBFloat16})) {
+      const Sample sample = draw(c, device());
+      if (c.label != "wkv7") sample.inputs[kV].add_(2);  // the norm's mean is then far from the padding's 0
+      EXPECT_TRUE(check(c, sample, device()));
+      const PathRecorder recorder;
+      c.run(sample.inputs);
+      EXPECT_EQ(recorder.paths().front(), "padded_heads");
+      EXPECT_TRUE(recorder.paths().back().starts_with(c.label + "_chunked"));
+    }
+  }
+}
+
 TEST_P(Rwkv7Ops, DecaysNearOneAndNearZero) {
   const Rwkv7 rwkv{.batch = 1, .length = 300, .heads = 1, .dim = 64, .state = true, .fp32_decay = true};
   for (const double scale : {0.0, 1e-6, 10.0, 200.0}) {

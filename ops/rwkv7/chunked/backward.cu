@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(Direction::Backward
   };
   const auto open = [&](BackwardStage<C>& stage, int step) {
     stage.open(shared.parameters);
-    if constexpr (C::kMix) mix.open(stage, inputs.eps, d.b, walk.place(step));
+    if constexpr (C::kMix) mix.open(stage, inputs.norm, d.b, walk.place(step));
   };
   const auto compute = [&](BackwardStage<C>& stage, int step) {
     const Chunk<C> chunk{stage, shared.parameters, inputs.wide_w, walk.tokens(step), walk.starts_sequence(step)};

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(kDirection, C::kDim
   const auto open = [&](auto& stage, int step) {
     stage.open(shared.parameters);
     if constexpr (!kForward && C::kMix) {
-      stage.gradient.open(stage, shared.parameters, inputs.eps, walk.place(step).exists, Ignore{});
+      stage.gradient.open(stage, shared.parameters, inputs.norm, walk.place(step).exists, Ignore{});
     }
   };
   const auto compute = [&](auto& stage, int step) {

@@ -32,6 +32,13 @@ struct Parameter {
   DType dtype = DType::Float;
 };
 
+/// rwkv7_mix's norm over a head that ends in `padding` zeros.
+struct Norm {
+  float eps = 0;
+  float padding = 0;
+  float inverse_size = 0;  ///< of the head without its padding
+};
+
 struct Inputs {
   DType dtype = DType::BFloat16;
   bool wide_w = false;  ///< w and its gradient are fp32
@@ -40,7 +47,7 @@ struct Inputs {
   int dim = 0;
   TokenSet tokens;
   std::array<Parameter, kParameterCount> parameters;
-  float eps = 0;
+  Norm norm;
 };
 
 /// What the forward leaves for the backward, in bf16. Null when no gradient is needed.

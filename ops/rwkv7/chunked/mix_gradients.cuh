@@ -24,8 +24,8 @@ class MixGradients {
   __device__ explicit MixGradients(const Parameters<kDim>& parameters) : parameters_(parameters) {}
 
   /// By tokens, before the recurrence. Writes the gate's gradient, and leaves the bonus's part of dv in its tile.
-  __device__ void open(BackwardStage<C>& stage, float eps, const Tokens& dgate, const Place& place) {
-    stage.gradient.open(stage, parameters_, eps, place.exists, [&](const GroupNorm<kDim>& norm, const Channels& gated) {
+  __device__ void open(BackwardStage<C>& stage, const Norm& settings, const Tokens& dgate, const Place& place) {
+    stage.gradient.open(stage, parameters_, settings, place.exists, [&](const GroupNorm<kDim>& norm, const Channels& gated) {
       const float bonus = stage.own_bonus();
       const Channels v = stage.v.own(), grad = stage.gradient.out.own();
       const Channels sum = ungated(norm, bonus, v, parameters_);

@@ -22,22 +22,25 @@ __device__ inline Channels make_channels(Element element) {
 }
 
 template <int kDim>
-__device__ inline float mean_of(const Channels& x) {
+__device__ inline float sum_of(const Channels& x) {
   float sum = 0;
 #pragma unroll
   for (const float value : x) sum += value;
-  return ByTokens<kDim>::sum(sum) / kDim;
+  return ByTokens<kDim>::sum(sum);
 }
 
 template <int kDim>
 struct GroupNorm {
   Channels normalised;
   float inverse_deviation;
+  float inverse_size;
 
-  __device__ GroupNorm(const Channels& y, float eps) {
-    const float mean = mean_of<kDim>(y);
+  /// The padding has weights of 0, so only the variance must leave it out.
+  __device__ GroupNorm(const Channels& y, const Norm& settings) : inverse_size(settings.inverse_size) {
+    const float mean = sum_of<kDim>(y) * inverse_size;
     const Channels centred = make_channels([&](int i) { return y[i] - mean; });
-    inverse_deviation = rsqrtf(sum_of_products<kDim>(centred, centred) / kDim + eps);
+    const float squares = fabsf(sum_of_products<kDim>(centred, centred) - settings.padding * mean * mean);
+    inverse_deviation = rsqrtf(squares * inverse_size + settings.eps);
     normalised = make_channels([&](int i) { return centred[i] * inverse_deviation; });
   }
 
@@ -45,8 +48,8 @@ struct GroupNorm {
   __device__ Channels gradient(const Channels& grad, const Parameters<kDim>& parameters) const {
     const Channels weight = parameters.own(kNormWeight);
     const Channels weighted = make_channels([&](int i) { return grad[i] * weight[i]; });
-    const float mean = mean_of<kDim>(weighted);
-    const float along = sum_of_products<kDim>(weighted, normalised) / kDim;
+    const float mean = sum_of<kDim>(weighted) * inverse_size;
+    const float along = sum_of_products<kDim>(weighted, normalised) * inverse_size;
     return make_channels([&](int i) { return (weighted[i] - mean - along * normalised[i]) * inverse_deviation; });
   }
 };
@@ -72,9 +75,10 @@ struct OutputGradient {
 
   /// For rwkv7_mix. Calls `more(norm, gradient of what the gate multiplies)`.
   template <typename More>
-  __device__ void open(const Stage<C>& stage, const Parameters<C::kDim>& parameters, float eps, bool exists,
+  __device__ void open(const Stage<C>& stage, const Parameters<C::kDim>& parameters, Norm settings, bool exists,
                        More more) {
-    const GroupNorm<C::kDim> norm(y.own(), exists ? eps : 1.0f);  // a missing token stays finite with an eps of 0
+    if (!exists) settings.eps = 1;  // a missing token stays finite with an eps of 0
+    const GroupNorm<C::kDim> norm(y.own(), settings);
     const Channels grad = out.own(), gate = stage.b.own();
     const Channels gated = make_channels([&](int i) { return grad[i] * gate[i]; });
     y.set_own(norm.gradient(gated, parameters));

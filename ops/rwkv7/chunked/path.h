@@ -6,12 +6,15 @@
 
 namespace fusekit::rwkv7::chunked {
 
-/// Whether the shapes and dtypes suit the kernels. A single token is left to the decode kernel.
+/// Whether the shapes and dtypes suit the kernels. A single token is left to the decode kernel. Heads are padded to the
+/// kernels' sizes, but to no more than twice their own.
 inline bool suits(const Arguments& arguments) {
   const at::Tensor& r = arguments[kR];
   return (r.scalar_type() == at::kBFloat16 || r.scalar_type() == at::kHalf) && !surely_equal(r.sym_size(1), 1) &&
-         (r.sym_size(3) == 64 || r.sym_size(3) == 128);
+         r.sym_size(3) >= 32 && r.sym_size(3) <= 128;
 }
+
+inline int64_t padded_size(const Arguments& arguments) { return arguments[kR].sym_size(3) <= 64 ? 64 : 128; }
 
 /// The saved bytes start with the checkpoints, which this function counts as `Plan::checkpoint_slots` does.
 inline c10::SymInt checkpoint_bytes(const Arguments& arguments) {
@@ -20,13 +23,15 @@ inline c10::SymInt checkpoint_bytes(const Arguments& arguments) {
   const c10::SymInt slots = arguments.cu_seqlens.defined()
                                 ? length / kChunk + arguments.sequence_count
                                 : arguments.sequence_count * ((length + (kChunk - 1)) / kChunk);
-  return slots * r.sym_size(2) * (r.sym_size(3) + kChunk) * r.sym_size(3) * r.element_size();
+  const int64_t size = padded_size(arguments);
+  return slots * r.sym_size(2) * ((size + kChunk) * size * r.element_size());
 }
 
 /// For rwkv7_mix, the recurrence's output follows.
 inline c10::SymInt saved_bytes(const Arguments& arguments) {
   const at::Tensor& r = arguments[kR];
-  return checkpoint_bytes(arguments) + (arguments.is_mix() ? r.sym_numel() * r.element_size() : c10::SymInt(0));
+  const int64_t head_bytes = arguments.is_mix() ? padded_size(arguments) * r.element_size() : 0;
+  return checkpoint_bytes(arguments) + r.sym_size(0) * r.sym_size(1) * r.sym_size(2) * head_bytes;
 }
 
 /// The chunked kernels for each direction in which the GPU can run them, and `otherwise` for the rest. `otherwise` must

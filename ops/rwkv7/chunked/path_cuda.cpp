@@ -7,6 +7,7 @@
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "rwkv7/chunked/kernels.h"
+#include "rwkv7/padding.h"
 
 namespace fusekit::rwkv7::chunked {
 namespace {
@@ -42,7 +43,8 @@ class Launch {
               .tokens = {tokens(r), tokens(arguments[kW]), tokens(arguments[kK]), tokens(arguments[kV]),
                          tokens(arguments[kA]), tokens(arguments[kB])},
               .parameters = {},
-              .eps = static_cast<float>(arguments.eps)};
+              .norm = {static_cast<float>(arguments.eps), static_cast<float>(arguments.padding),
+                       1 / static_cast<float>(r.size(3) - arguments.padding)}};
     for (int input = kKk; input < std::ssize(arguments.inputs); ++input) {
       inputs.parameters.at(input - kKk) = {dense(arguments.inputs[input]), dtype_of(arguments.inputs[input])};
     }
@@ -115,22 +117,29 @@ void backward(const Arguments& arguments, const Upstream& upstream, const rwkv7:
                   launch.plan, launch.call.stream());
 }
 
+constexpr Path kWhole{forward, backward};
+constexpr Path kPadded{
+    [](const Arguments& given, const auto&... rest) { padded_forward(kWhole, padded_size(given), given, rest...); },
+    [](const Arguments& given, const auto&... rest) { padded_backward(kWhole, padded_size(given), given, rest...); }};
+
 /// The kernels count tokens, CTAs and the bytes of a token in 32 bits. No grid has more CTAs than this estimate.
 bool fits_indices(const Arguments& arguments) {
   const at::Tensor& r = arguments[kR];
   const int64_t tokens = r.size(0) * r.size(1);
-  const int64_t ctas = (tokens / kChunk + arguments.sequence_count.expect_int() * r.size(3) / kChunk) * r.size(2);
-  return std::max({tokens + kChunk, ctas, r.size(2) * r.size(3) * size_of(DType::Float)}) <= kLargestIndex;
+  const int64_t size = padded_size(arguments);
+  const int64_t ctas = (tokens / kChunk + arguments.sequence_count.expect_int() * size / kChunk) * r.size(2);
+  return std::max({tokens + kChunk, ctas, r.size(2) * size * size_of(DType::Float)}) <= kLargestIndex;
 }
 
 }  // namespace
 
 Path cuda_path(const Arguments& arguments, Path otherwise) {
   if (!suits(arguments) || !fits_indices(arguments)) return otherwise;
-  const int dim = static_cast<int>(arguments[kR].size(3));
+  const int dim = static_cast<int>(padded_size(arguments));
   const GpuCall call(arguments[kR]);
-  return {forward_runs(dim, call.device()) ? forward : otherwise.forward,
-          backward_runs(dim, call.device()) ? backward : otherwise.backward};
+  const Path& path = dim == arguments[kR].size(3) ? kWhole : kPadded;
+  return {forward_runs(dim, call.device()) ? path.forward : otherwise.forward,
+          backward_runs(dim, call.device()) ? path.backward : otherwise.backward};
 }
 
 }  // namespace fusekit::rwkv7::chunked
