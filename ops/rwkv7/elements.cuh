@@ -15,13 +15,14 @@ __device__ inline const char* address_in(const Strided& tensor, const Index& ind
   return static_cast<const char*>(tensor.data) + offset * size_of(tensor.dtype);
 }
 
-/// The dtype costs no branch, so that the loads of several tensors are in flight together.
-__device__ inline float load(const Strided& tensor, const Index& index) {
+/// 0 unless `wanted`. The dtype costs no branch, so that the loads of several tensors are in flight together.
+__device__ inline float load(const Strided& tensor, const Index& index, bool wanted = true) {
+  wanted &= tensor.data != nullptr;
   const char* const address = address_in(tensor, index);
   uint32_t word = 0;
   uint32_t half_word = 0;
-  ptx::load_word_if(tensor.data != nullptr && tensor.dtype == DType::Float, address, word);
-  ptx::load_half_word_if(tensor.data != nullptr && tensor.dtype != DType::Float, address, half_word);
+  ptx::load_word_if(wanted && tensor.dtype == DType::Float, address, word);
+  ptx::load_half_word_if(wanted && tensor.dtype != DType::Float, address, half_word);
   const float as_half = unpack_pair<__half>(half_word).x;
   return tensor.dtype == DType::Half ? as_half : __uint_as_float(word | half_word << 16);
 }
@@ -52,8 +53,8 @@ struct Decay {
 };
 
 /// The sum over the lanes whose indices differ only in the bits from `kFirst` up to `kEnd`, which are powers of two.
-template <int kFirst, int kEnd>
-__device__ inline float sum_over_lanes(float value) {
+template <int kFirst, int kEnd, typename Number>
+__device__ inline Number sum_over_lanes(Number value) {
 #pragma unroll
   for (int distance = kFirst; distance < kEnd; distance *= 2) value += __shfl_xor_sync(~0U, value, distance);
   return value;

@@ -1,14 +1,12 @@
-// Launchers of the recurrent kernels and of the decode kernel.
+// Tensors as the recurrent kernels and the decode kernel take them, and the latter's launcher.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 #include "common/dtype.h"
-#include "common/sequences.h"
 #include "common/stream.h"
 #include "rwkv7/inputs.h"
-#include "rwkv7/recurrent_plan.h"
 
 namespace fusekit::rwkv7 {
 
@@ -25,28 +23,6 @@ struct Dense {
   void* data = nullptr;
   DType dtype = DType::Float;
 };
-
-struct RecurrentProblem {
-  std::array<Strided, kWkv7Inputs> inputs;
-  Strided state;
-  Sequences sequences;
-  unsigned heads;
-  RecurrentPlan plan;
-  float* scratch;  ///< of `plan.scratch_floats()`
-};
-
-/// Tokens that no sequence covers are not written, here or in the backward.
-void launch_recurrent_forward(const RecurrentProblem& problem, const Dense& y, const Dense& last_state,
-                              const Stream& stream);
-
-struct RecurrentGradients {
-  Strided y, last_state;
-  std::array<Dense, kWkv7Inputs> inputs;
-  Dense state;
-};
-
-void launch_recurrent_backward(const RecurrentProblem& problem, const RecurrentGradients& gradients,
-                               const Stream& stream);
 
 /// One token of each sequence, for either op.
 struct DecodeProblem {

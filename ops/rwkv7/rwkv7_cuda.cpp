@@ -11,6 +11,7 @@
 #include "rwkv7/device_kernels.h"
 #include "rwkv7/kernels.h"
 #include "rwkv7/mix_formula.h"
+#include "rwkv7/recurrent/kernels.h"
 
 namespace fusekit::rwkv7 {
 namespace {
@@ -40,36 +41,47 @@ unsigned checked_sequences(const Arguments& arguments) {
   return static_cast<unsigned>(sequences);
 }
 
-RecurrentProblem recurrent_problem(GpuCall& call, const Arguments& arguments, bool backward) {
+/// Calls `launch` with a problem for each group of heads.
+template <typename Launch>
+void for_each_group(const Arguments& arguments, bool backward, Launch launch) {
   const at::Tensor& r = arguments[kR];
-  RecurrentProblem problem{};
+  arguments.checks().that(r.size(3) <= recurrent::kLargestSize, "on a GPU, a head must have at most ",
+                          recurrent::kLargestSize, " channels, got ", r.size(3));
+  GpuCall call(r);
+  recurrent::Problem problem{};
   std::ranges::transform(arguments.inputs, problem.inputs.begin(), strided);
   problem.state = strided(arguments.state);
-  problem.sequences = sequences_of(r, arguments.cu_seqlens);
-  problem.heads = static_cast<unsigned>(r.size(2));
-  problem.plan = plan_recurrent(problem.sequences.rows, checked_sequences(arguments), problem.heads,
-                                static_cast<int>(r.size(3)), backward, call.device());
+  problem.all_heads = r.size(2);
+  problem.plan = recurrent::make_plan(sequences_of(r, arguments.cu_seqlens), checked_sequences(arguments), r.size(2),
+                                      static_cast<int>(r.size(3)), backward, call.device());
   problem.scratch = static_cast<float*>(call.scratch(problem.plan.scratch_floats() * size_of(DType::Float)));
-  return problem;
+  for (; problem.first_head < problem.all_heads; problem.first_head += problem.plan.heads) {
+    problem.plan.heads = std::min(problem.plan.heads, problem.all_heads - problem.first_head);
+    launch(problem, call.stream());
+  }
 }
 
 void recurrent_forward(const Arguments& arguments, const Outputs& outputs) {
-  GpuCall call(arguments[kR]);
   if (arguments.cu_seqlens.defined()) outputs.y.zero_();
   record_path("wkv7_recurrent");
-  launch_recurrent_forward(recurrent_problem(call, arguments, /*backward=*/false), dense_output(outputs.y),
-                           dense_output(outputs.state), call.stream());
+  for_each_group(arguments, /*backward=*/false, [&](const recurrent::Problem& problem, const Stream& stream) {
+    recurrent::launch_records(problem, /*dy=*/{}, stream);
+    recurrent::launch_forward(problem, dense_output(outputs.y), dense_output(outputs.state), stream);
+  });
 }
 
 void recurrent_backward(const Arguments& arguments, const Upstream& upstream, const Gradients& gradients) {
-  GpuCall call(arguments[kR]);
   for (const at::Tensor& gradient : gradients.inputs) {
     if (gradient.defined() && arguments.cu_seqlens.defined()) gradient.zero_();
   }
-  RecurrentGradients d{strided(upstream.dy), strided(upstream.dstate), {}, dense_output(gradients.state)};
+  recurrent::Gradients d{strided(upstream.dstate), {}, dense_output(gradients.state)};
   std::ranges::transform(gradients.inputs, d.inputs.begin(), dense_output);
   record_path("wkv7_recurrent_backward");
-  launch_recurrent_backward(recurrent_problem(call, arguments, /*backward=*/true), d, call.stream());
+  for_each_group(arguments, /*backward=*/true, [&](const recurrent::Problem& problem, const Stream& stream) {
+    recurrent::launch_records(problem, strided(upstream.dy), stream);
+    recurrent::launch_both_ways(problem, d, stream);
+    recurrent::launch_rows(problem, d, stream);
+  });
 }
 
 constexpr Path kRecurrent{recurrent_forward, recurrent_backward};

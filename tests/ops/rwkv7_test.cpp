@@ -248,6 +248,13 @@ TEST_P(Rwkv7Ops, OtherSixteenBitHeadsOf32To128ArePaddedAndTakeChunks) {
   }
 }
 
+TEST_P(Rwkv7Ops, TheRecurrentPathTakesManyHeadsInGroups) {
+  if (device().is_cpu()) GTEST_SKIP() << "the CPU has one path";
+  check_all({case_of({.batch = 16, .length = 130, .heads = 75, .dim = 64, .state = true}, at::kFloat)}, device());
+  const at::Tensor wide = at::zeros({1, 2, 1, 1025}, on_device(at::kFloat));
+  EXPECT_TRUE(refuses([&] { wkv7(wide, wide, wide, wide, wide, wide); }, {"wkv7", "at most 1024", "got 1025"}));
+}
+
 TEST_P(Rwkv7Ops, DecaysNearOneAndNearZero) {
   const Rwkv7 rwkv{.batch = 1, .length = 300, .heads = 1, .dim = 64, .state = true, .fp32_decay = true};
   for (const double scale : {0.0, 1e-6, 10.0, 200.0}) {

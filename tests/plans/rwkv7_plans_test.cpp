@@ -3,7 +3,7 @@
 
 #include "common/arithmetic.h"
 #include "common/sequences.h"
-#include "rwkv7/recurrent_plan.h"
+#include "rwkv7/recurrent/plan.h"
 #include "token_mix/plan.h"
 
 namespace fusekit {
@@ -40,23 +40,15 @@ TEST(TokenMixPlan, CoversTheMatrixAndItsPaddingWithNoCtaToSpare) {
   }
 }
 
-TEST(RecurrentPlan, AWorkspaceThatDoesNotFitSharedMemoryLiesInScratch) {
-  for (int size = 1; size < 1100; ++size) {
-    for (const bool backward : {false, true}) {
-      const rwkv7::RecurrentPlan plan = rwkv7::plan_recurrent(100, 2, 3, size, backward, kH100);
-      EXPECT_GE(plan.pitch, size);
-      EXPECT_EQ(plan.workspace_floats % 4, 0);
-      EXPECT_TRUE(plan.in_shared_memory || size > 128);
-      EXPECT_LE(plan.workspace_floats * 4, plan.in_shared_memory
-                                               ? kH100.shared_bytes
-                                               : (plan.scratch_floats() - plan.workspaces_offset()) * 4 / 6);
-    }
-  }
-}
-
-TEST(RecurrentPlan, TheBackwardKeepsAboutTwiceTheRootOfTheLengthInStates) {
-  const rwkv7::RecurrentPlan plan = rwkv7::plan_recurrent(65536, 1, 1, 64, /*backward=*/true, kH100);
-  EXPECT_LE(plan.scratch_floats(), plan.state_floats() * 2 * 257);
+TEST(RecurrentPlan, HeadsGoInGroupsOnlyIfEachGroupFillsTheDevice) {
+  const auto plan = [](int64_t batch, int64_t length, int64_t heads) {
+    return rwkv7::recurrent::make_plan({batch * length, length, {}}, batch, heads, 64, /*backward=*/true, kH100);
+  };
+  EXPECT_EQ(plan(1, 65536, 8).heads, 8);
+  EXPECT_EQ(plan(64, 4, 64).heads, 64);
+  const rwkv7::recurrent::Plan large = plan(16, 4096, 64);
+  EXPECT_GE(large.heads * 16, kH100.sm_count);
+  EXPECT_LE(large.scratch_floats(), int64_t{4} * 16 * 4096 * 64 * 64);
 }
 
 }  // namespace

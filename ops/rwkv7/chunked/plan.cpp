@@ -23,15 +23,15 @@ Plan make_plan(const Sequences& sequences, int heads, int dim, Direction directi
   const double share = static_cast<double>(sequences.rows) * heads / device.sm_count;
   const int64_t longest_whole = std::max(kShortestCut, static_cast<int64_t>(kCutAboveShares * share));
   if (sequences.length <= longest_whole) {
-    return {sequences, count, round_up(sequences.length + 1, kChunk), sequences.length};
+    return {{sequences, count, round_up(sequences.length + 1, kChunk), sequences.length}};
   }
 
   // One wave of CTAs, unless the chain would then take longer than the walks.
   const int64_t resident = int64_t{device.sm_count} * resident_ctas(direction, dim);
   const int64_t per_sequence = std::max<int64_t>(resident / (heads * (sequences.rows / sequences.length)), 2);
   const auto shortest = static_cast<int64_t>(std::sqrt(kTokensPerLink * static_cast<double>(sequences.length)));
-  return {sequences, count, round_up(std::max(ceil_div(sequences.length, per_sequence), shortest), kChunk),
-          longest_whole};
+  return {{sequences, count, round_up(std::max(ceil_div(sequences.length, per_sequence), shortest), kChunk),
+           longest_whole}};
 }
 
 int shared_bytes_to_spread(int needed, int64_t ctas, int resident, const DeviceInfo& device) {
