@@ -39,7 +39,7 @@ SHARED_CODE: dict[str, Callable[[Case], Hashable]] = {
     "compile": lambda case: (case.op, case.dtype, *case.params.values()),
 }
 # These have compile workers of their own, and tune as they compile.
-COMPILES_IN_PARALLEL = {("quack", "mlp"), ("quack", "linear_cross_entropy")}
+COMPILES_IN_PARALLEL = {("quack", "linear"), ("quack", "mlp"), ("quack", "linear_cross_entropy")}
 
 
 def plan(arguments: list[str]) -> list[list[int]]:

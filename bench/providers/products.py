@@ -64,6 +64,12 @@ def quack(path: str) -> Any:
     return load(f"quack.{path}")
 
 
+def quack_linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Any:
+    rows, name = x.flatten(0, -2), QUACK_ACTIVATIONS.get(activation)
+    y = quack("gemm_interface.gemm_act")(rows, weight.T, bias=bias, activation=name, store_preact=False)[1]
+    return y.unflatten(0, x.shape[:-1])
+
+
 def quack_mlp(
     x: Tensor, up: Tensor, down: Tensor, activation: str, *, up_bias: Tensor | None, down_bias: Tensor | None
 ) -> Any:
@@ -79,6 +85,10 @@ def suits_tma(case: Case, *axes: str) -> bool:
     return case.dtype != "fp32" and all(case.params[axis] % 8 == 0 for axis in axes)
 
 
+def quack_takes_linear(case: Case) -> bool:
+    return case.params["activation"] in ("none", *QUACK_ACTIVATIONS) and suits_tma(case, "in_features", "out_features")
+
+
 def quack_takes_mlp(case: Case) -> bool:
     return case.params["activation"] in QUACK_ACTIVATIONS and suits_tma(case, "width", "hidden")
 
@@ -92,6 +102,7 @@ def is_known(case: Case) -> bool:
 
 
 peer("linear", "compile", compiled(linear), lambda case: is_known(case) and case.params["activation"] != "none")
+peer("linear", "quack", quack_linear, quack_takes_linear, backward=False)
 # Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
 tuned_matmul = compiled(matmul, max_autotune=True, max_autotune_gemm_backends="TRITON")
 peer("matmul", "compile", tuned_matmul, lambda case: is_known(case) and case.dtype == "fp16", backward=False)
