@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(C::kThreads, resident_ctas(Direction::Forward,
     if constexpr (C::kMix) {
       const Channels y = shared.y.own();
       Tile<Bf16, kDim>::write(saved.y, place, y);
-      const Channels sum = ungated(GroupNorm<kDim>(y, inputs.norm), stage.own_bonus(), stage.v.own(), shared.parameters);
+      const Channels sum =
+          ungated(GroupNorm<kDim>(y, inputs.norm), stage.own_bonus(), stage.v.own(), shared.parameters);
       const Channels gate = stage.b.own();
       OutTile::write(out, place, make_channels([&](int i) { return sum[i] * gate[i]; }));
     } else {

@@ -25,7 +25,7 @@ class MixGradients {
 
   /// By tokens, before the recurrence. Writes the gate's gradient, and leaves the bonus's part of dv in its tile.
   __device__ void open(BackwardStage<C>& stage, const Norm& settings, const Tokens& dgate, const Place& place) {
-    stage.gradient.open(stage, parameters_, settings, place.exists, [&](const GroupNorm<kDim>& norm, const Channels& gated) {
+    const auto around_norm = [&](const GroupNorm<kDim>& norm, const Channels& gated) {
       const float bonus = stage.own_bonus();
       const Channels v = stage.v.own(), grad = stage.gradient.out.own();
       const Channels sum = ungated(norm, bonus, v, parameters_);
@@ -39,7 +39,8 @@ class MixGradients {
         const float dweight = gated[i] * norm.normalised[i], dbias = gated[i];
         dnorm_[i] += (odd ? dbias : dweight) + __shfl_xor_sync(kWholeWarp, odd ? dweight : dbias, Threads::kLanes);
       }
-    });
+    };
+    stage.gradient.open(stage, parameters_, settings, place.exists, around_norm);
   }
 
   /// By slabs: the gradients of r, the learning rate and k, from those of the recurrence's keys.
