@@ -19,18 +19,26 @@ struct Sweep {
 
 template <int kSize>
 struct Stage {
-  static constexpr int kTokens = std::clamp(512 / kSize, 1, 8);
+  static constexpr int kTokens = std::clamp(1024 / kSize, 1, 8);
   static_assert(kSegmentLength % kTokens == 0);
-  alignas(kVectorBytes) float records[kTokens][floats_before(kU, kSize)];
+  static constexpr int kPitch = floats_before(kU, kSize);
+  alignas(kVectorBytes) float records[kTokens][kPitch];
 
   /// Starts to copy `count` records, as far as the sweep reads them.
   template <bool kForward>
   __device__ void fetch(const float* first, int pitch, int count) {
     constexpr int kVector = kVectorLength<float>;
     constexpr int kVectors = floats_before(kForward ? kDy : kU, kSize) / kVector;
-    for (int i = threadIdx.x; i < count * kVectors; i += Line<kSize>::kThreads) {
-      const int token = i / kVectors, place = i % kVectors * kVector;
-      ptx::copy_async(&records[token][place], first + token * pitch + place, kVectorBytes);
+    constexpr int kThreads = Line<kSize>::kThreads;
+    const float* source = first + threadIdx.x * kVector;
+    float* const target = computed_now_shared(records[0] + threadIdx.x * kVector);
+#pragma unroll
+    for (int token = 0; token < kTokens; ++token, source = computed_now(source + pitch)) {
+#pragma unroll
+      for (int vector = 0; vector < kVectors; vector += kThreads) {
+        if (token >= count || vector + threadIdx.x >= kVectors) continue;
+        ptx::copy_async(target + token * kPitch + vector * kVector, source + vector * kVector, kVectorBytes);
+      }
     }
   }
 };
@@ -41,7 +49,7 @@ struct Reads {
 };
 
 template <int kSize, bool kForward>
-__device__ inline Reads step(typename Line<kSize>::Part& state, const float* record, int column, int size) {
+__device__ inline Reads step(typename Line<kSize>::Part& state, const float* record, int column) {
   using L = Line<kSize>;
   const auto high = L::load(record, kDecayHigh), low = L::load(record, kDecayLow);
   const auto a = L::load(record, kErase), b = L::load(record, kAdd), k = L::load(record, kKey);
@@ -49,7 +57,7 @@ __device__ inline Reads step(typename Line<kSize>::Part& state, const float* rec
 #pragma unroll
   for (int i = 0; i < L::kElements; ++i) decayed_r[i] *= high[i];
   const float value = record[floats_before(kForward ? kValue : kDy, kSize) + column];
-  float u = L::dot(state, kForward ? a : b), y = L::dot(state, kForward ? decayed_r : k);
+  auto [u, y] = L::totals(Floats<2>{L::dot(state, kForward ? a : b), L::dot(state, kForward ? decayed_r : k)});
   if constexpr (kForward) {
     y = fmaf(record[kRDotB], u, y);
   } else {
@@ -61,15 +69,47 @@ __device__ inline Reads step(typename Line<kSize>::Part& state, const float* rec
     const float written = kForward ? fmaf(b[i], u, k[i] * value) : fmaf(a[i], u, decayed_r[i] * value);
     state[i] = Decay{high[i], low[i]}.apply(state[i], written);
   }
-
-  // These sums, and the zeros of the padding, may turn an infinity into a NaN where r.S does not.
-  if (kForward && __any_sync(~0U, !isfinite(y))) {
-#pragma unroll
-    for (int i = 0; i < L::kElements; ++i) state[i] = L::place(i) < size ? state[i] : 0.0f;
-    const float plain = L::dot(state, L::load(record, kQuery));
-    if (!isfinite(y)) y = plain;
-  }
   return {u, y};
+}
+
+/// Takes a column through the first `count` tokens of a stage, and calls `emit_u(token, u)` and `emit_y` for each. A
+/// step is bound by latency, so a whole stage has no branch between its steps.
+template <int kSize, bool kForward, typename EmitU, typename EmitY>
+__device__ inline void run_stage(typename Line<kSize>::Part& state, const Stage<kSize>& stage, int count, int column,
+                                 int size, EmitU emit_u, EmitY emit_y) {
+  using L = Line<kSize>;
+  constexpr int kTokens = Stage<kSize>::kTokens;
+  if (count == kTokens) {
+    auto after = state;
+    Floats<kTokens> us, ys;
+    bool finite = true;
+#pragma unroll
+    for (int done = 0; done < kTokens; ++done) {
+      const int token = kForward ? done : kTokens - 1 - done;
+      const auto [u, y] = step<kSize, kForward>(after, stage.records[token], column);
+      us[token] = u, ys[token] = y;
+      finite &= isfinite(y);
+    }
+    if (!kForward || !__any_sync(~0U, !finite)) {
+      state = after;
+      L::deal(us, emit_u);
+      L::deal(ys, emit_y);
+      return;
+    }
+  }
+#pragma unroll 1
+  for (int done = 0; done < count; ++done) {
+    const int token = kForward ? done : count - 1 - done;
+    Reads reads = step<kSize, kForward>(state, stage.records[token], column);
+    if constexpr (kForward) {
+      // The step's order of sums, and the zeros of the padding, may turn an infinity into a NaN where r.S does not.
+#pragma unroll
+      for (int i = 0; i < L::kElements; ++i) state[i] = L::place(i) < size ? state[i] : 0.0f;
+      const float plain = L::totals(Floats<1>{L::dot(state, L::load(stage.records[token], kQuery))})[0];
+      if (!isfinite(reads.y)) reads.y = plain;
+    }
+    if (L::lane() == 0) emit_u(token, reads.u), emit_y(token, reads.y);
+  }
 }
 
 template <int kSize, bool kForward>
@@ -87,7 +127,6 @@ __device__ inline void sweep_columns(const Problem& problem, const Sweep& sweep)
   const int64_t first_slot = plan.segments.first_slot(sequence, kSegmentLength);
   float* const records = problem.scratch + plan.record_offset(rows.begin, head);
   const int pitch = plan.record_floats();
-  const bool leads = column < plan.size && L::lane() == 0;
 
   typename L::Part state;
   const auto for_each_element = [&](auto body) {
@@ -120,13 +159,14 @@ __device__ inline void sweep_columns(const Problem& problem, const Sweep& sweep)
         if (exists) checkpoint[row * kSize + column] = element;
       });
     }
-    for (int done = 0; done < count; ++done) {
-      const int token = kForward ? done : count - 1 - done;
-      const auto [u, y] = step<kSize, kForward>(state, stages[number & 1].records[token], column, plan.size);
-      if (leads && plan.backward)
-        records[(begin + token) * pitch + floats_before(kForward ? kU : kDu, kSize) + column] = u;
-      if (leads) store(sweep.tokens, problem.token_offset(rows.begin + begin + token, head) + column, y);
-    }
+    const auto emit_u = [&](int token, float u) {
+      float* const record = records + (begin + token) * pitch;
+      if (plan.backward && column < plan.size) record[floats_before(kForward ? kU : kDu, kSize) + column] = u;
+    };
+    const auto emit_y = [&](int token, float y) {
+      if (column < plan.size) store(sweep.tokens, problem.token_offset(rows.begin + begin + token, head) + column, y);
+    };
+    run_stage<kSize, kForward>(state, stages[number & 1], count, column, plan.size, emit_u, emit_y);
   }
   for_each_element([&](float element, int row, bool exists) {
     if (exists) store(sweep.leaving, (problem.token_offset(sequence, head) + row) * plan.size + column, element);

@@ -48,12 +48,40 @@ struct Line {
     return load(record + floats_before(vector, kSize));
   }
 
-  /// The whole warp must call.
+  /// The lane's share of a sum along the line.
   __device__ static float dot(const Part& x, const Part& y) {
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < kElements; ++i) sum = fmaf(x[i], y[i], sum);
-    return sum_over_lanes<kPerWarp, kWarpSize>(sum);
+    return sum;
+  }
+
+  /// Adds up the lanes' shares of several sums at once. The whole warp must call.
+  template <size_t N>
+  __device__ static Floats<N> totals(Floats<N> shares) {
+#pragma unroll
+    for (int distance = kPerWarp; distance < kWarpSize; distance *= 2) {
+#pragma unroll
+      for (float& share : shares) share += __shfl_xor_sync(~0U, share, distance);
+    }
+    return shares;
+  }
+
+  /// Deals out values that all lanes of the line have: one lane calls `body(i, values[i])` for each.
+  template <size_t N, typename Body>
+  __device__ static void deal(const Floats<N>& values, Body body) {
+    constexpr int kCount = N;
+#pragma unroll
+    for (int first = 0; first < kCount; first += kLanes) {
+      unsigned own = 0;
+#pragma unroll
+      for (int i = first; i < kCount && i < first + kLanes; ++i) {
+        const unsigned bits =
+            computed_now(__float_as_uint(values[i]));  // or the choice becomes an index into the stack
+        if (first + lane() == i) own = bits;
+      }
+      if (first + lane() < kCount) body(first + lane(), __uint_as_float(own));
+    }
   }
 };
 

@@ -16,9 +16,10 @@ namespace fusekit::rwkv7::recurrent {
 inline constexpr int kLargestSize = 1024;
 inline constexpr int kSegmentLength = 32;
 
-/// A record has these vectors, each of the padded size, after `kScalars` floats. The forward needs those before `kDy`.
+/// A record has these vectors, each of the padded size, after a sector of scalars. The forward needs those before
+/// `kDy`.
 enum Vector : std::uint8_t { kQuery, kKey, kValue, kErase, kAdd, kDecayHigh, kDecayLow, kDy, kU, kDu };
-enum Scalar : std::uint8_t { kRDotK, kRDotB, kScalars = 4 };
+enum Scalar : std::uint8_t { kRDotK, kRDotB, kScalars = 8 };
 
 constexpr int floats_before(Vector vector, int padded_size) { return kScalars + vector * padded_size; }
 

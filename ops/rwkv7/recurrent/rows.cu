@@ -4,6 +4,7 @@
 // Each token needs the state before it, and undoing a step would divide by a decay that may be 0. So a row goes forward
 // from the segment's checkpoint to the last run of tokens, keeps that run's states in registers, and walks back through
 // them. Then it does so for the run before.
+#include "common/ptx/prefetch.cuh"
 #include "rwkv7/recurrent/line.cuh"
 
 namespace fusekit::rwkv7::recurrent {
@@ -28,17 +29,27 @@ struct RowToken {
     return state;
   }
 
-  /// Takes `gradient` back to before the token, and calls `emit(input, its gradient)`.
-  template <typename Emit>
-  __device__ void step_back(Part& gradient, const Part& before, const Part& after, Emit emit) const {
+  /// Takes `gradient` back to before the token. Returns the gradients of the inputs in their order, but for v.
+  __device__ Floats<kWkv7Inputs - 1> step_back(Part& gradient, const Part& before, const Part& after) const {
     const Part dy = L::load(record, kDy), du = L::load(record, kDu);
 #pragma unroll
     for (int i = 0; i < L::kElements; ++i) gradient[i] = fmaf(own(kQuery), dy[i], gradient[i]);
-    const float dr = L::dot(after, dy), da = L::dot(before, du), dw = L::dot(gradient, before) * own(kDecayHigh);
-    const float dk = L::dot(gradient, L::load(record, kValue)), db = L::dot(gradient, L::load(record, kU));
+    const Floats<kWkv7Inputs - 1> shares = {L::dot(after, dy), L::dot(gradient, before) * own(kDecayHigh),
+                                            L::dot(gradient, L::load(record, kValue)), L::dot(before, du),
+                                            L::dot(gradient, L::load(record, kU))};
 #pragma unroll
     for (int i = 0; i < L::kElements; ++i) gradient[i] = decay().apply(gradient[i], own(kErase) * du[i]);
-    emit(kR, dr), emit(kW, dw), emit(kK, dk), emit(kA, da), emit(kB, db);
+    return L::totals(shares);
+  }
+
+  /// A warp asks for the vectors that every row reads whole, and for the CTA's rows of the others.
+  __device__ void prefetch() const {
+    constexpr int kSector = 32 / sizeof(float);
+    for (int place = threadIdx.x % kWarpSize * kSector; place < (kDu + 1) * kSize; place += kWarpSize * kSector) {
+      const int vector = place / kSize;
+      if (vector == kValue || vector >= kDy || place % kSize / L::kPerCta == row / L::kPerCta)
+        ptx::prefetch_l1(record + kScalars + place);
+    }
   }
 };
 
@@ -59,7 +70,6 @@ __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
 
   // Lanes past the last row repeat that row, so that they can still shuffle.
   const int index = L::index(blockIdx.x % L::tiles(plan.size)), row = min(index, plan.size - 1);
-  const bool leads = index == row && L::lane() == 0;
   const float* const records = problem.scratch + plan.record_offset(segment.rows.begin, head);
   const auto token = [&](int t) { return RowToken<kSize>{records + t * plan.record_floats(), row}; };
   const auto checkpoint = [&](int offset) {
@@ -70,6 +80,7 @@ __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
     return part;
   };
 
+  for (int t = threadIdx.x / kWarpSize; t < length; t += L::kThreads / kWarpSize) token(t).prefetch();
   Part gradient = checkpoint(plan.state_floats());
 #pragma unroll 1
   for (int first = (length - 1) / kRun * kRun; first >= 0; first -= kRun) {
@@ -84,8 +95,8 @@ __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
     for (int i = kRun - 1; i >= 0; --i) {
       if (first + i >= length) continue;
       const int64_t offset = problem.token_offset(segment.rows.begin + first + i, head) + row;
-      token(first + i).step_back(gradient, states[i], states[i + 1], [&](Input input, float sum) {
-        if (leads) store(gradients.inputs[input], offset, sum);
+      L::deal(token(first + i).step_back(gradient, states[i], states[i + 1]), [&](int place, float sum) {
+        if (index == row) store(gradients.inputs[place < kV ? place : place + 1], offset, sum);
       });
     }
   }
