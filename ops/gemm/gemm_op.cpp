@@ -114,6 +114,7 @@ TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, con
 at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
                    const OptionalTensor& residual, bool one_launch) {
   static const auto op = find_op<decltype(gemm_op)>("fusekit::_gemm");
+  if (!given(addend) && activation == "none") return op.call(a, b, residual, activation, std::nullopt, one_launch);
   return op.call(a, b, addend, activation, residual, one_launch);
 }
 

@@ -9,8 +9,9 @@
 
 namespace fusekit {
 
-/// With a `residual`, which is `[M, N]`, the addend must be `[N]` and the activation "none". `one_launch` rules
-/// out split-K through a workspace, and leaves no GEMM to cuBLAS that the Hopper kernels can take.
+/// With a `residual`, which is `[M, N]`, an addend must be `[N]` and the activation "none". Without an addend, the
+/// residual takes its place. `one_launch` rules out split-K through a workspace, and leaves no GEMM to cuBLAS that the
+/// Hopper kernels can take.
 at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
                    const OptionalTensor& residual = std::nullopt, bool one_launch = false);
 

@@ -31,9 +31,7 @@ at::Tensor forward(const at::Tensor& x, const at::Tensor& weight, const Optional
   const bool activates = check_linear(x, weight, bias, activation, residual) != Activation::None;
   const bool fuses_residual = given(residual) && !activates && residual->scalar_type() == x.scalar_type();
   const OptionalTensor fused = fuses_residual ? OptionalTensor(as_matrix_of_rows(*residual)) : std::nullopt;
-  // Without a bias, a residual is a plain addend.
-  at::Tensor y = given(bias) ? gemm_op(as_matrix_of_rows(x), weight.t(), bias, activation, fused)
-                             : gemm_op(as_matrix_of_rows(x), weight.t(), fused, activation);
+  at::Tensor y = gemm_op(as_matrix_of_rows(x), weight.t(), bias, activation, fused);
   if (x.dim() != 2) y = y.view_symint(output_shape(x, weight));
   return given(residual) && !fuses_residual ? y.add(*residual).contiguous() : y;
 }

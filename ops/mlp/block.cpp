@@ -37,11 +37,9 @@ TensorTriple run_hidden(const BlockTensors& in, Activation activation, std::arra
 TensorTriple run_block(const BlockTensors& in, Activation activation, bool keeps) {
   const BelowAutograd guard;
   auto [h, z, up] = run_hidden(in, activation, {true, keeps});
-  // Without a bias, a residual is a plain addend.
-  const bool biased = in[kDownBias].defined();
-  const OptionalTensor addend = if_defined(in[biased ? kDownBias : kResidual]);
-  const OptionalTensor residual = biased ? if_defined(in[kResidual]) : std::nullopt;
-  return {gemm_op(h, in[kDownWeight].t(), addend, "none", residual, /*one_launch=*/true), z, up};
+  return {gemm_op(h, in[kDownWeight].t(), if_defined(in[kDownBias]), "none", if_defined(in[kResidual]),
+                  /*one_launch=*/true),
+          z, up};
 }
 
 /// Which gradients a backward needs.
