@@ -127,24 +127,27 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
     squares[v] = dot(sums[v], sums[v]);
     if (kResidual) store(sum, v, pack<S>(sums[v]));
   });
-  RowStatistics statistics{};
-  if constexpr (kCentered) {
-    const auto centered_on_row = [&](float center, int v) {
-      return distances_from(center, sums[v], kHalves && left - v * step < N ? N / 2 : N);
-    };
-    Floats<kVectors> distances;
-    for_each_vector<T, kVectors>([&](int v, int) {
-      const float distance = sum_in_order(centered_on_row(first_element, v));
-      distances[v] = inside(v) ? distance : 0.0f;
-    });
-    statistics.mean = row_mean(first_element, sum_for_mean(distances), p.inverse_width);
-    for_each_vector<T, kVectors>([&](int v, int) {
-      const Floats<N> centered = centered_on_row(statistics.mean, v);
-      const float square = dot(centered, centered);
-      squares[v] = inside(v) ? square : 0.0f;
-    });
-  }
-  statistics.scale = row_scale(sum_over_row(squares), p.inverse_width, p.eps);
+  const auto take_statistics = [&] {
+    float mean = 0.0f;
+    if constexpr (kCentered) {
+      const auto centered_on_row = [&](float center, int v) {
+        return distances_from(center, sums[v], kHalves && left - v * step < N ? N / 2 : N);
+      };
+      Floats<kVectors> distances;
+      for_each_vector<T, kVectors>([&](int v, int) {
+        const float distance = sum_in_order(centered_on_row(first_element, v));
+        distances[v] = inside(v) ? distance : 0.0f;
+      });
+      mean = row_mean(first_element, sum_for_mean(distances), p.inverse_width);
+      for_each_vector<T, kVectors>([&](int v, int) {
+        const Floats<N> centered = centered_on_row(mean, v);
+        const float square = dot(centered, centered);
+        squares[v] = inside(v) ? square : 0.0f;
+      });
+    }
+    return RowStatistics{row_scale(sum_over_row(squares), p.inverse_width, p.eps), mean};
+  };
+  RowStatistics statistics = take_statistics();
 
   for_each_vector<T, kVectors>([&](int v, int column) {
     if (!kEarlyWeights) load_weights(v, column);
@@ -154,6 +157,12 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads, kResidentCtas<T, S, W, 
         normalize<kCentered>(sums[v], statistics, unpack(weights[v]), p.weight_offset, unpack(biases[v]));
     store(y, v, pack<T>(ys));
   });
+  if constexpr (kCentered && kResidual && sizeof(S) < sizeof(float)) {
+    if (p.statistics == nullptr) return;
+    for_each_vector<T, kVectors>([&](int v, int) { sums[v] = rounded_to<S>(sums[v]); });
+    first_element = rounded_to<S>(first_element);
+    statistics = take_statistics();
+  }
   if (p.statistics != nullptr && first == 0 && inside(0)) save_statistics<kCentered>(p.statistics, row, statistics);
 }
 

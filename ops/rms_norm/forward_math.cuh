@@ -3,6 +3,9 @@
 //
 // A layer norm takes two sums in turn, as mean(s^2) - mean(s)^2 cancels when the mean is far from zero. The first sum
 // is of the distances from the row's first element, so that it too stays small, and a constant row has an exact mean.
+//
+// A backward reads the rounded s, which in a nearly constant row spreads far more or less than the exact s. So a layer
+// norm saves the statistics of the rounded s, and takes two more sums for them.
 #pragma once
 
 #include "rms_norm/norm_types.cuh"
@@ -20,6 +23,17 @@ __device__ inline Floats<N> add_residual(Floats<N> sum, const Floats<N>& residua
     if (saved_in_fp16 && fabsf(sum[i]) >= kLeastFp16Overflow) sum[i] *= INFINITY;
   }
   return sum;
+}
+
+/// `values` as a backward will find them in memory.
+template <typename S, size_t N>
+__device__ inline Floats<N> rounded_to(const Floats<N>& values) {
+  return unpack(pack<S>(values));
+}
+
+template <typename S>
+__device__ inline float rounded_to(float value) {
+  return static_cast<float>(static_cast<S>(value));
 }
 
 /// The distances from `center` of the first `count` values, and then zeros.

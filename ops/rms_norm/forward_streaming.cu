@@ -6,15 +6,18 @@
 namespace fusekit {
 namespace {
 
-/// Before Hopper, a layer norm would spill with the registers that the plan counts on.
+/// A layer norm would spill with the registers that the plan counts on, before Hopper or if it saves a rounded sum's
+/// statistics.
+constexpr int kMoreRegisters = 8;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
-constexpr int kMoreRegistersIfCentered = 8;
+constexpr bool kBeforeHopper = true;
 #else
-constexpr int kMoreRegistersIfCentered = 0;
+constexpr bool kBeforeHopper = false;
 #endif
 
-template <typename T, bool kCentered>
-__global__ void __maxnreg__(NormPlan::kStreamingRegisters + (kCentered ? kMoreRegistersIfCentered : 0))
+template <typename T, bool kCentered, bool kSavesRounded = false>
+__global__ void __maxnreg__(NormPlan::kStreamingRegisters +
+                            (kSavesRounded || (kCentered && kBeforeHopper) ? kMoreRegisters : 0))
     norm_forward_streaming(const __grid_constant__ NormForward p, const __grid_constant__ NormPlan plan) {
   const RowWalk<T> walk(p, plan);
   const int64_t row = walk.first_row() + threadIdx.y;
@@ -41,27 +44,40 @@ __global__ void __maxnreg__(NormPlan::kStreamingRegisters + (kCentered ? kMoreRe
     const bool saved_in_fp16 = std::is_same_v<T, __half> && p.stream_dtype == p.dtype && p.statistics != nullptr;
     return with_residual ? add_residual(x.load(column), residual.load(column), saved_in_fp16) : x.load(column);
   };
-  // A layer norm's center is the row's first element during the first sum, and then the mean.
-  float center = 0.0f;
-  bool has_mean = !kCentered;
+  float first_element = 0.0f;
   if (kCentered) {
     const RowTile front{row, 0, row < p.rows ? 1 : 0};
-    center = TileAddress<T>(p.x, p.dtype, front).front();
-    if (with_residual) center += TileAddress<T>(p.residual, p.stream_dtype, front).front();
+    first_element = TileAddress<T>(p.x, p.dtype, front).front();
+    if (with_residual) first_element += TileAddress<T>(p.residual, p.stream_dtype, front).front();
   }
+  // The rounded sum's statistics come first. A layer norm's center is the row's first element during the sum for the
+  // mean, and then the mean.
+  bool rounds = kSavesRounded;
+  bool has_mean = !kCentered;
+  float center = rounds ? rounded_to<T>(first_element) : first_element;
   const auto term = [&](const RowTile& tile, int, int column) {
-    const auto values = kCentered ? distances_from(center, load_sum(column), tile.width - column) : load_sum(column);
+    auto values = load_sum(column);
+    if (rounds) values = rounded_to<T>(values);
+    if (kCentered) values = distances_from(center, values, tile.width - column);
     return has_mean ? dot(values, values) : sum_in_order(values);
   };
-  const auto take_mean = [&](float total) {
-    if (has_mean) return false;
-    center = row_mean(center, total, p.inverse_width);
-    has_mean = true;
+  const auto sums_again = [&](float total) {
+    if (has_mean && !rounds) return false;
+    if (!has_mean) {
+      center = row_mean(center, total, p.inverse_width);
+    } else if constexpr (kSavesRounded) {
+      if (row < p.rows && walk.starts_row() && threadIdx.x == 0) {
+        save_statistics<kCentered>(p.statistics, row, {row_scale(total, p.inverse_width, p.eps), center});
+      }
+      center = first_element;
+      rounds = false;
+    }
+    has_mean = !has_mean;
     return true;
   };
-  walk.sum_then_write(row, stage, term, take_mean, [&](const RowTile& tile, float total) {
+  walk.sum_then_write(row, stage, term, sums_again, [&](const RowTile& tile, float total) {
     const RowStatistics statistics{row_scale(total, p.inverse_width, p.eps), center};
-    if (p.statistics != nullptr && tile.first == 0 && tile.width > 0 && threadIdx.x == 0) {
+    if (!kSavesRounded && p.statistics != nullptr && tile.first == 0 && tile.width > 0 && threadIdx.x == 0) {
       save_statistics<kCentered>(p.statistics, row, statistics);
     }
     const TileAddress<T> y(p.y, p.dtype, tile);
@@ -83,6 +99,12 @@ bool norms_have_clusters(const DeviceInfo& device) {
 
 void launch_norm_forward_streaming(const NormForward& problem, const NormPlan& plan, const Stream& stream) {
   with_type(problem.dtype, [&](auto t) {
+    if constexpr (sizeof t < sizeof(float)) {
+      if (problem.centered && problem.residual.data != nullptr && problem.stream_dtype == problem.dtype &&
+          problem.statistics != nullptr) {
+        return launch<norm_forward_streaming<decltype(t), true, true>>(streaming_shape(plan), stream, problem, plan);
+      }
+    }
     with_flag(problem.centered, [&](auto centered) {
       launch<norm_forward_streaming<decltype(t), decltype(centered)::value>>(streaming_shape(plan), stream, problem,
                                                                              plan);

@@ -79,18 +79,23 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads)
   const auto values = [&](int v) { return kResidual ? sums[v] : unpack(kVectors > 1 ? kept_packed(xs[v]) : xs[v]); };
 
   __shared__ ChunkSums scratch[1 + kCentered];
-  RowStatistics statistics{};
-  Floats<kVectors> parts;
-  if constexpr (kCentered) {
-    for_each_vector<T, kVectors>(
-        [&](int v, int column) { parts[v] = sum_in_order(distances_from(first_element, values(v), width - column)); });
-    statistics.mean = row_mean(first_element, sum_over_row<kMostThreads<kVectors>>(parts, scratch[1]), p.inverse_width);
-  }
-  for_each_vector<T, kVectors>([&](int v, int column) {
-    const Floats<N> centered = kCentered ? distances_from(statistics.mean, values(v), width - column) : values(v);
-    parts[v] = dot(centered, centered);
-  });
-  statistics.scale = row_scale(sum_over_row<kMostThreads<kVectors>>(parts, scratch[0]), p.inverse_width, p.eps);
+  const auto take_statistics = [&] {
+    float mean = 0.0f;
+    Floats<kVectors> parts;
+    if constexpr (kCentered) {
+      for_each_vector<T, kVectors>([&](int v, int column) {
+        parts[v] = sum_in_order(distances_from(first_element, values(v), width - column));
+      });
+      mean = row_mean(first_element, sum_over_row<kMostThreads<kVectors>>(parts, scratch[1]), p.inverse_width);
+    }
+    for_each_vector<T, kVectors>([&](int v, int column) {
+      const Floats<N> centered = kCentered ? distances_from(mean, values(v), width - column) : values(v);
+      parts[v] = dot(centered, centered);
+    });
+    const float squares = sum_over_row<kMostThreads<kVectors>>(parts, scratch[0]);
+    return RowStatistics{row_scale(squares, p.inverse_width, p.eps), mean};
+  };
+  RowStatistics statistics = take_statistics();
 
   T* const y = start(p.y);
   for_each_vector<T, kVectors>([&](int v, int column) {
@@ -105,6 +110,12 @@ __global__ void __launch_bounds__(NormPlan::kMaxThreads)
     const Floats<N> ys = normalize<kCentered>(values(v), statistics, weight, p.weight_offset, bias);
     store_adjacent_runs(exists, y + column, pack<T>(ys), left);
   });
+  if constexpr (kCentered && kResidual && sizeof(T) < sizeof(float)) {
+    if (p.statistics == nullptr) return;
+    for_each_vector<T, kVectors>([&](int v, int) { sums[v] = rounded_to<T>(sums[v]); });
+    first_element = rounded_to<T>(first_element);
+    statistics = take_statistics();
+  }
   if (p.statistics != nullptr && threadIdx.x == 0 && exists) save_statistics<kCentered>(p.statistics, row, statistics);
 }
 

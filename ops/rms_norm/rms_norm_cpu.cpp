@@ -33,6 +33,16 @@ at::Tensor layer_mean(const at::Tensor& input) {
   return estimate.add(row_mean(input.sub(estimate)));
 }
 
+struct RowStatistics {
+  at::Tensor scale;
+  at::Tensor mean;  ///< undefined unless the norm is centered
+};
+
+RowStatistics statistics_of(const at::Tensor& input, bool centered, double eps) {
+  const at::Tensor mean = centered ? layer_mean(input) : at::Tensor();
+  return {row_mean((centered ? input.sub(mean) : input).square()).add(eps).rsqrt(), mean};
+}
+
 /// Writes the norm of x + residual to `y`, and the sum to `sum`. A plain norm has neither residual nor sum.
 /// `statistics` are for a backward, and may be undefined.
 void normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tensor& x, const at::Tensor& residual,
@@ -40,13 +50,15 @@ void normalize(const at::Tensor& y, const at::Tensor& sum, const at::Tensor& x, 
   if (x.is_meta()) return;
   record_path("cpu");
   const at::Tensor input = residual.defined() ? add_residual(x, residual, statistics.defined()) : widened(x);
-  const at::Tensor mean = parameters.centered ? layer_mean(input) : at::Tensor();
-  const at::Tensor centered = mean.defined() ? input.sub(mean) : input;
-  const at::Tensor scale = row_mean(centered.square()).add(eps).rsqrt();
-  const at::Tensor scaled = weighted(centered.mul(scale), parameters.weight, parameters.offset);
+  RowStatistics rows = statistics_of(input, parameters.centered, eps);
+  const at::Tensor centered = parameters.centered ? input.sub(rows.mean) : input;
+  const at::Tensor scaled = weighted(centered.mul(rows.scale), parameters.weight, parameters.offset);
   y.copy_(given(parameters.bias) ? scaled.add(parameters.bias->to(scaled.scalar_type())) : scaled);
   if (sum.defined()) sum.copy_(input);
-  if (statistics.defined()) statistics.copy_(mean.defined() ? at::cat({scale, mean}, -1) : scale);
+  if (!statistics.defined()) return;
+  // The backward reads the rounded sum, whose spread may be far from the exact sum's.
+  if (parameters.centered && sum.defined()) rows = statistics_of(widened(sum), /*centered=*/true, eps);
+  statistics.copy_(parameters.centered ? at::cat({rows.scale, rows.mean}, -1) : rows.scale);
 }
 
 at::Tensor norm_of(const at::Tensor& x, const NormParameters& parameters, double eps) {

@@ -3,7 +3,7 @@
 // The first pass takes a sum. In that pass a thread has the same columns as in the resident kernels, so that the sum
 // has the same bits (row_sum.cuh). The second pass writes the results, with each thread's columns on a 16-byte boundary
 // of the output. The second pass runs backwards from the tile that is still staged, so a row of one tile is read only
-// once. A layer norm makes the first pass twice.
+// once. A layer norm repeats the first pass for each of its sums.
 #pragma once
 
 #include "rms_norm/row_sum.cuh"
@@ -25,6 +25,7 @@ class RowWalk {
   __device__ int64_t first_row() const {
     return plan_.cluster > 1 ? blockIdx.x / NormPlan::kShares : int64_t{blockIdx.x} * blockDim.y;
   }
+  __device__ bool starts_row() const { return begin_ == 0; }
   __device__ RowTile first_tile(int64_t row) const { return tile(row, begin_, end_); }
 
   /// This row's part of the CTA's shared memory.

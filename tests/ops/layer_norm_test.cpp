@@ -51,6 +51,26 @@ TEST_P(LayerNorms, TheGradientsSurviveAMeanFarFromZero) {
   }
 }
 
+// The exact sums differ by a quarter at most, and round to 256 or 258.
+TEST_P(LayerNorms, ANearlyConstantSumHasTheGradientsOfTheRoundedSum) {
+  for (const std::int64_t width : kWidths) {
+    for (const std::vector<double>& pattern : {std::vector{0.5, 0.5, 0.5}, {0.5, 0.25, 0.5}, {0.875, 1.125, 0.875}}) {
+      const at::Tensor x = repeated(pattern, width, at::kBFloat16).requires_grad_();
+      const at::Tensor weight = at::ones({width}, on_device(at::kFloat)).requires_grad_();
+      const at::Tensor incoming = at::randn_like(x);
+      const auto [y, sum] = add_layer_norm(x, at::full_like(x, 256), weight, std::nullopt);
+      y.backward(incoming);
+
+      const at::Tensor rounded = sum.detach().to(at::kDouble).requires_grad_();
+      const at::Tensor normalized = at::layer_norm(rounded, {width});
+      normalized.backward(incoming);
+      const auto largest = rounded.grad().abs().max().item<double>();
+      EXPECT_TRUE(near(x.grad(), rounded.grad(), largest / 256)) << width;
+      EXPECT_TRUE(near(weight.grad(), (normalized * incoming).sum(0), 1e-3)) << width;
+    }
+  }
+}
+
 TEST_P(LayerNorms, LanesPastTheRowsEndAreNotInTheVariance) {
   for (const std::int64_t width : kWidths) {
     EXPECT_TRUE(near(plain(repeated({9, 10, 11}, width)), repeated({-1.224736, 0, 1.224736}, width), 2e-6)) << width;
