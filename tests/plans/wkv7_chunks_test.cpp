@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rwkv7/chunked/plan.h"
+#include "rwkv7/spread.h"
 
 namespace fusekit::rwkv7::chunked {
 namespace {

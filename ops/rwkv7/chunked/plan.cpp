@@ -34,10 +34,4 @@ Plan make_plan(const Sequences& sequences, int heads, int dim, Direction directi
            longest_whole}};
 }
 
-int shared_bytes_to_spread(int needed, int64_t ctas, int resident, const DeviceInfo& device) {
-  const int64_t share = ceil_div(ctas, device.sm_count);
-  const int64_t at_once = ceil_div(share, ceil_div(share, resident));
-  return std::max(needed, static_cast<int>(device.shared_bytes / (at_once + 1)));
-}
-
 }  // namespace fusekit::rwkv7::chunked

@@ -39,8 +39,4 @@ struct Plan : Segments {
 /// For at least one sequence and one token.
 Plan make_plan(const Sequences& sequences, int heads, int dim, Direction direction, const DeviceInfo& device);
 
-/// The shared memory to ask for, at least `needed`, so that the SMs take even shares of `ctas` in waves of even size.
-/// Under PDL the first SMs to come free would otherwise fill up, and the others stay idle for the whole kernel.
-int shared_bytes_to_spread(int needed, int64_t ctas, int resident, const DeviceInfo& device);
-
 }  // namespace fusekit::rwkv7::chunked

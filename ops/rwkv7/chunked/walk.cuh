@@ -3,6 +3,7 @@
 
 #include "common/launch.cuh"
 #include "rwkv7/chunked/state.cuh"
+#include "rwkv7/spread.h"
 
 namespace fusekit::rwkv7::chunked {
 

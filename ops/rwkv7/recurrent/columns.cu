@@ -6,6 +6,7 @@
 // A CTA has a few columns in registers, so that few heads still fill the GPU. It stages a few records at a time.
 #include "common/ptx/copy_async.cuh"
 #include "rwkv7/recurrent/line.cuh"
+#include "rwkv7/spread.h"
 
 namespace fusekit::rwkv7::recurrent {
 namespace {
@@ -188,8 +189,11 @@ void launch_columns(const Problem& problem, const Sweep& forward, const Sweep& b
   with_size(plan, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
     const auto ctas = static_cast<unsigned>(plan.segments.count * plan.heads * Line<kSize>::tiles(plan.size));
-    launch<wkv7_columns<kSize>>({dim3(ctas, plan.backward ? 2 : 1), Line<kSize>::kThreads, 2 * sizeof(Stage<kSize>)},
-                                stream, problem, forward, back);
+    const dim3 grid(ctas, plan.backward ? 2 : 1);
+    constexpr int kNeeded = 2 * sizeof(Stage<kSize>);
+    const int shared_bytes =
+        shared_bytes_to_spread(kNeeded, int64_t{grid.x} * grid.y, stream.device.shared_bytes / kNeeded, stream.device);
+    launch<wkv7_columns<kSize>>({grid, Line<kSize>::kThreads, shared_bytes}, stream, problem, forward, back);
   });
 }
 
