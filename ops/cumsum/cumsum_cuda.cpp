@@ -32,7 +32,12 @@ at::Tensor forward(const Arguments& arguments) {
                         .chunk_size = arguments.chunk_size,
                         .has_offsets = arguments.cu_seqlens.defined(),
                         .algorithm = arguments.algorithm};
-  const bool plain = !arguments.reverse && !arguments.exclusive && arguments.scale == 1;
+  const bool bare = !arguments.exclusive && arguments.scale == 1;
+  if (bare && problem.layout.rows.size == 1 && !problem.has_offsets) {  // a decoding step has nothing to add
+    record_path("fallback_copy");
+    return y.copy_(x);
+  }
+  const bool plain = bare && !arguments.reverse;
   if (const std::optional<LinePlan> lines = plain ? make_line_plan(problem) : std::nullopt) {
     void* totals = lines->tiles > 1 ? call.scratch(lines->scratch_floats() * size_of(DType::Float)) : nullptr;
     record_path("cumsum_scan_lines");
