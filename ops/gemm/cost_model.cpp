@@ -13,6 +13,9 @@ const CostConstants kH100Costs;
 
 namespace {
 
+/// The cycles for cp.async to bring a line. The fit has no samples of such products, so this was measured by itself.
+constexpr double kCpAsyncLine = 8;
+
 /// Like max(a, b), but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
   const double larger = std::max(a, b);
@@ -46,6 +49,7 @@ double requests(const CostConstants& c, const Matrix& operand, bool k_major, DTy
 double intake_cycles(const CostConstants& c, const GemmProblem& problem, const GemmPlan& plan) {
   const GemmLayout& layout = plan.layout;
   const int n = plan.choice.tile().n;
+  if (layout.b_by_cp_async) return kCpAsyncLine * plan.choice.tile().b_extent();
   const double a =
       requests(c, layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
   const double b = requests(c, layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);

@@ -152,6 +152,10 @@ struct EpilogueTraits {
   [[nodiscard]] constexpr bool moves_elements(const Tile& tile) const {
     return !hopper_only && tile.store_warps() == 1;
   }
+  /// Whether the kernel also takes a b that only cp.async can address.
+  [[nodiscard]] constexpr bool can_cp_async(const Tile& tile, DType operands) const {
+    return products == Products::One && !live_extents && tile.can_cp_async(operands);
+  }
   /// An elementwise family makes a subtile of every output at once.
   [[nodiscard]] constexpr int subtiles_per_epilogue_stage() const { return elementwise ? outputs : 1; }
   [[nodiscard]] constexpr bool may_be_row(int input) const {

@@ -18,7 +18,7 @@ TensorPair run_forward(GemmArguments arguments) {
   at::Tensor& z = arguments.outputs[1];
   y = call.empty({arguments.a.size(0), arguments.b.size(1)}, arguments.a.scalar_type());
   if (kKeepPreactivation) z = call.empty_like(y);
-  if (should_pad(call, arguments.a, arguments.b)) pad_for_tma(call, arguments.a, arguments.b);
+  pad_operands(call, arguments);
   run_lone_gemm(call, arguments);
   return {std::move(y), std::move(z)};
 }

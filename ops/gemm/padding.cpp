@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/arithmetic.h"
-#include "gemm/tiles.h"
+#include "gemm/plan.h"
 
 namespace fusekit {
 
@@ -29,9 +29,20 @@ GemmProblem with_padded_operands(GemmProblem problem) {
   return problem;
 }
 
+GemmProblem with_padded_a(GemmProblem problem) {
+  problem.a = with_padded_operands(problem).a;
+  return problem;
+}
+
 int64_t padded_elements(const GemmProblem& problem) {
   return (needs_padding(problem.a, problem.dtype) ? problem.m() * problem.k() : 0) +
          (needs_padding(problem.b, problem.dtype) ? problem.k() * problem.n() : 0);
+}
+
+bool reads_b_in_place(const GemmProblem& problem) {
+  // cp.async brings b anew for each row of tiles, at half of the tensor cores' pace. So many rows repay a copy.
+  constexpr int64_t kMostRows = 256;
+  return problem.m() <= kMostRows && needs_padding(problem.b, problem.dtype) && gemm_layout(with_padded_a(problem));
 }
 
 bool padding_pays(const GemmProblem& problem) {

@@ -41,7 +41,10 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const int wanted_epilogue_stages = loads ? subtiles : std::min(subtiles, 2);
   // Where DRAM is the limit, a deeper pipeline only lets some CTAs starve others, and split-K waits for the slowest
   // CTA.
-  const int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
+  int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
+  // cp.async's words wait in L1, which has what shared memory leaves.
+  constexpr int kBytesBesideL1 = 144 * 1024;
+  if (plan.layout.b_by_cp_async) most_stages = std::clamp(kBytesBesideL1 / tile.stage_bytes(), kMinStages, most_stages);
 
   plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
                            most_stages);
@@ -105,6 +108,13 @@ bool hides_input_latency(const GemmProblem& problem, const Tile& tile) {
          problem.k() * size_of(problem.dtype) >= int64_t{kLeastKTiles} * kTileKBytes;
 }
 
+/// cp.async fills whole 128-byte lines, so an MN-major b must come in swizzle atoms of that width. With an output that
+/// TMA cannot address either, cuBLAS is faster.
+bool cp_async_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
+  return problem.epilogue->can_cp_async(tile, problem.dtype) && layout.tiled_output &&
+         (layout.b_k_major || tile.b_extent() * size_of(problem.dtype) % kTileKBytes == 0);
+}
+
 /// Whether the second operands of two products have the majors of the first.
 bool second_operands_suit(const GemmProblem& problem, const GemmLayout& layout) {
   const auto suits = [&](const Matrix& operand, bool k_major) {
@@ -140,8 +150,11 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   GemmLayout layout;
   layout.a_k_major = by_rows(problem.a);
   layout.b_k_major = by_rows(problem.b.transposed());
-  if ((!layout.a_k_major && !by_rows(problem.a.transposed())) || (!layout.b_k_major && !by_rows(problem.b))) {
-    return std::nullopt;
+  if (!layout.a_k_major && !by_rows(problem.a.transposed())) return std::nullopt;
+  if (!layout.b_k_major && !by_rows(problem.b)) {
+    layout.b_by_cp_async = true;
+    layout.b_k_major = has_word_rows(problem.b.transposed(), problem.dtype);
+    if (!layout.b_k_major && !has_word_rows(problem.b, problem.dtype)) return std::nullopt;
   }
   const EpilogueTraits& family = *problem.epilogue;
   if ((family.hopper_only && problem.dtype == DType::Float) || !second_operands_suit(problem, layout)) {
@@ -170,6 +183,7 @@ bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index)
     return false;
   if (problem.needs_one_owner() && tile.subtiles_overlap(problem.output_dtype())) return false;
   if (problem.epilogue->elementwise && !hides_input_latency(problem, tile)) return false;
+  if (layout.b_by_cp_async && !cp_async_suits(problem, layout, tile)) return false;
   if (tile.needs_k_major_b() && !layout.with(tile).b_k_major) return false;
   if (!problem.epilogue->moves_elements(tile) && (!layout.tiled_output || layout.loads(InputLoad::Elements)))
     return false;
@@ -184,6 +198,7 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const Tile& tile = choice.tile();
   const int resident = device.resident_clusters.at(choice.cluster());
   if (resident == 0 || !tile_suits(problem, layout, choice.tile_index)) return std::nullopt;
+  if (layout.b_by_cp_async && (tile.swaps ? choice.cluster_n : choice.cluster_m) > 1) return std::nullopt;
   GemmPlan plan{.layout = layout.with(tile), .choice = choice};
   const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
   const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());

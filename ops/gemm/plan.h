@@ -41,17 +41,19 @@ struct GemmLayout {
   bool b_k_major = true;
   bool tiled_output = true;  ///< stored by TMA, or else element by element
   std::array<InputLoad, kMaxEpilogueInputs> inputs = {};
+  bool b_by_cp_async = false;  ///< TMA cannot address the problem's b, so warps copy b, without multicast
 
   [[nodiscard]] constexpr bool loads(InputLoad load) const { return inputs[0] == load || inputs[1] == load; }
 
   /// The layout as `tile`'s kernel sees the operands.
   [[nodiscard]] constexpr GemmLayout with(const Tile& tile) const {
-    return tile.swaps ? GemmLayout{mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs} : *this;
+    return tile.swaps ? GemmLayout{mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs, b_by_cp_async}
+                      : *this;
   }
 };
 
-/// The operands' layout, or nothing if TMA cannot address an operand or no tile of the family suits. Output 0 must be
-/// row-major.
+/// The operands' layout, or nothing if the kernels cannot address an operand or no tile of the family suits. Output 0
+/// must be row-major.
 std::optional<GemmLayout> gemm_layout(const GemmProblem& problem);
 
 /// Whether the Hopper kernels can give `a_row_sums`.

@@ -104,4 +104,13 @@ inline bool has_tma_rows(const Matrix& matrix, DType dtype) {
          matrix.columns <= kMaxTmaExtent;
 }
 
+inline constexpr int kWordBytes = 4;
+
+/// Whether cp.async can fetch `matrix` row by row: rows are contiguous, and made of whole, aligned words.
+inline bool has_word_rows(const Matrix& matrix, DType dtype) {
+  const int64_t bytes = (matrix.row_stride | matrix.columns) * size_of(dtype);
+  return matrix.column_stride == 1 && (bytes | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0 &&
+         matrix.rows <= kMaxTmaExtent && matrix.columns <= kMaxTmaExtent && matrix.row_stride <= kMaxTmaExtent;
+}
+
 }  // namespace fusekit

@@ -5,6 +5,7 @@
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/fallback.h"
+#include "gemm/operand_copies.h"
 #include "gemm/padding.h"
 #include "gemm/search.h"
 #include "gemm/settings.h"
@@ -52,6 +53,7 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   if (!recording_paths()) return;
   record_path(plan.choice.name());
   if (problem.epilogue->hopper_only) record_path(std::string(problem.epilogue->name) + "_epilogue");
+  if (plan.layout.b_by_cp_async) record_path("cp_async");
   if (plan.row_sum_ctas > 0) record_path("bias_in_product");
 }
 
@@ -75,6 +77,22 @@ void run_fallback(GpuCall& call, const GemmArguments& arguments) {
   run_on_cublas(call, is_row_major(arguments.out())
                           ? arguments
                           : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
+}
+
+PdlDependency run_alone(GpuCall& call, const GemmArguments& arguments, [[maybe_unused]] bool may_prefer_cublas) {
+  if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0) return PdlDependency::Waits;
+  if constexpr (kHopperBuilt) {
+    if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
+      hopper->problem.alone = true;
+      const GemmPlan plan = plan_alone(*hopper, available_sms(call));
+      if (!may_prefer_cublas || !suits_cublas(hopper->problem, plan)) {
+        record(hopper->problem, plan);
+        return launch(call, hopper->problem, plan, PdlDependency::Waits);
+      }
+    }
+  }
+  run_fallback(call, arguments);
+  return PdlDependency::Waits;
 }
 
 }  // namespace
@@ -115,6 +133,13 @@ bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
          (always || padding_pays(problem));
 }
 
+void pad_operands(const GpuCall& call, GemmArguments& arguments) {
+  if (!should_pad(call, arguments.a, arguments.b)) return;
+  at::Tensor none;
+  pad_for_tma(call, arguments.a, reads_b_in_place(describe(arguments)) ? none : arguments.b);
+  pad_for_tma(call, arguments.second_a, arguments.second_b);
+}
+
 bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {
   return kHopperBuilt && device.compute_capability == 90 && forced_gemm_choice() != kFallbackChoice &&
          (dtype != DType::Float || tf32_enabled());
@@ -134,25 +159,11 @@ bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments) {
 }
 
 PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments) {
-  if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0) return PdlDependency::Waits;
-  if constexpr (kHopperBuilt) {
-    if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
-      hopper->problem.alone = true;
-      const GemmPlan plan = plan_alone(*hopper, available_sms(call));
-      record(hopper->problem, plan);
-      return launch(call, hopper->problem, plan, PdlDependency::Waits);
-    }
-  }
-  run_fallback(call, arguments);
-  return PdlDependency::Waits;
+  return run_alone(call, arguments, /*may_prefer_cublas=*/false);
 }
 
 void run_lone_gemm(GpuCall& call, const GemmArguments& arguments) {
-  if (forced_gemm_choice() == kAutomaticChoice && !arguments.one_launch && suits_cublas(describe(arguments))) {
-    run_fallback(call, arguments);
-  } else {
-    run_gemm(call, arguments);
-  }
+  run_alone(call, arguments, forced_gemm_choice() == kAutomaticChoice && !arguments.one_launch);
 }
 
 PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other) {
@@ -180,8 +191,9 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
 std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b) {
   const GpuCall call(a);
   GemmProblem problem = describe({a, b});
-  if (should_pad(call, a, b)) problem = with_padded_operands(problem);
   problem.outputs[0] = {nullptr, problem.m(), problem.n(), problem.n(), 1};
+  if (should_pad(call, a, b))
+    problem = reads_b_in_place(problem) ? with_padded_a(problem) : with_padded_operands(problem);
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   std::vector<std::string> names;
   if (!layout || !hopper_gemm_allowed(problem.dtype, call.device())) return names;

@@ -67,7 +67,7 @@ Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const 
 }
 
 /// Everything that the search depends on. Of the addresses, `layout` holds all that matters.
-using SearchKey = std::array<int64_t, 37>;
+using SearchKey = std::array<int64_t, 38>;
 
 SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevice& device) {
   const auto number = [](auto value) { return static_cast<int64_t>(value); };
@@ -79,8 +79,9 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
                        p.outputs[1].rows > 0, p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr,
                        p.needs_one_owner(), p.may_split_k, p.may_use_workspace, layout.mma_mode, layout.swapped,
                        layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
-                       std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs),
-                       std::bit_cast<int64_t>(device.own_bytes), resident_clusters...);
+                       layout.b_by_cp_async, std::bit_cast<int64_t>(device.share),
+                       std::bit_cast<intptr_t>(device.costs), std::bit_cast<int64_t>(device.own_bytes),
+                       resident_clusters...);
       },
       device.resident_clusters);
 }
@@ -110,20 +111,21 @@ GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, co
   return plan_of(problem, layout, search(problem, layout, device), device);
 }
 
-bool suits_cublas(const GemmProblem& problem) {
+bool suits_cublas(const GemmProblem& problem, const GemmPlan& plan) {
   // With no epilogue to fuse and a long K, the mainloop is all of the time, and the tile that best fits the output
   // wins. cuBLAS has more tiles. They gain it nothing on an output of whole blocks, or where DRAM is the limit.
   constexpr int64_t kLongK = 4096;
   constexpr int64_t kBlock = 256;
   constexpr int64_t kMostStreamedRows = 128;
-  // A small output needs split-K, which cuBLAS at times fails to choose for a K-major B.
-  const int64_t least_outputs = int64_t{1} << (problem.b.row_stride == 1 ? 20 : 17);
+  // An output that needs split-K stays too, as cuBLAS's heuristic often misses that need.
+  constexpr int64_t kLeastOutputs = int64_t{1} << 17;
   const int64_t m = problem.m();
   const int64_t n = problem.n();
   const bool bare = problem.only_adds() && problem.inputs[0].data == nullptr && problem.inputs[1].data == nullptr;
   const bool aligned = (problem.k() | n) % vector_length(problem.dtype) == 0;
   return bare && aligned && problem.dtype != DType::Float && problem.may_split_k && problem.k() >= kLongK &&
-         (m % kBlock != 0 || n % kBlock != 0) && std::min(m, n) > kMostStreamedRows && m * n >= least_outputs;
+         (m % kBlock != 0 || n % kBlock != 0) && std::min(m, n) > kMostStreamedRows && m * n >= kLeastOutputs &&
+         plan.choice.split == 1;
 }
 
 GemmDevice half_of(const GemmDevice& device) {

@@ -77,6 +77,15 @@ struct Tile {
   /// Whether the kernel can stream a weight in decoding; see `GemmPlan::prefetched_k_tiles`.
   [[nodiscard]] constexpr bool can_stream() const { return schedule == Schedule::Solo; }
 
+  /// The tile's extent along the problem's N, where b lies.
+  [[nodiscard]] constexpr int b_extent() const { return swaps ? m : n; }
+
+  /// Whether the kernel can load b by cp.async; see `GemmLayout::b_by_cp_async`. A wider b would gain nothing, as the
+  /// copies would set the pace.
+  [[nodiscard]] constexpr bool can_cp_async(DType dtype) const {
+    return dtype != DType::Float && (b_extent() == 32 || b_extent() == 64 || b_extent() == 128);
+  }
+
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
   /// quarter of a 128-byte line of the output.
   [[nodiscard]] constexpr int store_warps() const { return swaps ? 4 : 1; }

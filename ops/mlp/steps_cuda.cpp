@@ -6,7 +6,6 @@
 #include "common/dispatch.h"
 #include "common/gpu_call.h"
 #include "gemm/families.h"
-#include "gemm/operand_copies.h"
 #include "gemm/run.h"
 #include "mlp/steps.h"
 
@@ -17,19 +16,15 @@ namespace {
 /// whether it did.
 bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   if (arguments.a.element_size() != 2) return false;
-  if (!runs_on_hopper(call, arguments)) {
-    if (!should_pad(call, arguments.a, arguments.b)) return false;
-    pad_for_tma(call, arguments.a, arguments.b);
-    pad_for_tma(call, arguments.second_a, arguments.second_b);
-    if (!runs_on_hopper(call, arguments)) return false;
-  }
+  pad_operands(call, arguments);
+  if (!runs_on_hopper(call, arguments)) return false;
   run_gemm(call, arguments);
   return true;
 }
 
 void run_padded(GpuCall& call, GemmArguments arguments) {
   arguments.one_launch = true;
-  if (should_pad(call, arguments.a, arguments.b)) pad_for_tma(call, arguments.a, arguments.b);
+  pad_operands(call, arguments);
   run_gemm(call, arguments);
 }
 

@@ -49,6 +49,30 @@ TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
   });
 }
 
+// The sums of these small integers are exact, and NaN lies all around b.
+TEST_P(Gemm, EveryChoiceReadsAnOddPitchInPlace) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  const auto options = on_device(at::kHalf);
+  const auto with_odd_pitch = [&](std::int64_t rows, std::int64_t columns) {
+    const at::Tensor frame = at::full({rows + 2, columns / 8 * 8 + 10}, NAN, options);
+    return frame.narrow(0, 1, rows).narrow(1, 2, columns).random_(-1, 2);
+  };
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1094, 8}, {40, 198, 20008}}) {
+    const at::Tensor a = at::randint(-1, 2, {m, k}, options);
+    for (const at::Tensor& b : {with_odd_pitch(k, n), with_odd_pitch(n, k).t()}) {
+      const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
+      const std::vector<std::string> kernels = gemm_kernels(a, b);
+      EXPECT_FALSE(kernels.empty());
+      for (const std::string& kernel : kernels) {
+        const ForceGemmKernel force(kernel);
+        const PathRecorder recorder;
+        EXPECT_TRUE(matmul(a, b, std::nullopt).equal(want)) << kernel << " on " << b.sizes() << b.strides();
+        EXPECT_EQ(std::ranges::count(recorder.paths(), kernel) + std::ranges::count(recorder.paths(), "cp_async"), 2);
+      }
+    }
+  }
+}
+
 TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
   const auto operand = at::zeros({1096, 136}, at::device(device()).dtype(at::kHalf));
   Cases cases;

@@ -42,7 +42,8 @@ class Layers : public DeviceTest {
   }
 };
 
-// A lone product of the later sizes would split K through a workspace, or go to cuBLAS.
+// As lone products, the down projections of the later sizes would split K through a workspace, or go to cuBLAS. TMA
+// cannot address the last three's down weights.
 TEST_P(Layers, AWideMlpTakesTwoLaunches) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
   for (const Shape& sizes : {Shape{1, 2048, 8192},
@@ -51,7 +52,10 @@ TEST_P(Layers, AWideMlpTakesTwoLaunches) {
                              {64, 4096, 14336},
                              {128, 8192, 28672},
                              {124, 512, 31488},
-                             {1291, 1152, 8960}}) {
+                             {1291, 1152, 8960},
+                             {1, 1024, 2730},
+                             {64, 1280, 3420},
+                             {256, 1024, 2730}}) {
     const Case c = mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Silu, /*gated=*/true}).forward_only();
     const Tensors inputs = leaves(c, draw(c, device()).inputs);
     EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();

@@ -65,6 +65,26 @@ TEST(GemmPadding, CopiesOnlyWhatTmaRefusesAndOnlyWhereItIsReused) {
   EXPECT_TRUE(padded.a_k_major && padded.b_k_major);
 }
 
+TEST(GemmPadding, FewRowsReadAWeightOfWholeWordsInPlace) {
+  const auto unpadded = [](int64_t m, int64_t k, DType dtype = DType::Half) {
+    GemmProblem problem = product(m, k, 1024, dtype);
+    problem.b.column_stride = k;
+    return problem;
+  };
+  EXPECT_TRUE(reads_b_in_place(unpadded(256, 2730)));
+  for (const GemmProblem& other :
+       {unpadded(257, 2730), unpadded(256, 2731), unpadded(256, 2728), unpadded(256, 2730, DType::Float)}) {
+    EXPECT_FALSE(reads_b_in_place(other)) << other.m() << ' ' << other.k();
+  }
+  const GemmProblem problem = unpadded(256, 2730);
+  for (const GemmChoice& choice : all_gemm_choices()) {
+    const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
+    if (!plan) continue;
+    EXPECT_TRUE(plan->layout.b_by_cp_async) << choice.name();
+    EXPECT_EQ(choice.tile().swaps ? choice.cluster_n : choice.cluster_m, 1) << choice.name();
+  }
+}
+
 TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
   const auto row_major = [](int64_t m, int64_t k, int64_t n) {
     GemmProblem problem = product(m, k, n);
@@ -77,13 +97,16 @@ TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
 }
 
 TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
+  const auto goes_to_cublas = [](const GemmProblem& problem) { return suits_cublas(problem, best(problem)); };
   const GemmProblem ragged = product(503, 9472, 6400);
-  EXPECT_TRUE(suits_cublas(ragged));
-  EXPECT_TRUE(suits_cublas(product(503, 9472, 640, DType::Half, true, /*b_row_major=*/true)));
+  EXPECT_TRUE(goes_to_cublas(ragged));
+  const GemmProblem narrow = product(2353, 16384, 640);
+  EXPECT_GT(best(narrow).choice.split, 1);
+  EXPECT_FALSE(goes_to_cublas(narrow));
   for (const GemmProblem& other :
        {product(503, 2048, 6400), product(512, 9472, 6400), product(64, 9472, 64000), product(503, 9472, 640),
         product(503, 9471, 6400), product(503, 9472, 6401), product(503, 9472, 6400, DType::Float)}) {
-    EXPECT_FALSE(suits_cublas(other)) << other.m() << ' ' << other.k() << ' ' << other.n();
+    EXPECT_FALSE(goes_to_cublas(other)) << other.m() << ' ' << other.k() << ' ' << other.n();
   }
   GemmProblem activated = ragged;
   activated.activation = Activation::Relu;
@@ -91,7 +114,7 @@ TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
   added.inputs[0] = input_like(ragged.out());
   GemmProblem unsplit = ragged;
   unsplit.may_split_k = false;
-  for (const GemmProblem& other : {activated, added, unsplit}) EXPECT_FALSE(suits_cublas(other));
+  for (const GemmProblem& other : {activated, added, unsplit}) EXPECT_FALSE(goes_to_cublas(other));
 }
 
 TEST(GemmPlan, NoSplitWhereItIsForbidden) {

@@ -19,6 +19,16 @@ __device__ inline void copy_async(void* shared, const void* global, int bytes) {
   }
 }
 
+/// Fills 4 aligned bytes of `shared` from `global` if it `exists`, and otherwise with zeros.
+__device__ inline void copy_word_async(void* shared, const void* global, bool exists) {
+  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  asm volatile(
+      "{ .reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, absent; }" ::"r"(
+          target),
+      "l"(global), "r"(static_cast<uint32_t>(exists))
+      : "memory");
+}
+
 /// Waits for this thread's copies. A barrier must follow before another thread reads the copied bytes.
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 

@@ -18,6 +18,9 @@ namespace fusekit::gemm {
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 
+/// The warps that load b by cp.async: all of the producer warpgroup but a's producer.
+inline constexpr int kCpAsyncWarps = kWarpgroupWarps - 1;
+
 /// An SM stores more slowly than two warpgroups fill their epilogue stages. So the second warpgroup holds back this
 /// many of a tile's last k-tiles until the first warpgroup has issued all of its MMAs. Each epilogue then overlaps the
 /// other warpgroup's MMAs.
@@ -101,6 +104,7 @@ struct Config {
   static constexpr bool kRS = kTile.mma_mode == MmaMode::RS;
   static constexpr bool kCanSplit = kTile.can_split();
   static constexpr bool kCanStream = kTile.can_stream();
+  static constexpr bool kCanCpAsync = kTraits.can_cp_async(kTile, kDType);
 
   static constexpr int kM = kTile.m;
   static constexpr int kN = kTile.n;

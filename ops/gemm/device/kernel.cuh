@@ -9,6 +9,7 @@
 
 #include "common/launch.cuh"
 #include "gemm/device/consumer.cuh"
+#include "gemm/device/cp_async_producer.cuh"
 #include "gemm/device/producer.cuh"
 
 namespace fusekit::gemm {
@@ -32,6 +33,11 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
     if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
     if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
     finish_setup(params.plan);
+    if constexpr (C::kCanCpAsync) {
+      if (params.plan.layout.b_by_cp_async && warp != (C::kSwapped ? 1 : 0)) {
+        return produce_by_cp_async<C>(params, shared, max(warp - 1, 0));
+      }
+    }
     if (warp == 0) return produce<C, Operand::A>(params, shared);
     if (warp == 1) return produce<C, Operand::B>(params, shared);
     wait_for_setup<C>(params.plan);

@@ -8,17 +8,20 @@
 
 namespace fusekit::gemm {
 
-/// Spare warp 0 sets up the full barriers, and spare warp 1 the empty barriers. A stage is full after both producers,
-/// and empty after every warp that reads the stage, in all CTAs of a multicast group.
+/// Spare warp 0 sets up the full barriers, and spare warp 1 the empty barriers. A stage is full after every producer
+/// thread, and empty after every warp that reads the stage, in all CTAs of a multicast group.
 template <typename C>
 __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& shared, int spare) {
   constexpr EpilogueTraits kTraits = C::kTraits;
   const GemmPlan& plan = params.plan;
   if (cute::elect_one_sync()) {
-    cute::prefetch_tma_descriptor(spare == 0 ? &params.a : &params.b);
+    const bool by_cp_async = C::kCanCpAsync && plan.layout.b_by_cp_async;
+    const bool of_a = by_cp_async ? !C::kSwapped : spare == 0;
+    cute::prefetch_tma_descriptor(of_a ? &params.a : &params.b);
     if (C::kTraits.products == Products::SideBySide && spare == 1) cute::prefetch_tma_descriptor(&params.second_b);
     Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
-    const int arrivals = spare == 0 ? 2 : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
+    const int producers = 1 + (by_cp_async ? kCpAsyncWarps * kWarpSize : 1);
+    const int arrivals = spare == 0 ? producers : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
     cutlass::arch::fence_barrier_init();
