@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <random>
+#include <thread>
 
 #include "fusekit/kernel_paths.h"
 #include "results/statistics.h"
@@ -161,6 +162,7 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
     for (Measurement* measurement : order) lanes.push_back(measurement->lane(*timing));
     pacer(lanes);
   } else {
+    std::this_thread::sleep_for(rest_before_rounds(problem.flops(pass)));
     take_turns(order, rounds(round_us / static_cast<double>(order.size())));
   }
   for (Measurement* measurement : order) measurement->finish();

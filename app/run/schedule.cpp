@@ -36,6 +36,11 @@ int calls_per_host_sample(double call_us) {
   return clamped(kSampleUs / std::max(call_us, 1.0), 1, kMaxCalls);
 }
 
+std::chrono::milliseconds rest_before_rounds(double flops) {
+  constexpr double kFlopsToReachPowerLimit = 2e10;
+  return std::chrono::milliseconds(flops >= kFlopsToReachPowerLimit ? 150 : 0);
+}
+
 int rounds(double sample_us) {
   constexpr double kRowUs = 15'000;
   constexpr int kEnoughForRankTest = 10;

@@ -1,6 +1,8 @@
 // How many input sets, calls and rounds a measurement takes. These are pure functions.
 #pragma once
 
+#include <chrono>
+
 namespace fusekit::app {
 
 /// Enough sets for calls of this footprint to cover the cache five times, and 128 at most.
@@ -20,6 +22,10 @@ int calls_per_graph(const CallCost& call, int sets, double cache_bytes);
 
 /// The eager calls in one sample of `host` timing.
 int calls_per_host_sample(double call_us);
+
+/// How long the device idles before a case's samples. Large products reach a GPU's power limit, and would otherwise
+/// start at the low clock that their check or the case before has left.
+std::chrono::milliseconds rest_before_rounds(double flops);
 
 /// The samples of each row, when one sample takes `sample_us` on average.
 int rounds(double sample_us);

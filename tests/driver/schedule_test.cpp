@@ -33,6 +33,12 @@ TEST(Schedule, OnlyALongCallIsAloneInItsGraph) {
   EXPECT_EQ(calls_per_graph({.footprint = 300e6, .flops = 1e12}, 1, kCache), 1);
 }
 
+TEST(Schedule, OnlyALargeProductRestsFirst) {
+  EXPECT_EQ(rest_before_rounds(0).count(), 0);
+  EXPECT_EQ(rest_before_rounds(2.0 * 1024 * 768 * 768).count(), 0);
+  EXPECT_GE(rest_before_rounds(2.0 * 4096 * 4096 * 4096).count(), 100);
+}
+
 TEST(Schedule, SlowRowsKeepEnoughSamplesForTheRankTest) {
   EXPECT_EQ(rounds(100), 15);
   EXPECT_EQ(rounds(1e6), 10);
