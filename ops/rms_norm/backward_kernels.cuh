@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(NormBackwardPlan::threads_per_sm(kAligned, fal
   if (cta < 0)
     return sum_dweight_columns < T, S, kCentered, kAligned ? RowLayout::Aligned : RowLayout::Unaligned > (p, plan);
 
-  using Work = ResidentBackward<T, S, W, kCentered, kVectors, kAligned, /*kLateDsum=*/kAligned>;
+  using Work = ResidentBackward<T, S, W, kCentered, kVectors, kAligned>;
   __shared__ typename Work::Scratch scratch;
   Work work(p);
   const auto place = work.locate(cta * blockDim.y + threadIdx.y).pinned();

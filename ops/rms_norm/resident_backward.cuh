@@ -9,8 +9,7 @@
 
 namespace fusekit {
 
-/// With `kLateDsum`, dsum takes no bandwidth from the CTAs that sum columns, which need only s and dy.
-template <typename T, typename S, typename W, bool kCentered, int kVectors, bool kAligned, bool kLateDsum = false>
+template <typename T, typename S, typename W, bool kCentered, int kVectors, bool kAligned>
 class ResidentBackward {
   static constexpr size_t N = kVectorLength<T>;
 
@@ -92,7 +91,7 @@ class ResidentBackward {
         terms_[v] = {kept_packed(terms_[v].s), kept_packed(terms_[v].dy)};
         unpack_vector(v);
       }
-      const Floats<N> dsum = unpack(kRoomy && !kLateDsum ? dsums_[v] : load_dsum(place, v));
+      const Floats<N> dsum = unpack(kRoomy ? dsums_[v] : load_dsum(place, v));
       const Floats<N> ds = input_gradient<kCentered>(p_, cs[v], gs[v], statistics_.scale, totals, dsum);
       if constexpr (kAligned) {
         store_packed_if(inside(place, v) && p_.dx.data != nullptr, own<T>(p_.dx) + offset + v * step_, pack<T>(ds));
@@ -147,7 +146,7 @@ class ResidentBackward {
     for_each_vector<T, kVectors>([&](int v, int) {
       terms_[v] = {load_packed_if<N>(inside(place, v), place.s + v * step_),
                    load_packed_if<N>(inside(place, v), place.dy + v * step_)};
-      if (kRoomy && !kLateDsum) dsums_[v] = load_dsum(place, v);
+      if (kRoomy) dsums_[v] = load_dsum(place, v);
     });
     statistics_ = load_statistics<kCentered>(place.left > 0, p_.statistics, place.row);
   }
