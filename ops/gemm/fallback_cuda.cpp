@@ -5,6 +5,7 @@
 #include <ATen/ops/mm.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "common/gpu_call.h"
 #include "gemm/epilogue_kernel.h"
@@ -17,6 +18,14 @@ namespace {
 at::Tensor for_fp32_output(const at::Tensor& operand) {
   const bool refused = operand.scalar_type() == at::kHalf && at::globalContext().allowFP16AccumulationCuBLAS();
   return refused ? operand.to(at::kFloat) : operand;
+}
+
+/// How much of K one call of cuBLAS gets. With an operand that spans 2^31 elements along K, its sums have been wrong.
+int64_t k_per_call(const at::Tensor& a, const at::Tensor& b) {
+  constexpr int64_t kTooFar = int64_t{1} << 31;
+  const int64_t stride = std::max(a.stride(1), b.stride(0));
+  return a.size(1) * stride < kTooFar ? a.size(1)
+                                      : static_cast<int64_t>(std::bit_floor<uint64_t>(ceil_div(kTooFar / 2, stride)));
 }
 
 /// An fp32 product needs no scratch memory, as the output can hold the accumulators.
@@ -66,19 +75,22 @@ void run_through_scratch(const GpuCall& call, const GemmArguments& arguments, co
 }  // namespace
 
 void multiply_into_fp32(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool accumulates) {
-  const at::Tensor left = for_fp32_output(a);
-  const at::Tensor right = for_fp32_output(b);
-  if (a.size(1) == 0) {
-    if (!accumulates) out.zero_();
-  } else if (left.scalar_type() == at::kFloat) {
-    accumulates ? at::addmm_out(out, out, left, right) : at::mm_out(out, left, right);
-  } else {
-    accumulates ? at::addmm_out(out, out, left, right, at::kFloat) : at::mm_out(out, left, right, at::kFloat);
+  if (a.size(1) == 0 && !accumulates) out.zero_();
+  const int64_t k = k_per_call(a, b);
+  for (int64_t first = 0; first < a.size(1); first += k, accumulates = true) {
+    const at::Tensor left = for_fp32_output(a.slice(1, first, first + k));
+    const at::Tensor right = for_fp32_output(b.slice(0, first, first + k));
+    if (left.scalar_type() == at::kFloat) {
+      accumulates ? at::addmm_out(out, out, left, right) : at::mm_out(out, left, right);
+    } else {
+      accumulates ? at::addmm_out(out, out, left, right, at::kFloat) : at::mm_out(out, left, right, at::kFloat);
+    }
   }
 }
 
 void run_on_cublas(GpuCall& call, const GemmArguments& arguments) {
   const GemmProblem problem = describe(arguments);
+  if (k_per_call(arguments.a, arguments.b) < problem.k()) return run_through_scratch(call, arguments, problem);
   if (problem.dtype == DType::Float && !problem.in_place()) return run_in_fp32(call, arguments, problem);
   if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(call, problem)) return;
   run_through_scratch(call, arguments, problem);

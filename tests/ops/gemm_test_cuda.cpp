@@ -8,6 +8,7 @@
 #include "fusekit/kernel_paths.h"
 #include "fusekit/ops.h"
 #include "harness/check.h"
+#include "harness/compare.h"
 #include "harness/device_cuda.h"
 #include "harness/engine_cuda.h"
 #include "harness/op.h"
@@ -58,7 +59,7 @@ TEST_P(Gemm, EveryChoiceReadsAnOddPitchInPlace) {
     return frame.narrow(0, 1, rows).narrow(1, 2, columns).random_(-1, 2);
   };
   for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1094, 8}, {40, 198, 20008}}) {
-    const at::Tensor a = at::randint(-1, 2, {m, k}, options);
+    const at::Tensor a = lay_out(at::randint(-1, 2, {m, k}, options), Layout::PaddedRows);
     for (const at::Tensor& b : {with_odd_pitch(k, n), with_odd_pitch(n, k).t()}) {
       const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
       const std::vector<std::string> kernels = gemm_kernels(a, b);
@@ -131,6 +132,16 @@ TEST_P(Gemm, ForcedFallbackGivesTheSameResultsAndSaysSo) {
     if (auto verdict = check(c, draw(c, device()), device()); !verdict) return verdict;
     return testing::AssertionResult(recorder.paths().front().starts_with("fallback")) << "not labelled as a fallback";
   });
+}
+
+TEST_P(Gemm, TheFallbackSumsPast2To31Elements) {
+  if (!has_free_bytes(std::int64_t{5} << 30)) GTEST_SKIP() << "needs more GPU memory";
+  const at::Tensor x = at::zeros({(1 << 22) + 1, 512}, on_device(at::kHalf));
+  x[0].fill_(1);
+  x[-2].fill_(2);
+  x[-1].fill_(4);
+  const ForceGemmKernel force("fallback");
+  EXPECT_TRUE(near(matmul(x.t(), x, std::nullopt), 21));
 }
 
 TEST_P(Gemm, Tf32ErrorIsWithinAFifthOfCublas) {
