@@ -71,6 +71,7 @@ Run train(const Tensor& text, const Setup& setup) {
     if (step == 1 || step % std::max(setup.steps / 10, 1) == 0) {
       std::printf("%-8s  step %5d  loss %7.4f  %9.0f tokens/s\n", Kit::kName, step, run.losses.back(),
                   tokens / seconds.back());
+      std::fflush(stdout);
     }
   }
   std::ranges::sort(seconds);
