@@ -20,7 +20,7 @@ at::Tensor for_fp32_output(const at::Tensor& operand) {
   return refused ? operand.to(at::kFloat) : operand;
 }
 
-/// How much of K one call of cuBLAS gets. With an operand that spans 2^31 elements along K, its sums have been wrong.
+/// How much of K one call of cuBLAS gets. cuBLAS can sum wrongly if an operand spans 2^31 elements along K.
 int64_t k_per_call(const at::Tensor& a, const at::Tensor& b) {
   constexpr int64_t kTooFar = int64_t{1} << 31;
   const int64_t stride = std::max(a.stride(1), b.stride(0));

@@ -2,7 +2,8 @@
 //
 // CTAs are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and run
 // ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into accumulators, and then
-// apply the epilogue. A cluster's CTAs share operands by multicast, split K, or both.
+// apply the epilogue. A cluster's CTAs share operands by multicast, split K, or both. If TMA cannot address b, three
+// warps load b by cp.async in place of its producer thread.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>
