@@ -19,22 +19,30 @@ __global__ void __launch_bounds__(ColumnTilePlan::kThreads, kSimple ? 4 : 1)
   ptx::pdl_launch_dependents();
 
   Values sums{};
-  const auto walk = [&](auto activation, const auto&... saved) {
-    column_tile.for_each_row(
-        [&](int64_t row, Values dz, const auto&... values) {
+  const auto finish = [&](int64_t row, const Values& dz) {
 #pragma unroll
-          for (int i = 0; i < dz.size(); ++i) {
-            ((dz[i] = backpropagate<decltype(activation)::value, kAccuracy>(dz[i], values[i])), ...);
-            sums[i] += dz[i];
-          }
-          column_tile.store(p.dz, row, dz);
+    for (int i = 0; i < dz.size(); ++i) sums[i] += dz[i];
+    column_tile.store(p.dz, row, dz);
+  };
+  // `choose(body)` calls `body` with the activation as a constant.
+  const auto walk = [&](auto choose) {
+    column_tile.for_each_row(
+        [&](int64_t row, Values dz, const Values& saved) {
+          choose([&](auto activation) {
+#pragma unroll
+            for (int i = 0; i < dz.size(); ++i)
+              dz[i] = backpropagate<decltype(activation)::value, kAccuracy>(dz[i], saved[i]);
+          });
+          finish(row, dz);
         },
-        p.grad, saved...);
+        p.grad, p.saved);
   };
   if (p.activation == Activation::None) {
-    walk(std::integral_constant<Activation, Activation::None>{});
-  } else {
-    with_activation(p.activation, [&](auto activation) { walk(activation, p.saved); });
+    column_tile.for_each_row(finish, p.grad);
+  } else if constexpr (kSimple) {
+    with_activation(p.activation, [&](auto activation) { walk([=](auto body) { body(activation); }); });
+  } else {  // The code for any layout is too long to repeat for each activation.
+    walk([&](auto body) { with_activation(p.activation, body); });
   }
   column_tile.store_sums(p.sums, sums);
   // The next kernel waits only for this kernel, so this kernel must not end before the GEMM that it overtook.
