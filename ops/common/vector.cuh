@@ -21,6 +21,14 @@ inline constexpr int kVectorLength = kVectorBytes / sizeof(T);
 template <size_t N>
 using Floats = std::array<float, N>;
 
+template <size_t N>
+__device__ inline float dot(const Floats<N>& a, const Floats<N>& b) {
+  float total = 0.0f;
+#pragma unroll
+  for (int i = 0; i < N; ++i) total = fmaf(a[i], b[i], total);
+  return total;
+}
+
 /// N elements held as whole words, so that two 16-bit elements are sure to share a register.
 template <typename T, size_t N = kVectorLength<T>>
 struct Packed {

@@ -25,14 +25,6 @@ struct alignas(kVectorBytes) ChunkSums {
 };
 
 template <size_t N>
-__device__ inline float dot(const Floats<N>& a, const Floats<N>& b) {
-  float total = 0.0f;
-#pragma unroll
-  for (int i = 0; i < N; ++i) total = fmaf(a[i], b[i], total);
-  return total;
-}
-
-template <size_t N>
 __device__ inline float sum_in_order(const Floats<N>& values) {
   float total = values[0];
 #pragma unroll

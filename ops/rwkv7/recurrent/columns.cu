@@ -20,7 +20,7 @@ struct Sweep {
 
 template <int kSize>
 struct Stage {
-  static constexpr int kTokens = std::clamp(1024 / kSize, 1, 8);
+  static constexpr int kTokens = std::min(kLargestSize / ceil_pow2(kSize), 8);
   static_assert(kSegmentLength % kTokens == 0);
   static constexpr int kPitch = floats_before(kU, kSize);
   alignas(kVectorBytes) float records[kTokens][kPitch];
@@ -58,7 +58,7 @@ __device__ inline Reads step(typename Line<kSize>::Part& state, const float* rec
 #pragma unroll
   for (int i = 0; i < L::kElements; ++i) decayed_r[i] *= high[i];
   const float value = record[floats_before(kForward ? kValue : kDy, kSize) + column];
-  auto [u, y] = L::totals(Floats<2>{L::dot(state, kForward ? a : b), L::dot(state, kForward ? decayed_r : k)});
+  auto [u, y] = L::totals(Floats<2>{dot(state, kForward ? a : b), dot(state, kForward ? decayed_r : k)});
   if constexpr (kForward) {
     y = fmaf(record[kRDotB], u, y);
   } else {
@@ -106,7 +106,7 @@ __device__ inline void run_stage(typename Line<kSize>::Part& state, const Stage<
       // The step's order of sums, and the zeros of the padding, may turn an infinity into a NaN where r.S does not.
 #pragma unroll
       for (int i = 0; i < L::kElements; ++i) state[i] = L::place(i) < size ? state[i] : 0.0f;
-      const float plain = L::totals(Floats<1>{L::dot(state, L::load(stage.records[token], kQuery))})[0];
+      const float plain = L::totals(Floats<1>{dot(state, L::load(stage.records[token], kQuery))})[0];
       if (!isfinite(reads.y)) reads.y = plain;
     }
     if (L::lane() == 0) emit_u(token, reads.u), emit_y(token, reads.y);

@@ -13,7 +13,7 @@ namespace fusekit::rwkv7::recurrent {
 template <int kSize>
 struct Line {
   static constexpr int kVector = kVectorLength<float>;
-  static constexpr int kElements = std::max(8, kSize / kWarpSize);  ///< a lane's
+  static constexpr int kElements = kSize % 3 == 0 ? 12 : std::max(8, kSize / kWarpSize);  ///< a lane's
   static constexpr int kLanes = kSize / kElements;
   static constexpr int kPerWarp = kWarpSize / kLanes;
   static constexpr int kThreads = std::min(16 * kLanes, 256);
@@ -48,14 +48,6 @@ struct Line {
     return load(record + floats_before(vector, kSize));
   }
 
-  /// The lane's share of a sum along the line.
-  __device__ static float dot(const Part& x, const Part& y) {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kElements; ++i) sum = fmaf(x[i], y[i], sum);
-    return sum;
-  }
-
   /// Adds up the lanes' shares of several sums at once. The whole warp must call.
   template <size_t N>
   __device__ static Floats<N> totals(Floats<N> shares) {
@@ -88,7 +80,7 @@ struct Line {
 /// Calls `body` with the plan's padded size as a compile-time constant.
 template <typename Body>
 void with_size(const Plan& plan, Body&& body) {
-  with_constant<16, 32, 64, 128, 256, 512, kLargestSize>(plan.padded_size, body);
+  with_constant<16, 32, 48, 64, 96, 128, 192, 256, 512, kLargestSize>(plan.padded_size, body);
 }
 
 }  // namespace fusekit::rwkv7::recurrent

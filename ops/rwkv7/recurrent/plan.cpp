@@ -8,9 +8,11 @@ namespace fusekit::rwkv7::recurrent {
 
 Plan make_plan(const Sequences& sequences, int64_t count, int64_t heads, int size, bool backward,
                const DeviceInfo& device) {
-  constexpr int kSmallestSize = 16;
-  Plan plan{
-      {sequences, count, kSegmentLength, kSegmentLength}, 1, size, std::max(ceil_pow2(size), kSmallestSize), backward};
+  Plan plan{{sequences, count, kSegmentLength, kSegmentLength},
+            1,
+            size,
+            *std::ranges::lower_bound(kPaddedSizes, size),
+            backward};
 
   // Heads go in even groups to save memory, as long as each group still fills the device.
   constexpr int64_t kFloatsNotWorthSaving = int64_t{1} << 26;

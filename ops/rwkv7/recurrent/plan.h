@@ -6,6 +6,7 @@
 // kernel takes all rows of all segments side by side (rows.cu).
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "common/stream.h"
@@ -14,6 +15,7 @@
 namespace fusekit::rwkv7::recurrent {
 
 inline constexpr int kLargestSize = 1024;
+inline constexpr std::array kPaddedSizes = {16, 32, 48, 64, 96, 128, 192, 256, 512, kLargestSize};
 inline constexpr int kSegmentLength = 32;
 
 /// A record has these vectors, each of the padded size, after a sector of scalars. The forward needs those before
@@ -28,7 +30,7 @@ struct Plan {
   Segments segments;
   int64_t heads = 0;  ///< that go together, in the same scratch memory
   int size = 0;
-  int padded_size = 0;  ///< a power of two
+  int padded_size = 0;  ///< one of kPaddedSizes
   bool backward = false;
 
   [[nodiscard]] constexpr int record_floats() const { return kScalars + (backward ? kDu + 1 : kDy) * padded_size; }

@@ -34,9 +34,9 @@ struct RowToken {
     const Part dy = L::load(record, kDy), du = L::load(record, kDu);
 #pragma unroll
     for (int i = 0; i < L::kElements; ++i) gradient[i] = fmaf(own(kQuery), dy[i], gradient[i]);
-    const Floats<kWkv7Inputs - 1> shares = {L::dot(after, dy), L::dot(gradient, before) * own(kDecayHigh),
-                                            L::dot(gradient, L::load(record, kValue)), L::dot(before, du),
-                                            L::dot(gradient, L::load(record, kU))};
+    const Floats<kWkv7Inputs - 1> shares = {dot(after, dy), dot(gradient, before) * own(kDecayHigh),
+                                            dot(gradient, L::load(record, kValue)), dot(before, du),
+                                            dot(gradient, L::load(record, kU))};
 #pragma unroll
     for (int i = 0; i < L::kElements; ++i) gradient[i] = decay().apply(gradient[i], own(kErase) * du[i]);
     return L::totals(shares);

@@ -58,7 +58,7 @@ Cases forced(bool mix) {
 Cases awkward(bool mix, at::ScalarType dtype) {
   std::vector<Sizes> all;
   // Heads that fill a kernel's threads or leave some idle.
-  for (const std::int64_t dim : {1, 2, 4, 7, 20, 32, 36, 64, 100, 128, 132, 260, 520}) {
+  for (const std::int64_t dim : {1, 2, 4, 7, 20, 32, 36, 64, 84, 100, 128, 132, 260, 520}) {
     all.insert(all.end(), {{3, 1, 2, dim}, {1, 1, 1, dim}, {2, 7, 1, dim}});
   }
   for (const std::int64_t dim : {8, 64, 128}) {
