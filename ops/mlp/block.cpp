@@ -49,8 +49,14 @@ struct Wanted : std::array<bool, kTensors> {
   [[nodiscard]] bool z() const { return dz() || at(kDownWeight); }
 };
 
-/// From the gradients of z and up to those of x and the first projections.
-void project_back(const BlockTensors& in, const at::Tensor& dz, const at::Tensor& dup, const Wanted& wanted,
+/// Whether x's gradient and both first weights' take more memory than the h that has just been freed.
+bool outgrow_h(const BlockTensors& in, const at::Tensor& dz) {
+  return TORCH_GUARD_OR_FALSE((in[kX].sym_numel() + 2 * in[kZWeight].sym_numel()).sym_gt(dz.sym_numel()));
+}
+
+/// From the gradients of z and up to those of x and the first projections. Two wgrads run as a pair, unless the
+/// pair would raise the peak of memory: then dz, if the backward `owns` it, is freed between them.
+void project_back(const BlockTensors& in, const at::Tensor& dz, const at::Tensor& dup, const Wanted& wanted, bool owns,
                   variable_list& out) {
   if (!dup.defined()) {
     std::tie(out[kX], out[kZWeight], out[kZBias]) =
@@ -58,13 +64,14 @@ void project_back(const BlockTensors& in, const at::Tensor& dz, const at::Tensor
     return;
   }
   if (wanted[kX]) out[kX] = mlp_gated_dgrad(dz, dup, in[kZWeight], in[kUpWeight]);
-  if (wanted[kZWeight] && wanted[kUpWeight] && wanted[kZBias] == wanted[kUpBias]) {
+  if (wanted[kZWeight] && wanted[kUpWeight] && wanted[kZBias] == wanted[kUpBias] && !outgrow_h(in, dz)) {
     std::tie(out[kZWeight], out[kUpWeight], out[kZBias], out[kUpBias]) =
         mlp_gated_wgrad(dz, dup, in[kX], wanted[kZBias]);
     return;
   }
   std::tie(std::ignore, out[kZWeight], out[kZBias]) =
       linear_gradients(dz, in[kX], in[kZWeight], {false, wanted[kZWeight], wanted[kZBias]});
+  if (owns) free_memory_of(dz);
   std::tie(std::ignore, out[kUpWeight], out[kUpBias]) =
       linear_gradients(dup, in[kX], in[kUpWeight], {false, wanted[kUpWeight], wanted[kUpBias]});
 }
@@ -160,19 +167,21 @@ struct MlpBlock : torch::autograd::Function<MlpBlock> {
       return out;
     }
     at::Tensor h;
+    bool owns = false;
     if (wanted.z()) {
       const bool kept = z.defined();
       if (!kept) std::tie(std::ignore, z, up) = run_hidden(in, activation, {false, true});
       const auto is_free = [&](const at::Tensor& value) {
         return !value.defined() || (kept ? may_overwrite(context, value) : may_overwrite(value));
       };
+      owns = is_free(z) && is_free(up);
       std::tie(z, up, h) = mlp_hidden_backward(dy, in[kDownWeight], z, if_defined(up), to_string(activation),
-                                               {wanted.dz(), wanted[kDownWeight]}, is_free(z) && is_free(up));
+                                               {wanted.dz(), wanted[kDownWeight]}, owns);
     }
     std::tie(std::ignore, out[kDownWeight], out[kDownBias]) =
         linear_gradients(dy, h, in[kDownWeight], {false, wanted[kDownWeight], wanted[kDownBias]});
     h.reset();
-    if (wanted.dz()) project_back(in, z, up, wanted, out);
+    if (wanted.dz()) project_back(in, z, up, wanted, owns, out);
     if (wanted[kResidual]) out[kResidual] = dy;
     return out;
   }

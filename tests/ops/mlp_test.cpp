@@ -1,6 +1,7 @@
 // What mlp promises beyond the shared suite: known values, and what its backward keeps and overwrites.
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/utils/lambda_post_hook.h>
 
 #include "fusekit/ops.h"
 #include "harness/compare.h"
@@ -77,6 +78,15 @@ TEST_P(Mlp, ARetainedGraphRecomputingAndOverwritingAllGiveTheSameBits) {
       for (std::size_t i = 0; i < in.size(); ++i) EXPECT_TRUE(same_bits(got[i], retained[i])) << gated << ' ' << i;
     }
   }
+}
+
+TEST_P(Mlp, ABackwardThatFailsAfterOverwritingCannotBeRetried) {
+  const at::Tensor weight = random({64, 64}).requires_grad_();
+  const at::Tensor y = mlp(random({8, 64}), weight, weight, Activation::Silu, weight);
+  y.grad_fn()->add_post_hook(std::make_unique<torch::autograd::utils::LambdaPostHook>(
+      [](const Tensors&, const Tensors&) -> Tensors { throw std::runtime_error("out of memory"); }));
+  EXPECT_ANY_THROW(y.backward(y.detach()));
+  EXPECT_TRUE(refuses([&] { y.backward(y.detach()); }, {"modified by an inplace operation"}));
 }
 
 TEST_P(Mlp, AnFp32ResidualGivesAnFp32Result) {
