@@ -92,7 +92,7 @@ TensorPair forward_both_cpu(const at::Tensor& a, const at::Tensor& b, const Opti
 }
 
 TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                        std::array<bool, 2> column_major) {
+                        std::array<bool, 2> column_major, bool /*may_copy_b*/) {
   const auto [da, db] = allocate_gemm_gradients(dz, a, b, column_major);
   if (dz.is_meta()) return {da, db};
 
@@ -104,8 +104,8 @@ TensorPair backward_cpu(const at::Tensor& dz, const OptionalTensor& a, const Opt
 }
 
 TensorTriple backward_all_cpu(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                              std::array<bool, 2> column_major) {
-  const auto [da, db] = backward_cpu(dz, a, b, column_major);
+                              std::array<bool, 2> column_major, bool may_copy_b) {
+  const auto [da, db] = backward_cpu(dz, a, b, column_major, may_copy_b);
   return {da, db, column_sums(dz)};
 }
 
@@ -125,15 +125,15 @@ TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, cons
 }
 
 TensorPair gemm_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                         std::array<bool, 2> column_major) {
+                         std::array<bool, 2> column_major, bool may_copy_b) {
   static const auto op = find_op<decltype(gemm_backward)>("fusekit::_gemm_backward");
-  return op.call(dz, a, b, column_major);
+  return op.call(dz, a, b, column_major, may_copy_b);
 }
 
 TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                                    std::array<bool, 2> column_major) {
+                                    std::array<bool, 2> column_major, bool may_copy_b) {
   static const auto op = find_op<decltype(gemm_and_bias_backward)>("fusekit::_gemm_and_bias_backward");
-  return op.call(dz, a, b, column_major);
+  return op.call(dz, a, b, column_major, may_copy_b);
 }
 
 TORCH_LIBRARY_FRAGMENT(fusekit, library) {
@@ -144,10 +144,11 @@ TORCH_LIBRARY_FRAGMENT(fusekit, library) {
   register_internal_op<forward_both_cpu>(
       library, "_gemm_and_preactivation(Tensor a, Tensor b, Tensor? addend, str activation) -> (Tensor, Tensor)");
   register_internal_op<backward_cpu>(
-      library, "_gemm_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor)");
-  register_internal_op<backward_all_cpu>(
       library,
-      "_gemm_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major) -> (Tensor, Tensor, Tensor)");
+      "_gemm_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] column_major, bool may_copy_b) -> (Tensor, Tensor)");
+  register_internal_op<backward_all_cpu>(library,
+                                         "_gemm_and_bias_backward(Tensor dz, Tensor? a, Tensor? b, bool[2] "
+                                         "column_major, bool may_copy_b) -> (Tensor, Tensor, Tensor)");
 }
 
 }  // namespace fusekit

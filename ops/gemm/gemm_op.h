@@ -10,8 +10,8 @@
 namespace fusekit {
 
 /// With a `residual`, which is `[M, N]`, an addend must be `[N]` and the activation "none". Without an addend, the
-/// residual takes its place. `one_launch` rules out split-K through a workspace, and leaves no GEMM to cuBLAS that the
-/// Hopper kernels can take.
+/// residual takes its place. `one_launch` rules out a copy of b and split-K through a workspace, and leaves no GEMM to
+/// cuBLAS that the Hopper kernels can take.
 at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
                    const OptionalTensor& residual = std::nullopt, bool one_launch = false);
 
@@ -20,13 +20,13 @@ TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, cons
                                   std::string_view activation);
 
 /// dgrad (dz @ b^T) if `b` is given, and wgrad (a^T @ dz) if `a` is given. Each gradient is row-major, or column-major
-/// if its flag says so.
+/// if its flag says so. Unless `may_copy_b`, b is read where it lies.
 TensorPair gemm_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                         std::array<bool, 2> column_major);
+                         std::array<bool, 2> column_major, bool may_copy_b);
 
 /// `gemm_backward`, and the sums of dz's columns as well.
 TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
-                                    std::array<bool, 2> column_major);
+                                    std::array<bool, 2> column_major, bool may_copy_b);
 
 Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                       std::string_view activation);

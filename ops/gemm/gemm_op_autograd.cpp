@@ -66,10 +66,10 @@ struct AffineGemm : torch::autograd::Function<AffineGemm> {
       if (a) db = a->t().mm(dz);
       if (shape) daddend = wants_bias ? dz.sum(0) : at::sum_to(dz, *shape);
     } else if (wants_bias && (a || b)) {
-      std::tie(da, db, daddend) = gemm_and_bias_backward(dz, a, b, column_major);
+      std::tie(da, db, daddend) = gemm_and_bias_backward(dz, a, b, column_major, /*may_copy_b=*/true);
     } else {
       if (shape) daddend = wants_bias ? column_sums(dz) : at::sum_to(dz, *shape);
-      if (a || b) std::tie(da, db) = gemm_backward(dz, a, b, column_major);
+      if (a || b) std::tie(da, db) = gemm_backward(dz, a, b, column_major, /*may_copy_b=*/true);
     }
     // A residual comes only with an addend, and so is tensor number 3.
     const bool wants_residual = data["has_residual"].toBool() && context->needs_input_grad(3);

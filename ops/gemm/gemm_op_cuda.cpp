@@ -36,7 +36,7 @@ TensorPair forward_both(const at::Tensor& a, const at::Tensor& b, const Optional
 
 template <bool kSumColumns>
 TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a, const OptionalTensor& given_b,
-                          std::array<bool, 2> column_major) {
+                          std::array<bool, 2> column_major, bool may_copy_b) {
   const auto [da, db] = allocate_gemm_gradients(grad, given_a, given_b, column_major);
   GpuCall call(grad);
   const bool on_hopper = grad.numel() > 0 && hopper_gemm_allowed(dtype_of(grad), call.device());
@@ -50,7 +50,7 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
   at::Tensor b = given_b.value_or(at::Tensor());
   at::Tensor none;
   pad_for_tma(call, db.defined() && should_pad(call, a.t(), dz) ? a : none,
-              da.defined() && should_pad(call, dz, b.t()) ? b : none);
+              may_copy_b && da.defined() && should_pad(call, dz, b.t()) ? b : none);
 
   // wgrad sums over the rows of both a and dz, and TF32 needs one of the two to be K-major. The smaller is transposed.
   at::Tensor dz_for_wgrad = tf32 && by_columns(grad) ? grad : dz;
@@ -80,8 +80,8 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
 }
 
 TensorPair backward(const at::Tensor& grad, const OptionalTensor& a, const OptionalTensor& b,
-                    std::array<bool, 2> column_major) {
-  auto [da, db, sums] = backward_all<false>(grad, a, b, column_major);
+                    std::array<bool, 2> column_major, bool may_copy_b) {
+  auto [da, db, sums] = backward_all<false>(grad, a, b, column_major, may_copy_b);
   return {std::move(da), std::move(db)};
 }
 

@@ -40,7 +40,7 @@ int64_t padded_elements(const GemmProblem& problem) {
 }
 
 bool reads_b_in_place(const GemmProblem& problem) {
-  // cp.async brings b anew for each row of tiles, at half of the tensor cores' pace. So many rows repay a copy.
+  // cp.async brings b anew for each row of tiles, and more slowly than TMA. So many rows repay a copy.
   constexpr int64_t kMostRows = 256;
   return problem.m() <= kMostRows && needs_padding(problem.b, problem.dtype) && gemm_layout(with_padded_a(problem));
 }

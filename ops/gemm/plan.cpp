@@ -82,7 +82,7 @@ bool split_suits(const GemmPlan& plan, const GemmDevice& device) {
 bool split_through_workspace(const GemmProblem& problem, GemmPlan& plan, int resident_clusters) {
   plan.slices = std::min({resident_clusters / (plan.cluster_tiles_m * plan.cluster_tiles_n), plan.k_tiles, kMaxSlices});
   plan.layout.inputs = {};
-  return problem.may_split_k && problem.may_use_workspace && problem.a_row_sums == nullptr &&
+  return problem.may_split_k && !problem.one_launch && problem.a_row_sums == nullptr &&
          !problem.epilogue->hopper_only && plan.slices > 1;
 }
 
@@ -153,8 +153,10 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   if (!layout.a_k_major && !by_rows(problem.a.transposed())) return std::nullopt;
   if (!layout.b_k_major && !by_rows(problem.b)) {
     layout.b_by_cp_async = true;
-    layout.b_k_major = has_word_rows(problem.b.transposed(), problem.dtype);
-    if (!layout.b_k_major && !has_word_rows(problem.b, problem.dtype)) return std::nullopt;
+    layout.b_k_major = has_contiguous_rows(problem.b.transposed());
+    if (!layout.b_k_major && !has_contiguous_rows(problem.b)) return std::nullopt;
+    // cuBLAS is faster than loads by element, but may take more launches.
+    if (!has_whole_words(problem.b, problem.dtype) && !problem.one_launch) return std::nullopt;
   }
   const EpilogueTraits& family = *problem.epilogue;
   if ((family.hopper_only && problem.dtype == DType::Float) || !second_operands_suit(problem, layout)) {

@@ -38,9 +38,9 @@ struct GemmProblem {
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
   bool may_split_k = true;
-  bool may_use_workspace = true;  ///< for split-K, which then takes a second launch
-  bool alone = false;             ///< no other GEMM of the same op runs beside this GEMM, or overtakes it
-  bool accumulates = false;       ///< adds to an fp32 output 0
+  bool one_launch = false;   ///< rules out split-K through a workspace, which takes a second launch
+  bool alone = false;        ///< no other GEMM of the same op runs beside this GEMM, or overtakes it
+  bool accumulates = false;  ///< adds to an fp32 output 0
 
   /// If not null, device memory holds how many of a's rows or columns count, which the host need not know. The other
   /// rows of the outputs get any values. Along K the operands must be zero from there to the end of a k-tile, or for
@@ -104,13 +104,19 @@ inline bool has_tma_rows(const Matrix& matrix, DType dtype) {
          matrix.columns <= kMaxTmaExtent;
 }
 
+/// Whether warps can fetch `matrix` row by row.
+constexpr bool has_contiguous_rows(const Matrix& matrix) {
+  return matrix.column_stride == 1 && matrix.rows <= kMaxTmaExtent && matrix.columns <= kMaxTmaExtent &&
+         matrix.row_stride <= kMaxTmaExtent;
+}
+
+/// The least that cp.async moves.
 inline constexpr int kWordBytes = 4;
 
-/// Whether cp.async can fetch `matrix` row by row: rows are contiguous, and made of whole, aligned words.
-inline bool has_word_rows(const Matrix& matrix, DType dtype) {
-  const int64_t bytes = (matrix.row_stride | matrix.columns) * size_of(dtype);
-  return matrix.column_stride == 1 && (bytes | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0 &&
-         matrix.rows <= kMaxTmaExtent && matrix.columns <= kMaxTmaExtent && matrix.row_stride <= kMaxTmaExtent;
+/// Whether every row, or every column, of `matrix` starts on a word.
+inline bool has_whole_words(const Matrix& matrix, DType dtype) {
+  const int64_t pitch = matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride;
+  return (pitch * size_of(dtype) | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0;
 }
 
 }  // namespace fusekit

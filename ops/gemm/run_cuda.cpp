@@ -111,7 +111,7 @@ GemmProblem describe(const GemmArguments& arguments) {
                       .epilogue = arguments.epilogue,
                       .activation = arguments.activation,
                       .may_split_k = split_k_allowed(dtype_of(arguments.a)) && arguments.live_k == nullptr,
-                      .may_use_workspace = !arguments.one_launch,
+                      .one_launch = arguments.one_launch,
                       .accumulates = arguments.accumulates,
                       .live_m = arguments.live_m,
                       .live_k = arguments.live_k,
@@ -135,9 +135,10 @@ bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
 
 void pad_operands(const GpuCall& call, GemmArguments& arguments) {
   if (!should_pad(call, arguments.a, arguments.b)) return;
+  const GemmProblem problem = describe(arguments);
+  if (arguments.one_launch && !gemm_layout(with_padded_a(problem))) return;
   at::Tensor none;
-  pad_for_tma(call, arguments.a, reads_b_in_place(describe(arguments)) ? none : arguments.b);
-  pad_for_tma(call, arguments.second_a, arguments.second_b);
+  pad_for_tma(call, arguments.a, arguments.one_launch || reads_b_in_place(problem) ? none : arguments.b);
 }
 
 bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {

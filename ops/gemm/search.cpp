@@ -58,7 +58,7 @@ Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const 
         consider(choice, tile, least);
       }
     }
-    if (can_split && problem.may_use_workspace && bound.leaves_room()) {
+    if (can_split && !problem.one_launch && bound.leaves_room()) {
       const double least = bound.of_workspace();
       for (const GemmChoice& choice : kWorkspaceClusters) consider(choice, tile, least);
     }
@@ -74,14 +74,13 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
   const auto numbers = [&](auto... values) { return SearchKey{number(values)...}; };
   return std::apply(
       [&](auto... resident_clusters) {
-        return numbers(p.m(), p.n(), p.k(), p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride,
-                       p.dtype, std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[0].rows > 0,
-                       p.outputs[1].rows > 0, p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr,
-                       p.needs_one_owner(), p.may_split_k, p.may_use_workspace, layout.mma_mode, layout.swapped,
-                       layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
-                       layout.b_by_cp_async, std::bit_cast<int64_t>(device.share),
-                       std::bit_cast<intptr_t>(device.costs), std::bit_cast<int64_t>(device.own_bytes),
-                       resident_clusters...);
+        return numbers(
+            p.m(), p.n(), p.k(), p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride, p.dtype,
+            std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[0].rows > 0, p.outputs[1].rows > 0,
+            p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr, p.needs_one_owner(), p.may_split_k,
+            p.one_launch, layout.mma_mode, layout.swapped, layout.a_k_major, layout.b_k_major, layout.tiled_output,
+            layout.inputs[0], layout.inputs[1], layout.b_by_cp_async, std::bit_cast<int64_t>(device.share),
+            std::bit_cast<intptr_t>(device.costs), std::bit_cast<int64_t>(device.own_bytes), resident_clusters...);
       },
       device.resident_clusters);
 }
@@ -143,7 +142,7 @@ PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const Gemm
   // A second launch would come between the two GEMMs, unless it follows both.
   const auto find = [&](int i, const GemmDevice& on, bool is_last = false) {
     GemmProblem problem = problems.at(i).problem;
-    problem.may_use_workspace &= is_last;
+    problem.one_launch |= !is_last;
     return search(problem, problems.at(i).layout, on);
   };
   const auto plans = [&](const std::array<Candidate, 2>& found, const GemmDevice& on) {

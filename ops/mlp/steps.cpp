@@ -81,15 +81,19 @@ TensorTriple linear_gradients(const at::Tensor& dy, const at::Tensor& x, const a
   const OptionalTensor a = wants_weight ? OptionalTensor(x) : std::nullopt;
   const OptionalTensor b = wants_x ? OptionalTensor(weight.t()) : std::nullopt;
   const std::array column_major = {false, !weight.defined() || !is_column_major(weight)};
-  auto [dx, dweight, dbias] = wants_bias
-                                  ? gemm_and_bias_backward(dy, a, b, column_major)
-                                  : std::tuple_cat(gemm_backward(dy, a, b, column_major), std::tuple(at::Tensor()));
+  constexpr bool kMayCopyWeight = false;
+  auto [dx, dweight, dbias] =
+      wants_bias ? gemm_and_bias_backward(dy, a, b, column_major, kMayCopyWeight)
+                 : std::tuple_cat(gemm_backward(dy, a, b, column_major, kMayCopyWeight), std::tuple(at::Tensor()));
   return {dx, wants_weight ? dweight.t() : dweight, dbias};
 }
 
 at::Tensor gated_dgrad_in_turn(const at::Tensor& dz, const at::Tensor& dup, const at::Tensor& z_weight,
                                const at::Tensor& up_weight) {
-  return gemm_op(dup, up_weight, gemm_op(dz, z_weight, std::nullopt, "none"), "none");
+  const auto product = [](const at::Tensor& gradient, const at::Tensor& weight, const OptionalTensor& addend) {
+    return gemm_op(gradient, weight, addend, "none", std::nullopt, /*one_launch=*/true);
+  };
+  return product(dup, up_weight, product(dz, z_weight, std::nullopt));
 }
 
 TensorQuadruple gated_wgrad_in_turn(const at::Tensor& dz, const at::Tensor& dup, const at::Tensor& x,

@@ -12,10 +12,10 @@
 namespace fusekit {
 namespace {
 
-/// Runs the GEMM on the Hopper kernels if they can take it, from padded copies of its operands if need be. Returns
-/// whether it did.
+/// Runs the GEMM on the Hopper kernels if they can take it, from a padded copy of a if need be. Returns whether it did.
 bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   if (arguments.a.element_size() != 2) return false;
+  arguments.one_launch = true;
   pad_operands(call, arguments);
   if (!runs_on_hopper(call, arguments)) return false;
   run_gemm(call, arguments);

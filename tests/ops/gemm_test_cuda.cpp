@@ -7,6 +7,7 @@
 
 #include "fusekit/kernel_paths.h"
 #include "fusekit/ops.h"
+#include "gemm/gemm_op.h"
 #include "harness/check.h"
 #include "harness/compare.h"
 #include "harness/device_cuda.h"
@@ -54,21 +55,31 @@ TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
 TEST_P(Gemm, EveryChoiceReadsAnOddPitchInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   const auto options = on_device(at::kHalf);
-  const auto with_odd_pitch = [&](std::int64_t rows, std::int64_t columns) {
-    const at::Tensor frame = at::full({rows + 2, columns / 8 * 8 + 10}, NAN, options);
-    return frame.narrow(0, 1, rows).narrow(1, 2, columns).random_(-1, 2);
+  const auto with_odd_pitch = [&](std::int64_t rows, std::int64_t columns, std::int64_t margin) {
+    const at::Tensor frame = at::full({rows + 2, columns / 8 * 8 + 16 + margin}, NAN, options);
+    return frame.narrow(0, 1, rows).narrow(1, margin, columns).random_(-1, 2);
   };
-  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1094, 8}, {40, 198, 20008}}) {
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1093, 8}, {40, 196, 20008}}) {
     const at::Tensor a = lay_out(at::randint(-1, 2, {m, k}, options), Layout::PaddedRows);
-    for (const at::Tensor& b : {with_odd_pitch(k, n), with_odd_pitch(n, k).t()}) {
-      const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
-      const std::vector<std::string> kernels = gemm_kernels(a, b);
+    for (const bool k_major : {false, true}) {
+      const auto b_with = [&](std::int64_t margin) {
+        return k_major ? with_odd_pitch(n, k, margin).t() : with_odd_pitch(k, n, margin);
+      };
+      const std::vector<std::string> kernels = gemm_kernels(a, b_with(2));
       EXPECT_FALSE(kernels.empty());
-      for (const std::string& kernel : kernels) {
-        const ForceGemmKernel force(kernel);
-        const PathRecorder recorder;
-        EXPECT_TRUE(matmul(a, b, std::nullopt).equal(want)) << kernel << " on " << b.sizes() << b.strides();
-        EXPECT_EQ(std::ranges::count(recorder.paths(), kernel) + std::ranges::count(recorder.paths(), "cp_async"), 2);
+      for (const std::int64_t margin : {1, 2, 4}) {
+        const at::Tensor b = b_with(margin);
+        const bool one_launch = margin == 1;  // Otherwise such a b is copied.
+        const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
+        for (const std::string& kernel : kernels) {
+          if (one_launch && kernel.ends_with("_workspace")) continue;
+          const ForceGemmKernel force(kernel);
+          const PathRecorder recorder;
+          const at::Tensor got = gemm_op(a, b, std::nullopt, "none", std::nullopt, one_launch);
+          EXPECT_TRUE(got.equal(want)) << kernel << " on " << b.sizes() << b.strides();
+          EXPECT_EQ(std::ranges::count(recorder.paths(), kernel) + std::ranges::count(recorder.paths(), "cp_async"), 2)
+              << kernel;
+        }
       }
     }
   }

@@ -43,7 +43,7 @@ class Layers : public DeviceTest {
 };
 
 // As lone products, the down projections of the later sizes would split K through a workspace, or go to cuBLAS. TMA
-// cannot address the last three's down weights.
+// cannot address the last six's down weights.
 TEST_P(Layers, AWideMlpTakesTwoLaunches) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
   for (const Shape& sizes : {Shape{1, 2048, 8192},
@@ -55,7 +55,10 @@ TEST_P(Layers, AWideMlpTakesTwoLaunches) {
                              {1291, 1152, 8960},
                              {1, 1024, 2730},
                              {64, 1280, 3420},
-                             {256, 1024, 2730}}) {
+                             {4096, 1024, 2730},
+                             {4096, 1280, 3420},
+                             {1, 1024, 2731},
+                             {4096, 1024, 2731}}) {
     const Case c = mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Silu, /*gated=*/true}).forward_only();
     const Tensors inputs = leaves(c, draw(c, device()).inputs);
     EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();
@@ -75,6 +78,26 @@ TEST_P(Layers, AnMlpRunsNoPassOfItsOwn) {
       const Tensors inputs = leaves(c, draw(c, device()).inputs);
       EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << gated << ' ' << tokens;
     }
+  }
+}
+
+TEST_P(Layers, AnMlpCopiesNoWeight) {
+  for (const std::int64_t hidden : {2730, 2731, 3420}) {
+    for (const bool gated : {false, true}) {
+      const std::vector<std::string> paths = paths_of(mlp_case({.x = {1024, 512}, .hidden = hidden, .gated = gated}));
+      EXPECT_EQ(std::ranges::count(paths, "padded_copy"), 0) << hidden << ' ' << gated;
+    }
+  }
+}
+
+// The three weights' gradients and one pre-activation's, where the pair of wgrads would hold both.
+TEST_P(Layers, AnMlpOfFewTokensFreesOneGradientBeforeItsLastWgrad) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  constexpr std::int64_t kWeightBytes = std::int64_t{1024} * 16384 * 2;
+  for (const bool recompute : {false, true}) {
+    const Case c = mlp_case({.x = {1024, 1024}, .hidden = 16384, .recompute = recompute});
+    const Sample sample = draw(c, device());
+    EXPECT_LT(peak_bytes([&] { evaluate(c, sample); }), 4.5 * kWeightBytes);
   }
 }
 

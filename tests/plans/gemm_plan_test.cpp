@@ -40,6 +40,15 @@ TEST(GemmLayout, RefusesWhatTmaCannotAddress) {
   }
 }
 
+TEST(GemmLayout, OneLaunchLoadsABOfAnyAlignmentByCpAsync) {
+  for (const int offset : {0, 2, 4, 8}) {
+    GemmProblem problem = product(64, 64, 64);
+    problem.one_launch = true;
+    problem.b.data = static_cast<char*>(problem.b.data) + offset;
+    EXPECT_EQ(gemm_layout(problem).value().b_by_cp_async, offset != 0) << offset;
+  }
+}
+
 TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {
   const auto layout = [](bool a_row_major, bool b_row_major) {
     return gemm_layout(product(64, 64, 64, DType::Float, a_row_major, b_row_major));
@@ -221,7 +230,7 @@ TEST(GemmPlan, ADecodingProductPrefetchesItsWeight) {
 std::array<HopperProblem, 2> backward(int64_t rows, int64_t in_features, int64_t out_features) {
   GemmProblem dx = product(rows, out_features, in_features, DType::Half, true, true);
   GemmProblem dw = product(out_features, rows, in_features, DType::Half, false, true);
-  dx.may_use_workspace = dw.may_use_workspace = false;
+  dx.one_launch = dw.one_launch = true;
   dw.a_row_sums = dw.out().data;
   return {{{dx, gemm_layout(dx).value()}, {dw, gemm_layout(dw).value()}}};
 }
@@ -294,7 +303,7 @@ TEST(GemmCostModel, AChoiceDoesNotDependOnEarlierCalls) {
       if (variant == 5) problem.activation = Activation::Gelu;
       if (variant == 6) problem.epilogue = &BiasResidual::kTraits;
       problem.may_split_k = variant != 7;
-      problem.may_use_workspace = variant != 8;
+      problem.one_launch = variant == 8;
       problems.push_back(problem);
     }
   }

@@ -19,14 +19,22 @@ __device__ inline void copy_async(void* shared, const void* global, int bytes) {
   }
 }
 
-/// Fills 4 aligned bytes of `shared` from `global` if it `exists`, and otherwise with zeros.
+/// Fills 4, 8 or 16 aligned bytes of `shared` from `global` if it `exists`, and otherwise with zeros. Only words of 16
+/// bytes can bypass L1.
+template <int kBytes>
 __device__ inline void copy_word_async(void* shared, const void* global, bool exists) {
   const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
-  asm volatile(
-      "{ .reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, absent; }" ::"r"(
-          target),
-      "l"(global), "r"(static_cast<uint32_t>(exists))
-      : "memory");
+#define FUSEKIT_COPY_IF(COPY)                                               \
+  asm volatile("{ .reg .pred absent; setp.eq.u32 absent, %2, 0; " COPY      \
+               ".shared.global [%0], [%1], %3, absent; }" ::"r"(target),    \
+               "l"(global), "r"(static_cast<uint32_t>(exists)), "n"(kBytes) \
+               : "memory")
+  if constexpr (kBytes == 16) {
+    FUSEKIT_COPY_IF("cp.async.cg");
+  } else {
+    FUSEKIT_COPY_IF("cp.async.ca");
+  }
+#undef FUSEKIT_COPY_IF
 }
 
 /// Waits for this thread's copies. A barrier must follow before another thread reads the copied bytes.
