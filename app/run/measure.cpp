@@ -112,7 +112,7 @@ class Measurement {
   [[nodiscard]] int calls_per_sample(Timing timing) const {
     if (timing == Timing::kCold) return 1;
     if (timing == Timing::kHost) return calls_per_host_sample(draw(device_.sampler(timing, work(1))).us);
-    const CallCost cost{footprint(), problem_.flops(pass_), static_cast<int>(row_.kernels.value_or(1))};
+    const CallCost cost{footprint(), static_cast<int>(row_.kernels.value_or(1))};
     return calls_per_graph(cost, sets_.size(), cache_bytes());
   }
 

@@ -19,9 +19,8 @@ int rotation_sets(double footprint, double cache_bytes) {
 bool is_warm(int sets, double footprint, double cache_bytes) { return sets * footprint < 3 * cache_bytes; }
 
 int calls_per_graph(const CallCost& call, int sets, double cache_bytes) {
-  // Starting a graph costs a few microseconds, which several calls share unless one is long enough to hide them.
-  const bool long_call = call.footprint >= 1e9 || call.flops >= 2e11;
-  const int least = long_call ? 1 : 4;
+  // Several calls share the cost of starting a graph, and leave a GPU at its power limit less time to recover.
+  const int least = call.footprint >= 1e9 ? 1 : 4;
 
   // Capture costs far more than replay, so a provider of many launches gets fewer calls, but never so few that a row
   // turns warm.
@@ -42,7 +41,7 @@ std::chrono::milliseconds rest_before_rounds(double flops) {
 }
 
 int rounds(double sample_us) {
-  constexpr double kRowUs = 15'000;
+  constexpr double kRowUs = 500'000;
   constexpr int kEnoughForRankTest = 10;
   return clamped(kRowUs / std::max(sample_us, 1.0), kEnoughForRankTest, 15);
 }

@@ -13,7 +13,6 @@ bool is_warm(int sets, double footprint, double cache_bytes);
 
 struct CallCost {
   double footprint = 0;  ///< bytes
-  double flops = 0;
   int launches = 1;
 };
 

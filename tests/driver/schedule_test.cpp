@@ -30,7 +30,6 @@ TEST(Schedule, ManyLaunchesShortenAGraphButNeverWarmIt) {
 TEST(Schedule, OnlyALongCallIsAloneInItsGraph) {
   EXPECT_EQ(calls_per_graph({.footprint = 300e6}, 1, kCache), 4);
   EXPECT_EQ(calls_per_graph({.footprint = 3e9}, 1, kCache), 1);
-  EXPECT_EQ(calls_per_graph({.footprint = 300e6, .flops = 1e12}, 1, kCache), 1);
 }
 
 TEST(Schedule, OnlyALargeProductRestsFirst) {
@@ -41,6 +40,7 @@ TEST(Schedule, OnlyALargeProductRestsFirst) {
 
 TEST(Schedule, SlowRowsKeepEnoughSamplesForTheRankTest) {
   EXPECT_EQ(rounds(100), 15);
+  EXPECT_EQ(rounds(30'000), 15);
   EXPECT_EQ(rounds(1e6), 10);
   EXPECT_EQ(calls_per_host_sample(1e6), 1);
   EXPECT_EQ(calls_per_host_sample(10), 100);
