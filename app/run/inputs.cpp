@@ -2,9 +2,19 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
 #include <c10/util/accumulate.h>
 
 namespace fusekit::app {
+namespace {
+
+void merge(at::Tensor& first, at::Tensor& second) {
+  const at::Tensor both = at::stack({first, second});
+  first = both[0].detach();
+  second = both[1].detach();
+}
+
+}  // namespace
 
 InputSets::InputSets(const Problem& problem, c10::Device device, int count, bool backward) : sets_(count) {
   at::Generator engine = at::globalContext().defaultGenerator(device);
@@ -12,7 +22,11 @@ InputSets::InputSets(const Problem& problem, c10::Device device, int count, bool
 
   for (const Operand& input : problem.inputs) {
     const Tensors drawn = draw(input, engine);
-    for (int i = 0; i < count; ++i) sets_[i].data.inputs.push_back(drawn[i]);
+    for (int i = 0; i < count; ++i) {
+      Tensors& inputs = sets_[i].data.inputs;
+      inputs.push_back(drawn[i]);
+      if (input.lies_before) merge(inputs.back(), inputs.at(*input.lies_before));
+    }
   }
   if (problem.in_place) {
     for (const at::Tensor& memory : memory_) originals_.push_back(memory.clone());

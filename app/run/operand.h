@@ -54,6 +54,10 @@ struct Operand {
 
   Layout layout = Layout::Contiguous;
 
+  /// An earlier input of the same shape that follows this one in memory, as the halves of a merged weight lie. Both
+  /// are contiguous, and are never written.
+  std::optional<std::size_t> lies_before = std::nullopt;
+
   /// A copy with this name and usual size.
   [[nodiscard]] Operand as(std::string new_name, double new_usual_size = 0) const;
 

@@ -33,7 +33,10 @@ std::vector<Operand> inputs_of(const MlpCase& mlp, const Operand& x) {
 
   std::vector<Operand> inputs = {x.as("x", 1), up.as("up_weight", over_tokens_of_dz),
                                  down.as("down_weight", over_tokens)};
-  if (mlp.gated) inputs.push_back(up.as("gate_weight", over_tokens_of_dz));
+  if (mlp.gated) {
+    inputs.push_back(up.as("gate_weight", over_tokens_of_dz));
+    inputs.back().lies_before = 1;  // so a provider may take both weights in one product
+  }
   if (mlp.bias) inputs.push_back(bias(mlp.hidden).as("up_bias", over_tokens_of_dz));
   if (mlp.bias && mlp.gated) inputs.push_back(bias(mlp.hidden).as("gate_bias", over_tokens_of_dz));
   if (mlp.bias) inputs.push_back(bias(width).as("down_bias", over_tokens));

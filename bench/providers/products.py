@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -30,30 +31,59 @@ def matmul(a: Tensor, b: Tensor, addend: Tensor | None, activation: str) -> Any:
     return ACTIVATIONS[activation](a @ b if addend is None else a @ b + addend)
 
 
-def mlp(
-    x: Tensor,
-    up_weight: Tensor,
-    down_weight: Tensor,
-    activation: str,
-    *,
-    gate_weight: Tensor | None,
-    up_bias: Tensor | None,
-    gate_bias: Tensor | None,
-    down_bias: Tensor | None,
+class Merged(torch.autograd.Function):
+    """The gate's and the up projection's weights as one tensor, which suits the peers. The driver lays them out so."""
+
+    @staticmethod
+    def forward(context: Any, gate: Tensor, up: Tensor) -> Tensor:
+        if up.storage_offset() != gate.numel() or up.data_ptr() != gate.data_ptr() + gate.nbytes:
+            return torch.cat([gate, up])
+        return gate.detach().as_strided((2 * gate.size(0), gate.size(1)), gate.stride())
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        return gradients[0].chunk(2)
+
+
+def with_merged_weights(block: Function) -> Function:
+    def mlp(
+        x: Tensor,
+        up_weight: Tensor,
+        down_weight: Tensor,
+        activation: str,
+        *,
+        gate_weight: Tensor | None,
+        up_bias: Tensor | None,
+        gate_bias: Tensor | None,
+        down_bias: Tensor | None,
+    ) -> Any:
+        if gate_weight is not None:
+            up_weight = Merged.apply(gate_weight, up_weight)  # type: ignore[no-untyped-call]
+        if gate_bias is not None and up_bias is not None:
+            up_bias = torch.cat([gate_bias, up_bias])
+        return block(x, up_weight, down_weight, activation, up_bias, down_bias)
+
+    return mlp
+
+
+def plain_mlp(
+    x: Tensor, first: Tensor, down: Tensor, activation: str, first_bias: Tensor | None, down_bias: Tensor | None
 ) -> Tensor:
-    if gate_weight is None:
-        return F.linear(linear(x, up_weight, up_bias, activation), down_weight, down_bias)
-    h = linear(x, gate_weight, gate_bias, activation) * F.linear(x, up_weight, up_bias)
-    return F.linear(h, down_weight, down_bias)
+    if first.size(0) == down.size(1):
+        return F.linear(linear(x, first, first_bias, activation), down, down_bias)
+    gate, up = F.linear(x, first, first_bias).chunk(2, -1)
+    return F.linear(ACTIVATIONS[activation](gate) * up, down, down_bias)
 
 
 def linear_cross_entropy(x: Tensor, weight: Tensor, target: Tensor) -> Tensor:
     return F.cross_entropy(F.linear(x, weight).float(), target)
 
 
-def liger_mlp(x: Tensor, up_weight: Tensor, down_weight: Tensor, activation: str, *, gate_weight: Tensor) -> Tensor:
-    gate = load("liger_kernel.ops.swiglu.LigerSiLUMulFunction")
-    return F.linear(gate.apply(F.linear(x, gate_weight), F.linear(x, up_weight)), down_weight)
+def liger_mlp(
+    x: Tensor, first: Tensor, down: Tensor, activation: str, first_bias: Tensor | None, down_bias: Tensor | None
+) -> Tensor:
+    gate = load("liger_kernel.ops.swiglu.LigerFusedGateUpSiLUMulFunction")
+    return F.linear(gate.apply(F.linear(x, first, first_bias)), down, down_bias)
 
 
 @functools.cache
@@ -71,10 +101,11 @@ def quack_linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str
 
 
 def quack_mlp(
-    x: Tensor, up: Tensor, down: Tensor, activation: str, *, up_bias: Tensor | None, down_bias: Tensor | None
+    x: Tensor, first: Tensor, down: Tensor, activation: str, first_bias: Tensor | None, down_bias: Tensor | None
 ) -> Any:
-    """QuACK's gated MLP needs both weights in one tensor, so only its plain MLP can take a case's inputs."""
-    return quack("mlp.mlp_func")(x, up, down, QUACK_ACTIVATIONS[activation], up_bias, down_bias)
+    gated = first.size(0) != down.size(1)
+    name = "swiglu" if gated else QUACK_ACTIVATIONS[activation]
+    return quack("mlp.mlp_func")(x, first, down, name, first_bias, down_bias, concat_layout=gated)
 
 
 def quack_loss(x: Tensor, weight: Tensor, target: Tensor) -> Any:
@@ -85,12 +116,17 @@ def suits_tma(case: Case, *axes: str) -> bool:
     return case.dtype != "fp32" and all(case.params[axis] % 8 == 0 for axis in axes)
 
 
+def is_swiglu(case: Case) -> bool:
+    return bool(case.params["gated"]) and case.params["activation"] == "silu"
+
+
 def quack_takes_linear(case: Case) -> bool:
     return case.params["activation"] in ("none", *QUACK_ACTIVATIONS) and suits_tma(case, "in_features", "out_features")
 
 
 def quack_takes_mlp(case: Case) -> bool:
-    return case.params["activation"] in QUACK_ACTIVATIONS and suits_tma(case, "width", "hidden")
+    known = is_swiglu(case) if case.params["gated"] else case.params["activation"] in QUACK_ACTIVATIONS
+    return known and suits_tma(case, "width", "hidden")
 
 
 def quack_takes_loss(case: Case) -> bool:
@@ -106,8 +142,8 @@ peer("linear", "quack", quack_linear, quack_takes_linear, backward=False)
 # Tuning over Triton's templates is most of a run's compile time, so one dtype stands for both.
 tuned_matmul = compiled(matmul, max_autotune=True, max_autotune_gemm_backends="TRITON")
 peer("matmul", "compile", tuned_matmul, lambda case: is_known(case) and case.dtype == "fp16", backward=False)
-peer("mlp", "compile", compiled(mlp), is_known)
-peer("mlp", "liger", liger_mlp, lambda case: case.params["gated"] and case.params["activation"] == "silu")
-peer("mlp", "quack", quack_mlp, quack_takes_mlp)
+peer("mlp", "compile", with_merged_weights(compiled(plain_mlp)), is_known)
+peer("mlp", "liger", with_merged_weights(liger_mlp), is_swiglu)
+peer("mlp", "quack", with_merged_weights(quack_mlp), quack_takes_mlp)
 peer("linear_cross_entropy", "compile", compiled(linear_cross_entropy))
 peer("linear_cross_entropy", "quack", quack_loss, quack_takes_loss)

@@ -116,6 +116,16 @@ TEST_P(Description, AnInputLiesInItsLayout) {
   EXPECT_EQ(outcome_of(problem).reason, "");
 }
 
+TEST_P(Description, AnMlpsFirstWeightsAreTheHalvesOfOneTensor) {
+  const config::Case item =
+      cases_of(R"({"op": "mlp", "shapes": {"tokens": 4, "width": 8, "hidden": 5}, "options": {"gated": true}})").at(0);
+  const InputSets sets(find_workload(item.op).problem(item, device->info().torch), device->info().torch, 2, true);
+  const Tensors& in = sets.for_call(1).leaves;
+  EXPECT_TRUE(in[1].is_alias_of(in[3]));
+  EXPECT_EQ(in[1].storage_offset(), in[3].numel());
+  EXPECT_FALSE(in[1].equal(in[3]));
+}
+
 TEST_P(Description, AMagnitudeCatchesAFaultThatTheStatisticalBoundsMiss) {
   const config::Case item = cases_of(R"({"op": "rms_norm", "shapes": {"rows": 40, "hidden": 72}})").at(0);
   Problem problem = find_workload(item.op).problem(item, device->info().torch);
