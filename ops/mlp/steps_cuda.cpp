@@ -22,9 +22,10 @@ bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   return true;
 }
 
-void run_padded(GpuCall& call, GemmArguments arguments) {
-  arguments.one_launch = true;
-  pad_operands(call, arguments);
+/// A first projection by itself. Its weight is never copied, and cuBLAS is faster than loading that weight by element.
+void run_projection(GpuCall& call, GemmArguments arguments) {
+  arguments.one_launch = has_whole_words(as_matrix(arguments.b), dtype_of(arguments.b));
+  if (arguments.one_launch) pad_operands(call, arguments);
   run_gemm(call, arguments);
 }
 
@@ -41,14 +42,14 @@ TensorTriple hidden(const at::Tensor& x, const at::Tensor& z_weight, const Optio
   const at::Tensor up = allocate(wanted[1] && given(up_weight));
   const auto project = [&](const at::Tensor& weight, const at::Tensor& bias, const at::Tensor& kept) {
     at::Tensor out = kept.defined() ? kept : allocate(true);
-    run_padded(call, {.a = x, .b = weight.t(), .outputs = {out}, .inputs = {bias}});
+    run_projection(call, {.a = x, .b = weight.t(), .outputs = {out}, .inputs = {bias}});
     return out;
   };
 
   if (!given(up_weight) && !h.defined()) {
     project(z_weight, z_bias, z);
   } else if (!given(up_weight)) {
-    run_padded(call, {.a = x, .b = z_weight.t(), .outputs = {h, z}, .inputs = {z_bias}, .activation = activation});
+    run_projection(call, {.a = x, .b = z_weight.t(), .outputs = {h, z}, .inputs = {z_bias}, .activation = activation});
   } else if (!try_on_hopper(call, {.a = x,
                                    .b = z_weight.t(),
                                    .outputs = {h, z, up},

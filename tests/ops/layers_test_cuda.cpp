@@ -90,6 +90,13 @@ TEST_P(Layers, AnMlpCopiesNoWeight) {
   }
 }
 
+TEST_P(Layers, AnMlpOfAnOddModelWidthLoadsNoWeightByElement) {
+  for (const bool gated : {false, true}) {
+    const std::vector<std::string> paths = paths_of(mlp_case({.x = {1024, 1001}, .hidden = 2048, .gated = gated}));
+    EXPECT_EQ(std::ranges::count(paths, "cp_async"), 0) << gated;
+  }
+}
+
 // The three weights' gradients and one pre-activation's, where the pair of wgrads would hold both.
 TEST_P(Layers, AnMlpOfFewTokensFreesOneGradientBeforeItsLastWgrad) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
