@@ -155,7 +155,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
     layout.b_by_cp_async = true;
     layout.b_k_major = has_contiguous_rows(problem.b.transposed());
     if (!layout.b_k_major && !has_contiguous_rows(problem.b)) return std::nullopt;
-    // cuBLAS is faster than loads by element, but may take more launches.
+    // Loads by element are slow, and serve only to save a launch.
     if (!has_whole_words(problem.b, problem.dtype) && !problem.one_launch) return std::nullopt;
   }
   const EpilogueTraits& family = *problem.epilogue;

@@ -22,7 +22,7 @@ bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   return true;
 }
 
-/// A first projection by itself. Its weight is never copied, and cuBLAS is faster than loading that weight by element.
+/// A first projection by itself. Its weight is never copied, and goes to cuBLAS sooner than be loaded by element.
 void run_projection(GpuCall& call, GemmArguments arguments) {
   arguments.one_launch = has_whole_words(as_matrix(arguments.b), dtype_of(arguments.b));
   if (arguments.one_launch) pad_operands(call, arguments);
