@@ -59,6 +59,30 @@ struct Line {
     return shares;
   }
 
+  /// `totals` of several groups of sums, as a reduce-scatter: at each distance a lane gives half of its groups away.
+  /// One lane calls `body(i, totals)` for each group.
+  template <int kDistance = kPerWarp, size_t N, size_t kGroups, typename Body>
+  __device__ static void scatter_totals(const std::array<Floats<N>, kGroups>& shares, Body body, int first = 0,
+                                        bool calls = true) {
+    static_assert(kGroups == ceil_pow2(kGroups));
+    if constexpr (kDistance == kWarpSize) {
+#pragma unroll
+      for (int i = 0; i < kGroups; ++i) {
+        if (calls) body(first + i, shares[i]);
+      }
+    } else {
+      constexpr int kHalf = kGroups / 2;
+      const bool upper = (threadIdx.x & kDistance) != 0;
+      std::array<Floats<N>, kGroups - kHalf> kept;
+#pragma unroll
+      for (int i = 0; i < kept.size() * N; ++i) {
+        const float low = shares[i / N][i % N], high = shares[i / N + kHalf][i % N];
+        kept[i / N][i % N] = (upper ? high : low) + __shfl_xor_sync(~0U, upper ? low : high, kDistance);
+      }
+      scatter_totals<2 * kDistance>(kept, body, first + (upper ? kHalf : 0), calls && (kHalf > 0 || !upper));
+    }
+  }
+
   /// Deals out values that all lanes of the line have: one lane calls `body(i, values[i])` for each.
   template <size_t N, typename Body>
   __device__ static void deal(const Floats<N>& values, Body body) {
@@ -77,10 +101,15 @@ struct Line {
   }
 };
 
+template <typename Body, size_t... kIndices>
+void with_size(const Plan& plan, Body& body, std::index_sequence<kIndices...>) {
+  with_constant<kPaddedSizes[kIndices]...>(plan.padded_size, body);
+}
+
 /// Calls `body` with the plan's padded size as a compile-time constant.
 template <typename Body>
 void with_size(const Plan& plan, Body&& body) {
-  with_constant<16, 32, 48, 64, 96, 128, 192, 256, 512, kLargestSize>(plan.padded_size, body);
+  with_size(plan, body, std::make_index_sequence<kPaddedSizes.size()>{});
 }
 
 }  // namespace fusekit::rwkv7::recurrent

@@ -4,61 +4,55 @@
 // Each token needs the state before it, and undoing a step would divide by a decay that may be 0. So a row goes forward
 // from the segment's checkpoint to the last run of tokens, keeps that run's states in registers, and walks back through
 // them. Then it does so for the run before.
-#include "common/ptx/prefetch.cuh"
-#include "rwkv7/recurrent/line.cuh"
+#include "rwkv7/recurrent/row_records.cuh"
 
 namespace fusekit::rwkv7::recurrent {
 namespace {
 
-/// One token, as a row of the state sees it.
-template <int kSize>
-struct RowToken {
-  using L = Line<kSize>;
-  using Part = typename L::Part;
+/// A token's gradients of the inputs in their order, but for v.
+using Sums = Floats<kWkv7Inputs - 1>;
 
-  const float* record;
-  int row;
+template <typename Token>
+__device__ Decay decay_of(const Token& token) {
+  return {token.own(kDecayHigh), token.own(kDecayLow)};
+}
 
-  __device__ float own(Vector vector) const { return record[floats_before(vector, kSize) + row]; }
-  __device__ Decay decay() const { return {own(kDecayHigh), own(kDecayLow)}; }
-
-  __device__ Part step(Part state) const {
-    const Part u = L::load(record, kU), v = L::load(record, kValue);
+template <typename Token, size_t N>
+__device__ Floats<N> step(const Token& token, Floats<N> state) {
+  const Floats<N> u = token.whole(kU), v = token.whole(kValue);
 #pragma unroll
-    for (int i = 0; i < L::kElements; ++i) state[i] = decay().apply(state[i], fmaf(own(kAdd), u[i], own(kKey) * v[i]));
-    return state;
+  for (int i = 0; i < N; ++i) {
+    state[i] = decay_of(token).apply(state[i], fmaf(token.own(kAdd), u[i], token.own(kKey) * v[i]));
   }
+  return state;
+}
 
-  /// Takes `gradient` back to before the token. Returns the gradients of the inputs in their order, but for v.
-  __device__ Floats<kWkv7Inputs - 1> step_back(Part& gradient, const Part& before, const Part& after) const {
-    const Part dy = L::load(record, kDy), du = L::load(record, kDu);
+/// Takes `gradient` back to before the token. Returns the lane's shares of the token's sums.
+template <typename Token, size_t N>
+__device__ Sums step_back(const Token& token, Floats<N>& gradient, const Floats<N>& before, const Floats<N>& after) {
+  const Floats<N> dy = token.whole(kDy), du = token.whole(kDu);
 #pragma unroll
-    for (int i = 0; i < L::kElements; ++i) gradient[i] = fmaf(own(kQuery), dy[i], gradient[i]);
-    const Floats<kWkv7Inputs - 1> shares = {dot(after, dy), dot(gradient, before) * own(kDecayHigh),
-                                            dot(gradient, L::load(record, kValue)), dot(before, du),
-                                            dot(gradient, L::load(record, kU))};
+  for (int i = 0; i < N; ++i) gradient[i] = fmaf(token.own(kQuery), dy[i], gradient[i]);
+  const Sums shares = {dot(after, dy), dot(gradient, before) * token.own(kDecayHigh),
+                       dot(gradient, token.whole(kValue)), dot(before, du), dot(gradient, token.whole(kU))};
 #pragma unroll
-    for (int i = 0; i < L::kElements; ++i) gradient[i] = decay().apply(gradient[i], own(kErase) * du[i]);
-    return L::totals(shares);
-  }
+  for (int i = 0; i < N; ++i) gradient[i] = decay_of(token).apply(gradient[i], token.own(kErase) * du[i]);
+  return shares;
+}
 
-  /// A warp asks for the vectors that every row reads whole, and for the CTA's rows of the others.
-  __device__ void prefetch() const {
-    constexpr int kSector = 32 / sizeof(float);
-    for (int place = threadIdx.x % kWarpSize * kSector; place < (kDu + 1) * kSize; place += kWarpSize * kSector) {
-      const int vector = place / kSize;
-      if (vector == kValue || vector >= kDy || place % kSize / L::kPerCta == row / L::kPerCta)
-        ptx::prefetch_l1(record + kScalars + place);
-    }
-  }
-};
+/// The tokens whose states the registers hold.
+constexpr int run_length(int size) {
+  if (size == kLargestSize) return 1;
+  return size == 192 || size == 512 ? 4 : 8;
+}
 
 template <int kSize>
 __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
     wkv7_rows(const __grid_constant__ Problem problem, const __grid_constant__ Gradients gradients) {
   using L = Line<kSize>;
   using Part = typename L::Part;
-  constexpr int kRun = kSize < kLargestSize ? 64 / L::kElements : 1;  // what the registers hold
+  constexpr int kRun = run_length(kSize);
+  extern __shared__ uint4 shared_vectors[];
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
   const Plan& plan = problem.plan;
@@ -70,8 +64,8 @@ __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
 
   // Lanes past the last row repeat that row, so that they can still shuffle.
   const int index = L::index(blockIdx.x % L::tiles(plan.size)), row = min(index, plan.size - 1);
-  const float* const records = problem.scratch + plan.record_offset(segment.rows.begin, head);
-  const auto token = [&](int t) { return RowToken<kSize>{records + t * plan.record_floats(), row}; };
+  const RowRecords<kSize> tokens(problem.scratch + plan.record_offset(segment.rows.begin, head), length, row,
+                                 reinterpret_cast<float*>(shared_vectors));
   const auto checkpoint = [&](int offset) {
     const float* const line = problem.scratch + plan.checkpoint_offset(slot, head) + offset + row * kSize;
     Part part;
@@ -80,25 +74,32 @@ __global__ void __launch_bounds__(Line<kSize>::kThreads, 1)
     return part;
   };
 
-  for (int t = threadIdx.x / kWarpSize; t < length; t += L::kThreads / kWarpSize) token(t).prefetch();
   Part gradient = checkpoint(plan.state_floats());
+  Part start = checkpoint(0);
+  tokens.wait();
 #pragma unroll 1
   for (int first = (length - 1) / kRun * kRun; first >= 0; first -= kRun) {
-    Part states[kRun + 1] = {checkpoint(0)};
-#pragma unroll 2
-    for (int t = 0; t < first; ++t) states[0] = token(t).step(states[0]);
+    Part states[kRun + 1] = {start};
+#pragma unroll 4
+    for (int t = 0; t < first; ++t) states[0] = step(tokens[t], states[0]);
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (first + i < length) states[i + 1] = token(first + i).step(states[i]);
-    }
+    for (int i = 0; i < kRun; ++i) states[i + 1] = step(tokens[first + i], states[i]);
+    std::array<Sums, kRun> shares = {};
 #pragma unroll
     for (int i = kRun - 1; i >= 0; --i) {
-      if (first + i >= length) continue;
-      const int64_t offset = problem.token_offset(segment.rows.begin + first + i, head) + row;
-      L::deal(token(first + i).step_back(gradient, states[i], states[i + 1]), [&](int place, float sum) {
-        if (index == row) store(gradients.inputs[place < kV ? place : place + 1], offset, sum);
-      });
+      // Pinned, or the vectors that `step` has read would stay in registers.
+      const auto t = static_cast<int>(computed_now(first + i));
+      if (t < length) shares[i] = step_back(tokens[t], gradient, states[i], states[i + 1]);
     }
+    start = checkpoint(0);  // anew, into registers that the states have just left
+    L::scatter_totals(shares, [&](int i, const Sums& sums) {
+      if (index != row || first + i >= length) return;
+      const int64_t offset = problem.token_offset(segment.rows.begin + first + i, head) + row;
+#pragma unroll
+      for (int place = 0; place < sums.size(); ++place) {
+        store(gradients.inputs[place < kV ? place : place + 1], offset, sums[place]);
+      }
+    });
   }
 }
 
@@ -109,7 +110,8 @@ void launch_rows(const Problem& problem, const Gradients& gradients, const Strea
   with_size(plan, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
     const auto ctas = static_cast<unsigned>(plan.segments.segment_slots() * plan.heads * Line<kSize>::tiles(plan.size));
-    launch<wkv7_rows<kSize>>({ctas, Line<kSize>::kThreads}, stream, problem, gradients);
+    launch<wkv7_rows<kSize>>({ctas, Line<kSize>::kThreads, RowRecords<kSize>::kSharedBytes}, stream, problem,
+                             gradients);
   });
 }
 
