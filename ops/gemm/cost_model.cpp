@@ -13,9 +13,6 @@ const CostConstants kH100Costs;
 
 namespace {
 
-/// The cycles for cp.async to bring a line. The fit has no samples of such products, so this was measured by itself.
-constexpr double kCpAsyncLine = 8;
-
 /// Like max(a, b), but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
   const double larger = std::max(a, b);
@@ -45,11 +42,22 @@ double requests(const CostConstants& c, const Matrix& operand, bool k_major, DTy
   return extent * factor * (!k_major && extent * size_of(dtype) % kTileKBytes != 0 ? c.narrow_atom : 1);
 }
 
+/// The cycles for warps to copy their operands' lines of one k-tile. The fit has no samples of such products, so these
+/// constants were measured by themselves.
+double cp_async_cycles(const GemmProblem& problem, const GemmPlan& plan) {
+  constexpr double kLine = 8;
+  const GemmLayout& layout = plan.layout;
+  const Tile& tile = plan.choice.tile();
+  const int lines = (layout.a_by_cp_async ? tile.m : 0) + (layout.b_by_cp_async ? tile.n : 0);
+  if (!layout.by_elements) return kLine * lines;
+  return problem.epilogue->spares_registers(tile) ? 600 + 6 * lines : 20 * lines;
+}
+
 /// The cycles for a CTA to request its part of one k-tile, and to take in the whole k-tile.
 double intake_cycles(const CostConstants& c, const GemmProblem& problem, const GemmPlan& plan) {
   const GemmLayout& layout = plan.layout;
   const int n = plan.choice.tile().n;
-  if (layout.b_by_cp_async) return kCpAsyncLine * plan.choice.tile().b_extent();
+  if (layout.uses_cp_async()) return cp_async_cycles(problem, plan);
   const double a =
       requests(c, layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
   const double b = requests(c, layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);

@@ -152,9 +152,13 @@ struct EpilogueTraits {
   [[nodiscard]] constexpr bool moves_elements(const Tile& tile) const {
     return !hopper_only && tile.store_warps() == 1;
   }
-  /// Whether the kernel also takes a b that only cp.async can address.
-  [[nodiscard]] constexpr bool can_cp_async(const Tile& tile, DType operands) const {
-    return products == Products::One && !live_extents && tile.can_cp_async(operands);
+  /// Whether the family also takes operands that only cp.async can address.
+  [[nodiscard]] constexpr bool can_cp_async(DType operands) const {
+    return operands != DType::Float && products != Products::Summed && !live_extents;
+  }
+  /// Whether the kernel's producers can have the registers that loading both operands takes.
+  [[nodiscard]] constexpr bool spares_registers(const Tile& tile) const {
+    return !elementwise && tile.can_cp_async_both();
   }
   /// An elementwise family makes a subtile of every output at once.
   [[nodiscard]] constexpr int subtiles_per_epilogue_stage() const { return elementwise ? outputs : 1; }

@@ -10,8 +10,8 @@
 namespace fusekit {
 
 /// With a `residual`, which is `[M, N]`, an addend must be `[N]` and the activation "none". Without an addend, the
-/// residual takes its place. `one_launch` rules out a copy of b and split-K through a workspace, and leaves no GEMM to
-/// cuBLAS that the Hopper kernels can take.
+/// residual takes its place. `one_launch` reads a and b where they lie if it can, never copies b, splits no K through a
+/// workspace, and leaves no GEMM to cuBLAS that the Hopper kernels can take.
 at::Tensor gemm_op(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend, std::string_view activation,
                    const OptionalTensor& residual = std::nullopt, bool one_launch = false);
 
@@ -20,7 +20,8 @@ TensorPair gemm_and_preactivation(const at::Tensor& a, const at::Tensor& b, cons
                                   std::string_view activation);
 
 /// dgrad (dz @ b^T) if `b` is given, and wgrad (a^T @ dz) if `a` is given. Each gradient is row-major, or column-major
-/// if its flag says so. Unless `may_copy_b`, b is read where it lies.
+/// if its flag says so. Unless `may_copy_b`, b is read where it lies, and an operand that is left unaligned makes its
+/// product `one_launch`.
 TensorPair gemm_backward(const at::Tensor& dz, const OptionalTensor& a, const OptionalTensor& b,
                          std::array<bool, 2> column_major, bool may_copy_b);
 

@@ -5,6 +5,7 @@
 #include "common/gpu_call.h"
 #include "gemm/gemm_op.h"
 #include "gemm/operand_copies.h"
+#include "gemm/padding.h"
 #include "gemm/run.h"
 
 namespace fusekit {
@@ -59,8 +60,10 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
     smaller = copy_by_columns(call, smaller);
   }
 
-  const GemmArguments dgrad{dz, da.defined() ? b.t() : b, {da}};
+  GemmArguments dgrad{dz, da.defined() ? b.t() : b, {da}};
   GemmArguments wgrad{db.defined() ? a.t() : a, dz_for_wgrad, {db}};
+  dgrad.one_launch = !may_copy_b && needs_padding(as_matrix(b), dtype_of(grad));
+  wgrad.one_launch = !may_copy_b && needs_padding(as_matrix(a), dtype_of(grad));
   std::optional<ActivationPass> summing;
   if (kSumColumns && db.defined() && gemm_sums_columns(call, wgrad)) {
     wgrad.b_column_sums = call.empty({grad.size(1)}, grad.scalar_type());

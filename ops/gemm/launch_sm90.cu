@@ -88,15 +88,10 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   };
 
   gemm::KernelParams params{};
-  if (layout.swapped) {
-    params.b = b_map(problem.a.transposed());
-    if (!layout.b_by_cp_async) params.a = a_map(problem.b.transposed());
-  } else {
-    params.a = a_map(problem.a);
-    if (!layout.b_by_cp_async) params.b = b_map(problem.b);
-  }
+  if (!layout.a_by_cp_async) params.a = a_map(layout.swapped ? problem.b.transposed() : problem.a);
+  if (!layout.b_by_cp_async) params.b = b_map(layout.swapped ? problem.a.transposed() : problem.b);
   if (family.products == Products::Summed) params.second_a = a_map(problem.second_a);
-  if (family.products != Products::One) params.second_b = b_map(problem.second_b);
+  if (family.products != Products::One && !layout.b_by_cp_async) params.second_b = b_map(problem.second_b);
   for (int i = 0; i < kMaxEpilogueOutputs; ++i) {
     if (!layout.tiled_output || problem.outputs[i].data == nullptr) continue;
     params.outputs[i] = subtile_map(problem.outputs[i], problem.output_dtype());

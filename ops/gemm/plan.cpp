@@ -44,7 +44,8 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
   // cp.async's words wait in L1, which has what shared memory leaves.
   constexpr int kBytesBesideL1 = 144 * 1024;
-  if (plan.layout.b_by_cp_async) most_stages = std::clamp(kBytesBesideL1 / tile.stage_bytes(), kMinStages, most_stages);
+  if (plan.layout.uses_cp_async())
+    most_stages = std::clamp(kBytesBesideL1 / tile.stage_bytes(), kMinStages, most_stages);
 
   plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
                            most_stages);
@@ -108,26 +109,46 @@ bool hides_input_latency(const GemmProblem& problem, const Tile& tile) {
          problem.k() * size_of(problem.dtype) >= int64_t{kLeastKTiles} * kTileKBytes;
 }
 
-/// cp.async fills whole 128-byte lines, so an MN-major b must come in swizzle atoms of that width. With an output that
-/// TMA cannot address either, cuBLAS is faster.
+/// cp.async fills whole 128-byte lines, so an MN-major b must come in swizzle atoms of that width.
 bool cp_async_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
-  return problem.epilogue->can_cp_async(tile, problem.dtype) && layout.tiled_output &&
-         (layout.b_k_major || tile.b_extent() * size_of(problem.dtype) % kTileKBytes == 0);
+  if (!problem.epilogue->can_cp_async(problem.dtype)) return false;
+  if (layout.a_by_cp_async) return problem.epilogue->spares_registers(tile);
+  return tile.can_cp_async_b() && (layout.b_k_major || tile.b_extent() * size_of(problem.dtype) % kTileKBytes == 0);
 }
 
-/// Whether the second operands of two products have the majors of the first.
-bool second_operands_suit(const GemmProblem& problem, const GemmLayout& layout) {
-  const auto suits = [&](const Matrix& operand, bool k_major) {
-    return has_tma_rows(k_major ? operand : operand.transposed(), problem.dtype);
+enum class Major { Neither, K, MN };
+
+/// How a loader that `fetches` a matrix by rows can take `operand`, which is `[M or N, K]`, and a second one alike.
+Major major_of(const Matrix& operand, const Matrix& second, const auto& fetches) {
+  const auto both = [&](const Matrix& one, const Matrix& other) {
+    return fetches(one) && (other.rows == 0 || fetches(other));
   };
-  switch (problem.epilogue->products) {
-    case Products::SideBySide:
-      return layout.b_k_major && suits(problem.second_b.transposed(), true);
-    case Products::Summed:
-      return suits(problem.second_a, layout.a_k_major) && suits(problem.second_b.transposed(), layout.b_k_major);
-    default:
-      return true;
-  }
+  if (both(operand, second)) return Major::K;
+  return both(operand.transposed(), second.transposed()) ? Major::MN : Major::Neither;
+}
+
+/// The operands' part of the layout: each comes by TMA if it can, and otherwise by cp.async.
+std::optional<GemmLayout> operand_layout(const GemmProblem& problem) {
+  const auto of_a = [&](const auto& fetches) { return major_of(problem.a, problem.second_a, fetches); };
+  const auto of_b = [&](const auto& fetches) {
+    const Major major = major_of(problem.b.transposed(), problem.second_b.transposed(), fetches);
+    return problem.epilogue->products == Products::SideBySide && major == Major::MN ? Major::Neither : major;
+  };
+  const auto by_tma = [&](const Matrix& matrix) { return has_tma_rows(matrix, problem.dtype); };
+  Major a = of_a(by_tma);
+  Major b = of_b(by_tma);
+  GemmLayout layout{.a_by_cp_async = a == Major::Neither, .b_by_cp_async = a == Major::Neither || b == Major::Neither};
+  if (layout.a_by_cp_async) a = of_a(has_contiguous_rows);
+  if (layout.b_by_cp_async) b = of_b(has_contiguous_rows);
+  if (a == Major::Neither || b == Major::Neither) return std::nullopt;
+  layout.a_k_major = a == Major::K;
+  layout.b_k_major = b == Major::K;
+  const auto in_words = [&](const Matrix& operand, Major major) {
+    return has_word_rows(major == Major::K ? operand : operand.transposed(), problem.dtype);
+  };
+  const bool b_in_words = in_words(problem.b.transposed(), b) && in_words(problem.second_b.transposed(), b);
+  layout.by_elements = (layout.a_by_cp_async && !in_words(problem.a, a)) || (layout.b_by_cp_async && !b_in_words);
+  return layout;
 }
 
 }  // namespace
@@ -146,22 +167,9 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   if (problem.m() == 0 || problem.n() == 0 || problem.k() == 0 || problem.m() > kMaxOutputs / problem.n()) {
     return std::nullopt;
   }
-  const auto by_rows = [&](const Matrix& matrix) { return has_tma_rows(matrix, problem.dtype); };
-  GemmLayout layout;
-  layout.a_k_major = by_rows(problem.a);
-  layout.b_k_major = by_rows(problem.b.transposed());
-  if (!layout.a_k_major && !by_rows(problem.a.transposed())) return std::nullopt;
-  if (!layout.b_k_major && !by_rows(problem.b)) {
-    layout.b_by_cp_async = true;
-    layout.b_k_major = has_contiguous_rows(problem.b.transposed());
-    if (!layout.b_k_major && !has_contiguous_rows(problem.b)) return std::nullopt;
-    // Loads by element are slow, and serve only to save a launch.
-    if (!has_whole_words(problem.b, problem.dtype) && !problem.one_launch) return std::nullopt;
-  }
-  const EpilogueTraits& family = *problem.epilogue;
-  if ((family.hopper_only && problem.dtype == DType::Float) || !second_operands_suit(problem, layout)) {
-    return std::nullopt;
-  }
+  const std::optional<GemmLayout> operands = operand_layout(problem);
+  if (!operands || (problem.epilogue->hopper_only && problem.dtype == DType::Float)) return std::nullopt;
+  GemmLayout layout = *operands;
   if (problem.dtype == DType::Float && !(layout.a_k_major && layout.b_k_major)) {
     if (!layout.a_k_major && !layout.b_k_major) return std::nullopt;
     layout.mma_mode = MmaMode::RS;
@@ -172,6 +180,9 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
     return output.rows == 0 || takes_tma_stores(output, problem.output_dtype());
   });
+  // cp.async keeps pace only with b alone, in words, and with an output that TMA stores. Otherwise a copy is faster.
+  const bool is_slow = layout.a_by_cp_async || layout.by_elements || (layout.b_by_cp_async && !layout.tiled_output);
+  if (is_slow && !problem.one_launch) return std::nullopt;
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
     if (tile_suits(problem, layout, tile)) return layout;
@@ -200,8 +211,10 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   const Tile& tile = choice.tile();
   const int resident = device.resident_clusters.at(choice.cluster());
   if (resident == 0 || !tile_suits(problem, layout, choice.tile_index)) return std::nullopt;
-  if (layout.b_by_cp_async && (tile.swaps ? choice.cluster_n : choice.cluster_m) > 1) return std::nullopt;
   GemmPlan plan{.layout = layout.with(tile), .choice = choice};
+  if ((plan.layout.a_by_cp_async && choice.cluster_n > 1) || (plan.layout.b_by_cp_async && choice.cluster_m > 1)) {
+    return std::nullopt;
+  }
   const auto m = static_cast<int>(plan.layout.swapped ? problem.n() : problem.m());
   const auto n = static_cast<int>(plan.layout.swapped ? problem.m() : problem.n());
   plan.cluster_tiles_m = ceil_div(m, tile.m * choice.cluster_m);

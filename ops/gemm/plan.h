@@ -41,14 +41,18 @@ struct GemmLayout {
   bool b_k_major = true;
   bool tiled_output = true;  ///< stored by TMA, or else element by element
   std::array<InputLoad, kMaxEpilogueInputs> inputs = {};
-  bool b_by_cp_async = false;  ///< TMA cannot address the problem's b, so warps copy b, without multicast
+  /// Warps copy the operand, without multicast. If TMA cannot address the problem's a, they copy both operands.
+  bool a_by_cp_async = false;
+  bool b_by_cp_async = false;
+  bool by_elements = false;  ///< some of the rows that they copy do not start on a word
 
+  [[nodiscard]] constexpr bool uses_cp_async() const { return a_by_cp_async || b_by_cp_async; }
   [[nodiscard]] constexpr bool loads(InputLoad load) const { return inputs[0] == load || inputs[1] == load; }
 
   /// The layout as `tile`'s kernel sees the operands.
   [[nodiscard]] constexpr GemmLayout with(const Tile& tile) const {
-    return tile.swaps ? GemmLayout{mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs, b_by_cp_async}
-                      : *this;
+    if (!tile.swaps) return *this;
+    return {mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs, b_by_cp_async, a_by_cp_async, by_elements};
   }
 };
 

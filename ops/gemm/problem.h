@@ -38,7 +38,7 @@ struct GemmProblem {
   Activation activation = Activation::None;
   void* a_row_sums = nullptr;  ///< if not null, gets a's m sums along K; see `sums_rows`
   bool may_split_k = true;
-  bool one_launch = false;   ///< rules out split-K through a workspace, which takes a second launch
+  bool one_launch = false;   ///< reads operands of any alignment in place, and splits no K through a workspace
   bool alone = false;        ///< no other GEMM of the same op runs beside this GEMM, or overtakes it
   bool accumulates = false;  ///< adds to an fp32 output 0
 
@@ -106,17 +106,14 @@ inline bool has_tma_rows(const Matrix& matrix, DType dtype) {
 
 /// Whether warps can fetch `matrix` row by row.
 constexpr bool has_contiguous_rows(const Matrix& matrix) {
-  return matrix.column_stride == 1 && matrix.rows <= kMaxTmaExtent && matrix.columns <= kMaxTmaExtent &&
-         matrix.row_stride <= kMaxTmaExtent;
+  return (matrix.column_stride == 1 || matrix.columns == 1) && matrix.rows <= kMaxTmaExtent &&
+         matrix.columns <= kMaxTmaExtent && matrix.row_stride <= kMaxTmaExtent;
 }
 
-/// The least that cp.async moves.
-inline constexpr int kWordBytes = 4;
-
-/// Whether every row, or every column, of `matrix` starts on a word.
-inline bool has_whole_words(const Matrix& matrix, DType dtype) {
-  const int64_t pitch = matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride;
-  return (pitch * size_of(dtype) | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0;
+/// Whether every row of `matrix` starts on a word, which is the least that cp.async moves.
+inline bool has_word_rows(const Matrix& matrix, DType dtype) {
+  constexpr int kWordBytes = 4;
+  return (matrix.row_stride * size_of(dtype) | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0;
 }
 
 }  // namespace fusekit

@@ -20,7 +20,8 @@ GemmProblem describe(const GemmArguments& arguments);
 /// Whether `a @ b` should run on the Hopper kernels, from padded copies of the operands that TMA cannot address.
 bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b);
 
-/// Replaces the operands that the Hopper kernels should not read where they lie by padded copies.
+/// Replaces the operands that the Hopper kernels should not read where they lie by padded copies. With `one_launch`,
+/// that is only an a that they cannot read.
 void pad_operands(const GpuCall& call, GemmArguments& arguments);
 
 /// Whether the device, the TF32 switch and ForceGemmKernel allow the Hopper kernels for this dtype.

@@ -53,7 +53,7 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   if (!recording_paths()) return;
   record_path(plan.choice.name());
   if (problem.epilogue->hopper_only) record_path(std::string(problem.epilogue->name) + "_epilogue");
-  if (plan.layout.b_by_cp_async) record_path("cp_async");
+  if (plan.layout.uses_cp_async()) record_path("cp_async");
   if (plan.row_sum_ctas > 0) record_path("bias_in_product");
 }
 
@@ -134,11 +134,15 @@ bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
 }
 
 void pad_operands(const GpuCall& call, GemmArguments& arguments) {
-  if (!should_pad(call, arguments.a, arguments.b)) return;
-  const GemmProblem problem = describe(arguments);
-  if (arguments.one_launch && !gemm_layout(with_padded_a(problem))) return;
   at::Tensor none;
-  pad_for_tma(call, arguments.a, arguments.one_launch || reads_b_in_place(problem) ? none : arguments.b);
+  if (arguments.one_launch) {
+    const DType dtype = dtype_of(arguments.a);
+    if (!needs_padding(as_matrix(arguments.a), dtype) || !hopper_gemm_allowed(dtype, call.device())) return;
+    const GemmProblem problem = describe(arguments);
+    if (!gemm_layout(problem) && gemm_layout(with_padded_a(problem))) pad_for_tma(call, arguments.a, none);
+  } else if (should_pad(call, arguments.a, arguments.b)) {
+    pad_for_tma(call, arguments.a, reads_b_in_place(describe(arguments)) ? none : arguments.b);
+  }
 }
 
 bool hopper_gemm_allowed(DType dtype, const DeviceInfo& device) {

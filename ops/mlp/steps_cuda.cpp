@@ -22,10 +22,10 @@ bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   return true;
 }
 
-/// A first projection by itself. Its weight is never copied, and goes to cuBLAS sooner than be loaded by element.
+/// A first projection by itself. Its weight is never copied.
 void run_projection(GpuCall& call, GemmArguments arguments) {
-  arguments.one_launch = has_whole_words(as_matrix(arguments.b), dtype_of(arguments.b));
-  if (arguments.one_launch) pad_operands(call, arguments);
+  arguments.one_launch = true;
+  pad_operands(call, arguments);
   run_gemm(call, arguments);
 }
 

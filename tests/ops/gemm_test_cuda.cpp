@@ -4,15 +4,18 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "fusekit/kernel_paths.h"
 #include "fusekit/ops.h"
+#include "gemm/epilogues/gate.h"
 #include "gemm/gemm_op.h"
 #include "harness/check.h"
 #include "harness/compare.h"
 #include "harness/device_cuda.h"
 #include "harness/engine_cuda.h"
 #include "harness/op.h"
+#include "mlp/steps.h"
 #include "specs/products.h"
 
 namespace fusekit::test {
@@ -51,37 +54,89 @@ TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
   });
 }
 
-// The sums of these small integers are exact, and NaN lies all around b.
+/// Small integers, whose sums are exact, in a frame of NaN. The pitch is `margin` past a multiple of 8.
+at::Tensor framed(std::int64_t rows, std::int64_t columns, std::int64_t margin, bool row_major = true) {
+  if (!row_major) std::swap(rows, columns);
+  const at::Tensor frame =
+      at::full({rows + 2, columns / 8 * 8 + 16 + margin}, NAN, at::device(at::kCUDA).dtype(at::kHalf));
+  const at::Tensor inside = frame.narrow(0, 1, rows).narrow(1, margin, columns).random_(-1, 2);
+  return row_major ? inside : inside.t();
+}
+
+testing::AssertionResult multiplies_in_place(const std::string& kernel, const at::Tensor& a, const at::Tensor& b,
+                                             bool one_launch) {
+  const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
+  const ForceGemmKernel force(kernel);
+  const PathRecorder recorder;
+  const bool is_right = gemm_op(a, b, std::nullopt, "none", std::nullopt, one_launch).equal(want);
+  const bool in_place = recorder.paths() == std::vector<std::string>{kernel, "cp_async"};
+  return testing::AssertionResult(is_right && in_place)
+         << kernel << (is_right ? " did not run in place" : " is wrong") << " on " << a.sizes() << a.strides() << " by "
+         << b.sizes() << b.strides();
+}
+
 TEST_P(Gemm, EveryChoiceReadsAnOddPitchInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
-  const auto options = on_device(at::kHalf);
-  const auto with_odd_pitch = [&](std::int64_t rows, std::int64_t columns, std::int64_t margin) {
-    const at::Tensor frame = at::full({rows + 2, columns / 8 * 8 + 16 + margin}, NAN, options);
-    return frame.narrow(0, 1, rows).narrow(1, margin, columns).random_(-1, 2);
-  };
   for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1093, 8}, {40, 196, 20008}}) {
-    const at::Tensor a = lay_out(at::randint(-1, 2, {m, k}, options), Layout::PaddedRows);
-    for (const bool k_major : {false, true}) {
-      const auto b_with = [&](std::int64_t margin) {
-        return k_major ? with_odd_pitch(n, k, margin).t() : with_odd_pitch(k, n, margin);
-      };
-      const std::vector<std::string> kernels = gemm_kernels(a, b_with(2));
+    const at::Tensor a = framed(m, k, 0);
+    for (const bool row_major : {false, true}) {
+      const std::vector<std::string> kernels = gemm_kernels(a, framed(k, n, 2, row_major));
       EXPECT_FALSE(kernels.empty());
       for (const std::int64_t margin : {1, 2, 4}) {
-        const at::Tensor b = b_with(margin);
+        const at::Tensor b = framed(k, n, margin, row_major);
         const bool one_launch = margin == 1;  // Otherwise such a b is copied.
-        const at::Tensor want = a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf);
         for (const std::string& kernel : kernels) {
           if (one_launch && kernel.ends_with("_workspace")) continue;
-          const ForceGemmKernel force(kernel);
-          const PathRecorder recorder;
-          const at::Tensor got = gemm_op(a, b, std::nullopt, "none", std::nullopt, one_launch);
-          EXPECT_TRUE(got.equal(want)) << kernel << " on " << b.sizes() << b.strides();
-          EXPECT_EQ(std::ranges::count(recorder.paths(), kernel) + std::ranges::count(recorder.paths(), "cp_async"), 2)
-              << kernel;
+          EXPECT_TRUE(multiplies_in_place(kernel, a, b, one_launch));
         }
       }
     }
+  }
+}
+
+TEST_P(Gemm, OneLaunchReadsBothOperandsInPlaceAtAnyAlignment) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  // Few enough tiles to split K; less than a k-tile; more tiles than multiprocessors.
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 203}, {3, 21, 8}, {2101, 197, 1800}}) {
+    for (const auto& [a_margin, b_margin] : {std::pair{1, 0}, {1, 3}, {2, 2}, {4, 1}, {6, 4}}) {
+      for (int majors = 0; majors < 4; ++majors) {
+        const at::Tensor a = framed(m, k, a_margin, majors / 2 == 0);
+        const at::Tensor b = framed(k, n, b_margin, majors % 2 == 0);
+        for (const char* kernel : {"128x192", "128x128", "128x64", "64x192", "64x128", "64x64"}) {
+          EXPECT_TRUE(multiplies_in_place(kernel, a, b, /*one_launch=*/true));
+          if (k > 1000) {
+            EXPECT_TRUE(multiplies_in_place(std::string(kernel) + "_split2", a, b, /*one_launch=*/true));
+          }
+        }
+      }
+    }
+  }
+}
+
+// Each of the three operands has a pitch and an address of its own.
+TEST_P(Gemm, EveryKernelOfTheGateReadsOddPitchesInPlace) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  constexpr std::int64_t kWidth = 653;
+  std::set<std::string> ran;
+  for (const auto& [x_margin, gate_margin, up_margin] : {std::array{0, 0, 1}, {0, 2, 4}, {1, 0, 0}, {2, 3, 6}}) {
+    const at::Tensor x = framed(269, kWidth, x_margin);
+    const at::Tensor gate_weight = framed(331, kWidth, gate_margin);
+    const at::Tensor up_weight = framed(331, kWidth, up_margin);
+    const auto project = [&](const at::Tensor& weight) { return x.to(at::kFloat).mm(weight.t().to(at::kFloat)); };
+    const at::Tensor want = project(gate_weight).relu().mul(project(up_weight)).to(at::kHalf);
+    for (const std::string& kernel : kernels_of({&Gate::kTraits})) {
+      if (kernel == "fallback") continue;
+      const ForceGemmKernel force(kernel);
+      const PathRecorder recorder;
+      const at::Tensor h = std::get<0>(mlp_hidden(x, gate_weight, up_weight, {}, {}, "relu", {true, false}));
+      const std::vector<std::string> paths = recorder.paths();
+      EXPECT_TRUE(h.equal(want)) << paths[0] << " with margins " << x_margin << gate_margin << up_margin;
+      EXPECT_EQ(paths, (std::vector<std::string>{paths[0], "gate_epilogue", "cp_async"}));
+      ran.insert(paths[0]);
+    }
+  }
+  for (const char* kernel : {"128x192", "128x128_pingpong", "128x128_1x2", "64x192", "64x64_split2"}) {
+    EXPECT_TRUE(ran.contains(kernel)) << kernel;
   }
 }
 

@@ -40,10 +40,15 @@ class Layers : public DeviceTest {
     evaluate(c, sample);
     return recorder.paths();
   }
+
+  static bool names_a_product(const std::string& path) {
+    return std::isdigit(path[0]) != 0 || path.ends_with("_epilogue") || path == "bias_in_product" ||
+           path == "side_by_side";
+  }
 };
 
 // As lone products, the down projections of the later sizes would split K through a workspace, or go to cuBLAS. TMA
-// cannot address the last six's down weights.
+// cannot address a weight of the last twelve.
 TEST_P(Layers, AWideMlpTakesTwoLaunches) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
   for (const Shape& sizes : {Shape{1, 2048, 8192},
@@ -58,10 +63,18 @@ TEST_P(Layers, AWideMlpTakesTwoLaunches) {
                              {4096, 1024, 2730},
                              {4096, 1280, 3420},
                              {1, 1024, 2731},
-                             {4096, 1024, 2731}}) {
-    const Case c = mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Silu, /*gated=*/true}).forward_only();
-    const Tensors inputs = leaves(c, draw(c, device()).inputs);
-    EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();
+                             {4096, 1024, 2731},
+                             {1, 1001, 2736},
+                             {64, 1002, 2730},
+                             {300, 1, 1},
+                             {300, 1, 264},
+                             {4096, 1001, 2731},
+                             {4096, 1004, 2736}}) {
+    for (const bool gated : {false, true}) {
+      const Case c = mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Silu, gated}).forward_only();
+      const Tensors inputs = leaves(c, draw(c, device()).inputs);
+      EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();
+    }
   }
 }
 
@@ -70,11 +83,7 @@ TEST_P(Layers, AnMlpRunsNoPassOfItsOwn) {
   for (const bool gated : {false, true}) {
     for (const std::int64_t tokens : {16, 2048}) {
       const Case c = mlp_case({{tokens, 1024}, 3072, Activation::Gelu, gated, /*bias=*/true, /*residual=*/true});
-      for (const std::string& path : paths_of(c)) {
-        EXPECT_TRUE(std::isdigit(path[0]) != 0 || path.ends_with("_epilogue") || path == "bias_in_product" ||
-                    path == "side_by_side")
-            << path;
-      }
+      for (const std::string& path : paths_of(c)) EXPECT_TRUE(names_a_product(path)) << path;
       const Tensors inputs = leaves(c, draw(c, device()).inputs);
       EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << gated << ' ' << tokens;
     }
@@ -90,10 +99,31 @@ TEST_P(Layers, AnMlpCopiesNoWeight) {
   }
 }
 
-TEST_P(Layers, AnMlpOfAnOddModelWidthLoadsNoWeightByElement) {
-  for (const bool gated : {false, true}) {
-    const std::vector<std::string> paths = paths_of(mlp_case({.x = {1024, 1001}, .hidden = 2048, .gated = gated}));
-    EXPECT_EQ(std::ranges::count(paths, "cp_async"), 0) << gated;
+TEST_P(Layers, AnMlpOfAnOddModelWidthHasNoRoomForACopyOfAWeight) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  const at::Tensor x = at::randn({512, 4097}, on_device(at::kBFloat16)).requires_grad_();
+  const at::Tensor up = at::zeros({8193, 4097}, x.options());
+  const at::Tensor down = at::zeros({4097, 8193}, x.options());
+  for (const at::Tensor& gate : {at::Tensor(), up}) {
+    const auto step = [&] { torch::autograd::grad({mlp(x, up, down, Activation::Silu, gate)}, {x}, {x.detach()}); };
+    EXPECT_LT(peak_bytes(step), up.nbytes());
+  }
+}
+
+// The backward copies x and the incoming gradient for TMA.
+TEST_P(Layers, AnMlpOfAnOddModelWidthKeepsItsEpilogues) {
+  if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
+  for (const Shape& sizes : {Shape{16, 1001, 2048}, {16, 1002, 2731}, {1024, 1001, 2731}, {1024, 1004, 2048}}) {
+    for (const bool gated : {false, true}) {
+      const Case c =
+          mlp_case({{sizes[0], sizes[1]}, sizes[2], Activation::Gelu, gated, /*bias=*/true, /*residual=*/true});
+      for (const std::string& path : paths_of(c)) {
+        EXPECT_TRUE(names_a_product(path) || path == "cp_async" || path == "padded_copy")
+            << path << ": " << c.describe();
+      }
+      const Tensors inputs = leaves(c, draw(c, device()).inputs);
+      EXPECT_EQ(Captured([&] { c.run(inputs); }).launches(), 2U) << c.describe();
+    }
   }
 }
 

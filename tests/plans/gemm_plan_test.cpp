@@ -49,6 +49,29 @@ TEST(GemmLayout, OneLaunchLoadsABOfAnyAlignmentByCpAsync) {
   }
 }
 
+TEST(GemmLayout, OneLaunchLoadsBothOperandsByCpAsyncIfTmaRefusesA) {
+  for (const EpilogueTraits* family : {&BiasActivation::kTraits, &BiasResidual::kTraits, &Gate::kTraits}) {
+    for (const int64_t pitch : {1001, 1002}) {
+      GemmProblem problem = of_family(*family, product(300, 1000, 512));
+      problem.a.row_stride = pitch;
+      EXPECT_FALSE(gemm_layout(problem));
+      problem.one_launch = true;
+      const GemmPlan plan = best(problem);
+      EXPECT_TRUE(plan.layout.a_by_cp_async && plan.layout.b_by_cp_async) << family->name;
+      EXPECT_EQ(plan.layout.by_elements, pitch % 2 == 1);
+      EXPECT_FALSE(plan.choice.multicasts());
+    }
+  }
+}
+
+TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
+  GemmProblem problem = of_family(Gate::kTraits, product(300, 1000, 512));
+  problem.second_b.column_stride = 1001;
+  problem.one_launch = true;
+  const GemmLayout layout = gemm_layout(problem).value();
+  EXPECT_TRUE(layout.b_by_cp_async && layout.by_elements && !layout.a_by_cp_async);
+}
+
 TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {
   const auto layout = [](bool a_row_major, bool b_row_major) {
     return gemm_layout(product(64, 64, 64, DType::Float, a_row_major, b_row_major));
@@ -89,7 +112,8 @@ TEST(GemmPadding, FewRowsReadAWeightOfWholeWordsInPlace) {
   for (const GemmChoice& choice : all_gemm_choices()) {
     const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
     if (!plan) continue;
-    EXPECT_TRUE(plan->layout.b_by_cp_async) << choice.name();
+    EXPECT_EQ(plan->layout.a_by_cp_async, choice.tile().swaps) << choice.name();
+    EXPECT_NE(plan->layout.b_by_cp_async, choice.tile().swaps) << choice.name();
     EXPECT_EQ(choice.tile().swaps ? choice.cluster_n : choice.cluster_m, 1) << choice.name();
   }
 }

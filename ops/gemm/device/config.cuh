@@ -18,9 +18,6 @@ namespace fusekit::gemm {
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpSize;
 
-/// The warps that load b by cp.async: all of the producer warpgroup but a's producer.
-inline constexpr int kCpAsyncWarps = kWarpgroupWarps - 1;
-
 /// An SM stores more slowly than two warpgroups fill their epilogue stages. So the second warpgroup holds back this
 /// many of a tile's last k-tiles until the first warpgroup has issued all of its MMAs. Each epilogue then overlaps the
 /// other warpgroup's MMAs.
@@ -104,7 +101,8 @@ struct Config {
   static constexpr bool kRS = kTile.mma_mode == MmaMode::RS;
   static constexpr bool kCanSplit = kTile.can_split();
   static constexpr bool kCanStream = kTile.can_stream();
-  static constexpr bool kCanCpAsync = kTraits.can_cp_async(kTile, kDType);
+  static constexpr bool kCanCpAsyncBoth = kTraits.can_cp_async(kDType) && kTraits.spares_registers(kTile);
+  static constexpr bool kCanCpAsync = kCanCpAsyncBoth || (kTraits.can_cp_async(kDType) && kTile.can_cp_async_b());
 
   static constexpr int kM = kTile.m;
   static constexpr int kN = kTile.n;
@@ -115,6 +113,9 @@ struct Config {
   static constexpr int kWarpgroupM = kTile.warpgroup_m();
   static constexpr int kMmaM = kWarpgroupM / kWgmmaM;  ///< MMA-M iterations: wgmma instructions, one above the other
   static constexpr int kAccumulators = kTile.accumulators();
+
+  /// A producer thread's, beside two consumer warpgroups; the three warpgroups have 504 a thread in all.
+  static constexpr int kProducerRegisters = kCanCpAsyncBoth ? 120 : kAccumulators > 128 ? 24 : 40;
 
   static constexpr int kStageBytes = kTile.stage_bytes();
   static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);

@@ -2,8 +2,8 @@
 //
 // CTAs are persistent and warp-specialised. Two producer threads fill a ring of shared-memory stages by TMA, and run
 // ahead into the next tile. One or two consumer warpgroups multiply the stages with wgmma into accumulators, and then
-// apply the epilogue. A cluster's CTAs share operands by multicast, split K, or both. If TMA cannot address b, three
-// warps load b by cp.async in place of its producer thread.
+// apply the epilogue. A cluster's CTAs share operands by multicast, split K, or both. If TMA cannot address an
+// operand, warps load it by cp.async in place of its producer thread.
 #pragma once
 
 #include <cutlass/arch/reg_reconfig.h>
@@ -21,23 +21,22 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
 
-  // The producer warpgroup hands most of its registers to the consumers; the three warpgroups have 504 a thread in all.
-  constexpr int kProducerRegisters = C::kAccumulators > 128 ? 24 : 40;
+  // The producer warpgroup hands most of its registers to the consumers.
   if (warp >= kWarpgroupWarps) {
     finish_setup(params.plan);
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
+    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - C::kProducerRegisters) / 2>();
     wait_for_setup<C>(params.plan);
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
     // The next kernel waits only for this GEMM, so this GEMM must not end before the GEMM that it overtook.
     if (warp == kWarpgroupWarps && params.overtakes && blockIdx.x == 0) ptx::pdl_wait();
   } else {
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
+    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<C::kProducerRegisters>();
     if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
     finish_setup(params.plan);
     if constexpr (C::kCanCpAsync) {
-      if (params.plan.layout.b_by_cp_async && warp != (C::kSwapped ? 1 : 0)) {
-        return produce_by_cp_async<C>(params, shared, max(warp - 1, 0));
-      }
+      const GemmLayout& layout = params.plan.layout;
+      const bool by_tma = (warp == 0 && !layout.a_by_cp_async) || (warp == 1 && !layout.b_by_cp_async);
+      if (layout.uses_cp_async() && !by_tma) return produce_by_cp_async<C>(params, shared, warp);
     }
     if (warp == 0) return produce<C, Operand::A>(params, shared);
     if (warp == 1) return produce<C, Operand::B>(params, shared);

@@ -47,7 +47,8 @@ Cases awkward(at::ScalarType dtype) {
       {1, 1024, 3072},    {1, 1024, 3072},    {16, 512, 2730},  {16, 512, 2730},  {64, 2048, 1408},  {65, 72, 72},
       {1, 1, 1},          {7, 3, 5},          {8, 8, 8},        {129, 136, 1},    {4099, 576, 1536}, {4099, 576, 1536},
       {1031, 1024, 2730}, {1031, 1280, 3420}, {300, 1001, 264}, {300, 1001, 264}, {20000, 64, 200},  {33, 64, 20008},
-      {1031, 512, 1365},  {1031, 512, 1365},  {5, 512, 1365},   {5, 512, 1365}};
+      {1031, 512, 1365},  {1031, 512, 1365},  {5, 512, 1365},   {5, 512, 1365},   {1031, 659, 1365}, {1031, 659, 1365},
+      {5, 1002, 2730},    {5, 1002, 2730},    {300, 1, 72}};
   shapes.insert(shapes.end(), 36, {72, 40, 136});
   return with_options(shapes, dtype);
 }
@@ -67,13 +68,16 @@ Case random_mlp(Random& random, at::ScalarType dtype) {
 
 Cases forced() {
   Cases cases;
+  std::size_t turn = 0;
   for (const std::string& kernel : kernels_of({&Gate::kTraits, &GateGradient::kTraits, &ProductSum::kTraits})) {
     for (const bool gated : {true, false}) {
-      const std::size_t turn = cases.size() / 2;
-      const MlpCase mlp{
+      MlpCase mlp{
           {turn % 3 == 0 ? 37 : 269, 1544}, turn % 5 < 3 ? 330 : 331, nth_activation(turn), gated, turn % 2 == 0};
       cases.push_back(forcing(kernel, mlp_case(mlp, turn % 4 < 2 ? at::kBFloat16 : at::kHalf)));
+      mlp.x.back() += 1 + static_cast<std::int64_t>(turn % 4);  // a model width that TMA refuses
+      cases.push_back(forcing(kernel, mlp_case(mlp, turn % 4 < 2 ? at::kHalf : at::kBFloat16)));
     }
+    ++turn;
   }
   return cases;
 }
