@@ -162,8 +162,10 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
     for (Measurement* measurement : order) lanes.push_back(measurement->lane(*timing));
     pacer(lanes);
   } else {
-    std::this_thread::sleep_for(rest_before_rounds(problem.flops(pass)));
+    const auto rest = rest_around_rounds(problem.flops(pass));
+    std::this_thread::sleep_for(rest);
     take_turns(order, rounds(round_us / static_cast<double>(order.size())));
+    std::this_thread::sleep_for(rest);
   }
   for (Measurement* measurement : order) measurement->finish();
 }

@@ -35,7 +35,7 @@ int calls_per_host_sample(double call_us) {
   return clamped(kSampleUs / std::max(call_us, 1.0), 1, kMaxCalls);
 }
 
-std::chrono::milliseconds rest_before_rounds(double flops) {
+std::chrono::milliseconds rest_around_rounds(double flops) {
   constexpr double kFlopsToReachPowerLimit = 2e10;
   return std::chrono::milliseconds(flops >= kFlopsToReachPowerLimit ? 150 : 0);
 }

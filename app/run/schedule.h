@@ -22,9 +22,9 @@ int calls_per_graph(const CallCost& call, int sets, double cache_bytes);
 /// The eager calls in one sample of `host` timing.
 int calls_per_host_sample(double call_us);
 
-/// How long the device idles before a case's samples. Large products reach a GPU's power limit, and would otherwise
-/// start at the low clock that their check or the case before has left.
-std::chrono::milliseconds rest_before_rounds(double flops);
+/// How long the device idles before a case's samples, and after them. Large products reach a GPU's power limit. They
+/// would otherwise start at the low clock that their check has left, and leave a low clock to the next case.
+std::chrono::milliseconds rest_around_rounds(double flops);
 
 /// The samples of each row, when one sample takes `sample_us` on average.
 int rounds(double sample_us);

@@ -32,10 +32,10 @@ TEST(Schedule, OnlyALongCallIsAloneInItsGraph) {
   EXPECT_EQ(calls_per_graph({.footprint = 3e9}, 1, kCache), 1);
 }
 
-TEST(Schedule, OnlyALargeProductRestsFirst) {
-  EXPECT_EQ(rest_before_rounds(0).count(), 0);
-  EXPECT_EQ(rest_before_rounds(2.0 * 1024 * 768 * 768).count(), 0);
-  EXPECT_GE(rest_before_rounds(2.0 * 4096 * 4096 * 4096).count(), 100);
+TEST(Schedule, OnlyALargeProductRests) {
+  EXPECT_EQ(rest_around_rounds(0).count(), 0);
+  EXPECT_EQ(rest_around_rounds(2.0 * 1024 * 768 * 768).count(), 0);
+  EXPECT_GE(rest_around_rounds(2.0 * 4096 * 4096 * 4096).count(), 100);
 }
 
 TEST(Schedule, SlowRowsKeepEnoughSamplesForTheRankTest) {
