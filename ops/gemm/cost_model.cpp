@@ -44,20 +44,22 @@ double requests(const CostConstants& c, const Matrix& operand, bool k_major, DTy
 
 /// The cycles for warps to copy their operands' lines of one k-tile. The fit has no samples of such products, so these
 /// constants were measured by themselves.
-double cp_async_cycles(const GemmProblem& problem, const GemmPlan& plan) {
-  constexpr double kLine = 8;
+double cp_async_cycles(const GemmPlan& plan) {
+  constexpr double kLineOfThreeWarps = 8;
+  constexpr double kLineOfFourWarps = 5;
+  constexpr double kLineByElement = 6.7;
+  constexpr double kRoundTrip = 640;  // that loads by element wait for
   const GemmLayout& layout = plan.layout;
   const Tile& tile = plan.choice.tile();
-  const int lines = (layout.a_by_cp_async ? tile.m : 0) + (layout.b_by_cp_async ? tile.n : 0);
-  if (!layout.by_elements) return kLine * lines;
-  return problem.epilogue->spares_registers(tile) ? 600 + 6 * lines : 20 * lines;
+  if (!layout.a_by_cp_async || !layout.b_by_cp_async) return kLineOfThreeWarps * tile.b_extent();
+  return layout.by_elements ? kRoundTrip + kLineByElement * (tile.m + tile.n) : kLineOfFourWarps * (tile.m + tile.n);
 }
 
 /// The cycles for a CTA to request its part of one k-tile, and to take in the whole k-tile.
 double intake_cycles(const CostConstants& c, const GemmProblem& problem, const GemmPlan& plan) {
   const GemmLayout& layout = plan.layout;
   const int n = plan.choice.tile().n;
-  if (layout.uses_cp_async()) return cp_async_cycles(problem, plan);
+  if (layout.uses_cp_async()) return cp_async_cycles(plan);
   const double a =
       requests(c, layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
   const double b = requests(c, layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);

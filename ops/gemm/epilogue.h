@@ -156,10 +156,6 @@ struct EpilogueTraits {
   [[nodiscard]] constexpr bool can_cp_async(DType operands) const {
     return operands != DType::Float && products != Products::Summed && !live_extents;
   }
-  /// Whether the kernel's producers can have the registers that loading both operands takes.
-  [[nodiscard]] constexpr bool spares_registers(const Tile& tile) const {
-    return !elementwise && tile.can_cp_async_both();
-  }
   /// An elementwise family makes a subtile of every output at once.
   [[nodiscard]] constexpr int subtiles_per_epilogue_stage() const { return elementwise ? outputs : 1; }
   [[nodiscard]] constexpr bool may_be_row(int input) const {

@@ -112,7 +112,7 @@ bool hides_input_latency(const GemmProblem& problem, const Tile& tile) {
 /// cp.async fills whole 128-byte lines, so an MN-major b must come in swizzle atoms of that width.
 bool cp_async_suits(const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
   if (!problem.epilogue->can_cp_async(problem.dtype)) return false;
-  if (layout.a_by_cp_async) return problem.epilogue->spares_registers(tile);
+  if (layout.a_by_cp_async) return tile.can_cp_async_both();
   return tile.can_cp_async_b() && (layout.b_k_major || tile.b_extent() * size_of(problem.dtype) % kTileKBytes == 0);
 }
 
@@ -127,27 +127,29 @@ Major major_of(const Matrix& operand, const Matrix& second, const auto& fetches)
   return both(operand.transposed(), second.transposed()) ? Major::MN : Major::Neither;
 }
 
-/// The operands' part of the layout: each comes by TMA if it can, and otherwise by cp.async.
+/// The operands' part of the layout. They come by TMA if they can, or else b alone by cp.async, or else both.
 std::optional<GemmLayout> operand_layout(const GemmProblem& problem) {
-  const auto of_a = [&](const auto& fetches) { return major_of(problem.a, problem.second_a, fetches); };
-  const auto of_b = [&](const auto& fetches) {
-    const Major major = major_of(problem.b.transposed(), problem.second_b.transposed(), fetches);
-    return problem.epilogue->products == Products::SideBySide && major == Major::MN ? Major::Neither : major;
+  const bool side_by_side = problem.epilogue->products == Products::SideBySide;
+  const auto majors = [&](const auto& fetches_a, const auto& fetches_b) -> std::optional<GemmLayout> {
+    const Major a = major_of(problem.a, problem.second_a, fetches_a);
+    const Major b = major_of(problem.b.transposed(), problem.second_b.transposed(), fetches_b);
+    if (a == Major::Neither || b == Major::Neither || (side_by_side && b == Major::MN)) return std::nullopt;
+    return GemmLayout{.a_k_major = a == Major::K, .b_k_major = b == Major::K};
   };
   const auto by_tma = [&](const Matrix& matrix) { return has_tma_rows(matrix, problem.dtype); };
-  Major a = of_a(by_tma);
-  Major b = of_b(by_tma);
-  GemmLayout layout{.a_by_cp_async = a == Major::Neither, .b_by_cp_async = a == Major::Neither || b == Major::Neither};
-  if (layout.a_by_cp_async) a = of_a(has_contiguous_rows);
-  if (layout.b_by_cp_async) b = of_b(has_contiguous_rows);
-  if (a == Major::Neither || b == Major::Neither) return std::nullopt;
-  layout.a_k_major = a == Major::K;
-  layout.b_k_major = b == Major::K;
-  const auto in_words = [&](const Matrix& operand, Major major) {
-    return has_word_rows(major == Major::K ? operand : operand.transposed(), problem.dtype);
-  };
-  const bool b_in_words = in_words(problem.b.transposed(), b) && in_words(problem.second_b.transposed(), b);
-  layout.by_elements = (layout.a_by_cp_async && !in_words(problem.a, a)) || (layout.b_by_cp_async && !b_in_words);
+  const auto in_words = [&](const Matrix& matrix) { return has_word_rows(matrix, problem.dtype); };
+
+  std::optional<GemmLayout> layout = majors(by_tma, by_tma);
+  if (layout) return layout;
+  if (!side_by_side) layout = majors(by_tma, in_words);
+  const bool both = !layout;
+  if (!layout) layout = majors(in_words, in_words);
+  const bool by_elements = !layout;
+  if (!layout) layout = majors(has_contiguous_rows, has_contiguous_rows);
+  if (!layout) return layout;
+  layout->a_by_cp_async = both;
+  layout->b_by_cp_async = true;
+  layout->by_elements = by_elements;
   return layout;
 }
 
@@ -180,8 +182,8 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
     return output.rows == 0 || takes_tma_stores(output, problem.output_dtype());
   });
-  // cp.async keeps pace only with b alone, in words, and with an output that TMA stores. Otherwise a copy is faster.
-  const bool is_slow = layout.a_by_cp_async || layout.by_elements || (layout.b_by_cp_async && !layout.tiled_output);
+  // cp.async keeps pace only with b alone, and with an output that TMA stores. Otherwise a copy is faster.
+  const bool is_slow = layout.a_by_cp_async || (layout.b_by_cp_async && !layout.tiled_output);
   if (is_slow && !problem.one_launch) return std::nullopt;
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {

@@ -41,10 +41,10 @@ struct GemmLayout {
   bool b_k_major = true;
   bool tiled_output = true;  ///< stored by TMA, or else element by element
   std::array<InputLoad, kMaxEpilogueInputs> inputs = {};
-  /// Warps copy the operand, without multicast. If TMA cannot address the problem's a, they copy both operands.
+  /// Warps copy the operand, without multicast. They copy the problem's a only together with its b.
   bool a_by_cp_async = false;
   bool b_by_cp_async = false;
-  bool by_elements = false;  ///< some of the rows that they copy do not start on a word
+  bool by_elements = false;  ///< some of the rows that they copy are not made of whole words
 
   [[nodiscard]] constexpr bool uses_cp_async() const { return a_by_cp_async || b_by_cp_async; }
   [[nodiscard]] constexpr bool loads(InputLoad load) const { return inputs[0] == load || inputs[1] == load; }

@@ -110,10 +110,12 @@ constexpr bool has_contiguous_rows(const Matrix& matrix) {
          matrix.columns <= kMaxTmaExtent && matrix.row_stride <= kMaxTmaExtent;
 }
 
-/// Whether every row of `matrix` starts on a word, which is the least that cp.async moves.
+/// Whether the rows of `matrix` are contiguous, and made of whole words, which are the least that cp.async moves.
 inline bool has_word_rows(const Matrix& matrix, DType dtype) {
   constexpr int kWordBytes = 4;
-  return (matrix.row_stride * size_of(dtype) | reinterpret_cast<intptr_t>(matrix.data)) % kWordBytes == 0;
+  const int64_t offsets =
+      (matrix.row_stride | matrix.columns) * size_of(dtype) | reinterpret_cast<intptr_t>(matrix.data);
+  return has_contiguous_rows(matrix) && offsets % kWordBytes == 0;
 }
 
 }  // namespace fusekit

@@ -80,15 +80,16 @@ struct Tile {
   /// The tile's extent along the problem's N, where b lies.
   [[nodiscard]] constexpr int b_extent() const { return swaps ? m : n; }
 
-  /// Whether the kernel can load b alone by cp.async. A wider b would gain nothing, as the copies would set the pace.
+  /// Whether the kernel can load b alone by cp.async, in whole words. A wider b would gain nothing, as the copies would
+  /// set the pace.
   [[nodiscard]] constexpr bool can_cp_async_b() const {
     return b_extent() == 32 || b_extent() == 64 || b_extent() == 128;
   }
 
-  /// Whether the kernel can load both operands by cp.async. Its producers then need the registers that these tiles'
-  /// accumulators leave.
+  /// Whether the tile has a second kernel, which loads both operands by cp.async. That kernel's producers need as many
+  /// registers as its consumers.
   [[nodiscard]] constexpr bool can_cp_async_both() const {
-    return schedule != Schedule::PingPong && !swaps && n % 64 == 0 && accumulators() <= 96;
+    return schedule != Schedule::PingPong && !swaps && n % 64 == 0 && accumulators() <= 64;
   }
 
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a

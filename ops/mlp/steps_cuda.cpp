@@ -6,13 +6,15 @@
 #include "common/dispatch.h"
 #include "common/gpu_call.h"
 #include "gemm/families.h"
+#include "gemm/operand_copies.h"
 #include "gemm/run.h"
 #include "mlp/steps.h"
 
 namespace fusekit {
 namespace {
 
-/// Runs the GEMM on the Hopper kernels if they can take it, from a padded copy of a if need be. Returns whether it did.
+/// Runs the GEMM on the Hopper kernels if they can take it, from a padded copy of a if they cannot read a itself.
+/// Returns whether it did.
 bool try_on_hopper(GpuCall& call, GemmArguments arguments) {
   if (arguments.a.element_size() != 2) return false;
   arguments.one_launch = true;
@@ -77,7 +79,12 @@ TensorTriple hidden_backward(const at::Tensor& dy, const at::Tensor& down_weight
 
   if (!wanted[0]) {
     gate_on_gpu(call, activation, z, up, results.h);
-  } else if (!try_on_hopper(call, fused)) {
+    return {{}, {}, results.h};
+  }
+  // Unlike the forward, the backward may spend a launch on a copy that pays.
+  if (!by_rows(dy) && !by_columns(dy) && dy.element_size() == 2 && should_pad(call, dy, down_weight))
+    fused.a = copy_by_rows(call, dy);
+  if (!try_on_hopper(call, fused)) {
     const at::Tensor dh = std::get<0>(linear_gradients(dy, {}, down_weight, {true, false, false}));
     gate_backward_on_gpu(call, activation, dh, z, up, results);
   }

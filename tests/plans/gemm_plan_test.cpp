@@ -69,7 +69,17 @@ TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
   problem.second_b.column_stride = 1001;
   problem.one_launch = true;
   const GemmLayout layout = gemm_layout(problem).value();
-  EXPECT_TRUE(layout.b_by_cp_async && layout.by_elements && !layout.a_by_cp_async);
+  EXPECT_TRUE(layout.b_by_cp_async && layout.by_elements && layout.a_by_cp_async);
+}
+
+// Three warps have no code for single elements.
+TEST(GemmLayout, BAloneComesByCpAsyncOnlyInWholeWords) {
+  for (const auto& [k, pitch] : {std::pair{1000, 1002}, {1000, 1001}, {1001, 1002}}) {
+    GemmProblem problem = product(64, k, 512);
+    problem.b.column_stride = pitch;
+    problem.one_launch = true;
+    EXPECT_EQ(gemm_layout(problem).value().a_by_cp_async, (k | pitch) % 2 == 1) << k << ' ' << pitch;
+  }
 }
 
 TEST(GemmLayout, Tf32FeedsTheOperandThatIsNotKMajorThroughRegisters) {

@@ -89,7 +89,7 @@ constexpr int swizzle_atom_width(int extent, DType dtype) {
   return extent % span == 0 ? span : span / 2;
 }
 
-template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwapped>
+template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwapped, bool kLoadsBothByCpAsync = false>
 struct Config {
   using T = Element;
   using Family = EpilogueFamily;
@@ -101,8 +101,11 @@ struct Config {
   static constexpr bool kRS = kTile.mma_mode == MmaMode::RS;
   static constexpr bool kCanSplit = kTile.can_split();
   static constexpr bool kCanStream = kTile.can_stream();
-  static constexpr bool kCanCpAsyncBoth = kTraits.can_cp_async(kDType) && kTraits.spares_registers(kTile);
-  static constexpr bool kCanCpAsync = kCanCpAsyncBoth || (kTraits.can_cp_async(kDType) && kTile.can_cp_async_b());
+  /// Loading both operands takes so much code that it would slow an ordinary kernel's start, and so has kernels of its
+  /// own.
+  static constexpr bool kCpAsyncBoth = kLoadsBothByCpAsync;
+  static constexpr bool kCanCpAsyncB =
+      kTraits.can_cp_async(kDType) && kTraits.products == Products::One && kTile.can_cp_async_b();
 
   static constexpr int kM = kTile.m;
   static constexpr int kN = kTile.n;
@@ -113,9 +116,6 @@ struct Config {
   static constexpr int kWarpgroupM = kTile.warpgroup_m();
   static constexpr int kMmaM = kWarpgroupM / kWgmmaM;  ///< MMA-M iterations: wgmma instructions, one above the other
   static constexpr int kAccumulators = kTile.accumulators();
-
-  /// A producer thread's, beside two consumer warpgroups; the three warpgroups have 504 a thread in all.
-  static constexpr int kProducerRegisters = kCanCpAsyncBoth ? 120 : kAccumulators > 128 ? 24 : 40;
 
   static constexpr int kStageBytes = kTile.stage_bytes();
   static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);

@@ -52,14 +52,15 @@ class CpAsyncLoader {
     const auto low_bits = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(next_.data));
 #pragma unroll 1
     for (int first = quarters_.first; first < kQuarters; first += quarters_.step) {
+      if (C::kCpAsyncBoth && k_major_ && first >= next_.rows) break;  // Those rows' products are never stored.
       const uint32_t alignment = low_bits + first * pitch_bytes() | kQuarters * pitch_bytes() | end;
       if (alignment % 16 == 0) {
         copy_quarter<16>(next_, tile, first);
       } else if (alignment % 8 == 0) {
         copy_quarter<8>(next_, tile, first);
-      } else if (alignment % 4 == 0) {
+      } else if (alignment % 4 == 0 || !C::kCpAsyncBoth) {
         copy_quarter<4>(next_, tile, first);
-      } else {
+      } else if constexpr (C::kCpAsyncBoth) {
         constexpr int kAhead = 2;  // The warp waits for these loads, so they must not miss in L2.
         prefetch_quarter(along_k(next_, kAhead), first);
         copy_quarter_by_element(next_, tile, first);
@@ -102,12 +103,14 @@ class CpAsyncLoader {
     return moved(along_mn(corner, line / kAtomLines * kAtomLines), line % kAtomLines, 0);
   }
 
-  /// A line may straddle two cache lines, so two lanes fetch its ends.
+  /// A line may start anywhere in a cache line, so four lanes fetch it, from end to end.
   __device__ void prefetch_quarter(Corner corner, int first) const {
+    constexpr int kLineLanes = 4;
 #pragma unroll 1
-    for (int line = first + lane() / 2 * kQuarters; line < kExtent; line += kWarpSize / 2 * kQuarters) {
-      const Corner end = moved(at_line(corner, line), 0, lane() % 2 * (C::kK - 1));
-      if (end.height() > 0) ptx::prefetch_l2(end.data);
+    for (int line = first + lane() / kLineLanes * kQuarters; line < kExtent;
+         line += kWarpSize / kLineLanes * kQuarters) {
+      const Corner part = moved(at_line(corner, line), 0, lane() % kLineLanes * ((C::kK - 1) / (kLineLanes - 1)));
+      if (part.height() > 0) ptx::prefetch_l2(part.data);
     }
   }
 
@@ -129,43 +132,31 @@ class CpAsyncLoader {
     }
   }
 
-  /// `copy_quarter` for 2-byte words, which cp.async lacks. A lane takes one element from each half of a line. The
-  /// loads go in runs of 8 lines, and as many runs are in flight as the registers hold.
+  /// `copy_quarter` for 2-byte words, which cp.async lacks. A lane takes one element from each half of a line.
   __device__ void copy_quarter_by_element(Corner corner, std::byte* tile, int first) const {
-    constexpr int kLines = 8;
-    constexpr int kRunLines = kLines * kQuarters;
-    constexpr int kOtherRegisters = 24;
-    constexpr int kMostRuns = std::clamp((C::kProducerRegisters - kOtherRegisters) / (2 * kLines), 1, 4);
-    constexpr int kRounds = ceil_div(kExtent / kRunLines, kMostRuns);
-    constexpr int kRuns = kExtent / kRunLines / kRounds;
-    static_assert(kRounds * kRuns * kRunLines == kExtent);
-#pragma unroll 1
-    for (int own = first; own < kExtent; own += kRuns * kRunLines) {
-      uint32_t elements[kRuns][2][kLines] = {};
-      for_each_half<kRuns>([&](int run, int half) {
-        const Corner start = moved(at_line(corner, own + run * kRunLines), 0, half * kWarpSize + lane());
-        const T* const element = computed_now(start.data);
+    constexpr int kLines = kAtomLines / kQuarters;
+    constexpr int kHalves = 2 * kExtent / kAtomLines;  // of each atom in turn
+    uint32_t elements[kHalves][kLines] = {};
 #pragma unroll
-        for (int i = 0; i < kLines; ++i) {
-          ptx::load_half_word_if(i * kQuarters < start.height(), below(element, i * kQuarters), elements[run][half][i]);
-        }
-      });
-      for_each_half<kRuns>([&](int run, int half) {
-        const int byte = (half * kWarpSize + lane()) * sizeof(T);
+    for (int half = 0; half < kHalves; ++half) {
+      const Corner start = moved(along_mn(corner, half / 2 * kAtomLines), first, half % 2 * kWarpSize + lane());
+      const T* const element = computed_now(start.data);
 #pragma unroll
-        for (int i = 0; i < kLines; ++i) {
-          *reinterpret_cast<uint16_t*>(place(tile, own, run * kRunLines + i * kQuarters, byte)) =
-              elements[run][half][i];
-        }
-      });
+      for (int i = 0; i < kLines; ++i) {
+        ptx::load_half_word_if(i * kQuarters < start.height(), below(element, i * kQuarters), elements[half][i]);
+      }
+    }
+    __syncwarp();  // or ptxas puts stores among the loads, and each of those waits for a round trip
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      const int byte = (half % 2 * kWarpSize + lane()) * sizeof(T);
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) {
+        *reinterpret_cast<uint16_t*>(place(tile, first, half / 2 * kAtomLines + i * kQuarters, byte)) =
+            elements[half][i];
+      }
     }
     cutlass::arch::fence_view_async_shared();
-  }
-
-  template <int kRuns, typename Body>
-  __device__ static void for_each_half(Body body) {
-#pragma unroll
-    for (int i = 0; i < 2 * kRuns; ++i) body(i / 2, i % 2);
   }
 
   /// A byte of line `own + further` in a stage. Where `further` is a constant, so is most of the offset.

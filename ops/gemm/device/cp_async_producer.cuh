@@ -1,5 +1,5 @@
-// The producer of operands that TMA cannot address. Three warps load the problem's b beside a's producer thread, or all
-// four warps load both operands.
+// The producer of operands that TMA cannot address. Three warps load the problem's b in words, beside a's producer
+// thread, or all four warps load both operands at any alignment.
 #pragma once
 
 #include "gemm/device/cp_async_loader.cuh"
@@ -7,10 +7,11 @@
 
 namespace fusekit::gemm {
 
-/// With an odd pitch, even rows come in words and odd rows by element. So of three warps, the first takes both even
-/// quarters of b. Of four, each takes an odd quarter of one operand and an even quarter of the other.
-__device__ inline Quarters quarters_of_b(int warp, bool loads_both) {
-  if (loads_both) return {warp ^ 1};
+/// Even rows are aligned twice as well as odd rows. So of three warps, the first takes both even quarters of b. Of
+/// four, each takes odd and even quarters in turn, from one operand to the next.
+template <typename C>
+__device__ Quarters quarters_of_b(int warp) {
+  if (C::kCpAsyncBoth) return {warp ^ 1};
   return warp <= 1 ? Quarters{0, 2} : Quarters{2 * warp - 3};
 }
 
@@ -22,16 +23,12 @@ __device__ void produce_by_cp_async(const KernelParams& params, SharedMemory<C>&
   constexpr int kBExtent = C::kTile.b_extent() / kProducts;
   const GemmPlan& plan = params.plan;
   const GemmProblem& problem = params.problem;
-  const bool loads_both = C::kCanCpAsyncBoth && plan.layout.a_by_cp_async;
-  const Quarters quarters = quarters_of_b(warp, loads_both);
+  const bool b_k_major = kProducts > 1 || (C::kSwapped ? plan.layout.a_k_major : plan.layout.b_k_major);
   CpAsyncLoader<C, 0, C::kM> a(problem.a, plan.layout.a_k_major, {warp});
-  CpAsyncLoader<C, C::kSwapped ? 0 : C::kM, kBExtent> b(
-      problem.b.transposed(), kProducts > 1 || (C::kSwapped ? plan.layout.a_k_major : plan.layout.b_k_major), quarters);
-  CpAsyncLoader<C, C::kM + kBExtent, kBExtent> second_b(problem.second_b.transposed(), true, quarters);
+  CpAsyncLoader<C, C::kSwapped ? 0 : C::kM, kBExtent> b(problem.b.transposed(), b_k_major, quarters_of_b<C>(warp));
+  CpAsyncLoader<C, C::kM + kBExtent, kBExtent> second_b(problem.second_b.transposed(), b_k_major, {warp});
   const auto for_each_operand = [&](Origin origin, auto body) {
-    if constexpr (C::kCanCpAsyncBoth) {
-      if (loads_both) body(a, origin.m);
-    }
+    if constexpr (C::kCpAsyncBoth) body(a, origin.m);
     body(b, C::kSwapped ? origin.m : output_column<C>(origin));
     if constexpr (kProducts > 1) body(second_b, output_column<C>(origin));
   };
@@ -43,7 +40,7 @@ __device__ void produce_by_cp_async(const KernelParams& params, SharedMemory<C>&
   });
   wait_for_setup<C>(plan);
   params.overtakes ? ptx::pdl_acquire_without_wait() : ptx::pdl_wait();
-  if (loads_both) ptx::pdl_launch_dependents();
+  if (C::kCpAsyncBoth) ptx::pdl_launch_dependents();
 
   PipelineState state;
   for (int tile = scheduler.first_tile; scheduler.exists(tile); tile = scheduler.after(tile)) {

@@ -21,22 +21,24 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
 
-  // The producer warpgroup hands most of its registers to the consumers.
+  // The producer warpgroup hands most of its registers to the consumers; the three warpgroups have 504 a thread in all.
+  constexpr bool kHandsOver = C::kConsumers == 2 && !C::kCpAsyncBoth;
+  constexpr int kProducerRegisters = C::kAccumulators > 128 ? 24 : 40;
   if (warp >= kWarpgroupWarps) {
     finish_setup(params.plan);
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_alloc<(504 - C::kProducerRegisters) / 2>();
+    if constexpr (kHandsOver) cutlass::arch::warpgroup_reg_alloc<(504 - kProducerRegisters) / 2>();
     wait_for_setup<C>(params.plan);
     consume<C>(params, shared, warp / kWarpgroupWarps - 1);
     // The next kernel waits only for this GEMM, so this GEMM must not end before the GEMM that it overtook.
     if (warp == kWarpgroupWarps && params.overtakes && blockIdx.x == 0) ptx::pdl_wait();
   } else {
-    if constexpr (C::kConsumers == 2) cutlass::arch::warpgroup_reg_dealloc<C::kProducerRegisters>();
+    if constexpr (kHandsOver) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
     if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
     finish_setup(params.plan);
-    if constexpr (C::kCanCpAsync) {
-      const GemmLayout& layout = params.plan.layout;
-      const bool by_tma = (warp == 0 && !layout.a_by_cp_async) || (warp == 1 && !layout.b_by_cp_async);
-      if (layout.uses_cp_async() && !by_tma) return produce_by_cp_async<C>(params, shared, warp);
+    if constexpr (C::kCpAsyncBoth || C::kCanCpAsyncB) {
+      if (C::kCpAsyncBoth || (params.plan.layout.uses_cp_async() && warp != (C::kSwapped ? 1 : 0))) {
+        return produce_by_cp_async<C>(params, shared, warp);
+      }
     }
     if (warp == 0) return produce<C, Operand::A>(params, shared);
     if (warp == 1) return produce<C, Operand::B>(params, shared);
@@ -50,18 +52,20 @@ __global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__
 template <typename T, typename Family, int kTileIndex>
 void launch_tile(const KernelParams& params, const Stream& stream) {
   const GemmPlan& plan = params.plan;
-  const auto launch_config = [&](auto swapped) {
-    using C = Config<T, Family, kTileIndex, decltype(swapped)::value>;
+  const auto launch_config = [&](auto swapped, auto loads_both) {
+    using C = Config<T, Family, kTileIndex, decltype(swapped)::value, decltype(loads_both)::value>;
     const int cluster = plan.choice.cluster();
     launch<kernel<C>>({dim3(plan.clusters * cluster, plan.slices), C::kThreads, plan.shared_bytes, cluster}, stream,
                       params);
   };
   if constexpr (!Family::kTraits.tiles.has(kTileIndex) || !kTiles[kTileIndex].suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);
+  } else if constexpr (Family::kTraits.can_cp_async(kDTypeOf<T>) && kTiles[kTileIndex].can_cp_async_both()) {
+    with_flag(plan.layout.a_by_cp_async, [&](auto loads_both) { launch_config(std::false_type{}, loads_both); });
   } else if constexpr (kTiles[kTileIndex].mma_mode == MmaMode::SS) {
-    launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{});
+    launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{}, std::false_type{});
   } else {
-    with_flag(plan.layout.swapped, launch_config);
+    with_flag(plan.layout.swapped, [&](auto swapped) { launch_config(swapped, std::false_type{}); });
   }
 }
 

@@ -15,15 +15,15 @@ __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& sha
   constexpr EpilogueTraits kTraits = C::kTraits;
   const GemmPlan& plan = params.plan;
   if (cute::elect_one_sync()) {
-    const bool a_by_tma = !(C::kCanCpAsync && plan.layout.a_by_cp_async);
-    const bool b_by_tma = !(C::kCanCpAsync && plan.layout.b_by_cp_async);
-    if (spare == 0 ? a_by_tma : b_by_tma) {
-      cute::prefetch_tma_descriptor(spare == 0 ? &params.a : &params.b);
+    const bool b_by_cp_async = C::kCanCpAsyncB && plan.layout.uses_cp_async();
+    if constexpr (!C::kCpAsyncBoth) {
+      const bool of_a = b_by_cp_async ? !C::kSwapped : spare == 0;
+      cute::prefetch_tma_descriptor(of_a ? &params.a : &params.b);
       if (kTraits.products == Products::SideBySide && spare == 1) cute::prefetch_tma_descriptor(&params.second_b);
     }
     Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
-    const int tma_threads = a_by_tma + b_by_tma;
-    const int producers = tma_threads + (tma_threads == 2 ? 0 : (kWarpgroupWarps - tma_threads) * kWarpSize);
+    const int b_producers = b_by_cp_async ? kWarpgroupThreads - kWarpSize : 1;
+    const int producers = C::kCpAsyncBoth ? kWarpgroupThreads : 1 + b_producers;
     const int arrivals = spare == 0 ? producers : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
