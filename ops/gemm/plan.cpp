@@ -182,7 +182,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
     return output.rows == 0 || takes_tma_stores(output, problem.output_dtype());
   });
-  // cp.async keeps pace only with b alone, and with an output that TMA stores. Otherwise a copy is faster.
+  // cp.async nears TMA's pace only with b alone, and with an output that TMA stores. The rest serves to save a launch.
   const bool is_slow = layout.a_by_cp_async || (layout.b_by_cp_async && !layout.tiled_output);
   if (is_slow && !problem.one_launch) return std::nullopt;
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);

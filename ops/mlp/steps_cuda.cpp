@@ -7,6 +7,7 @@
 #include "common/gpu_call.h"
 #include "gemm/families.h"
 #include "gemm/operand_copies.h"
+#include "gemm/padding.h"
 #include "gemm/run.h"
 #include "mlp/steps.h"
 
@@ -82,7 +83,7 @@ TensorTriple hidden_backward(const at::Tensor& dy, const at::Tensor& down_weight
     return {{}, {}, results.h};
   }
   // Unlike the forward, the backward may spend a launch on a copy that pays.
-  if (!by_rows(dy) && !by_columns(dy) && dy.element_size() == 2 && should_pad(call, dy, down_weight))
+  if (dy.element_size() == 2 && needs_padding(as_matrix(dy), dtype_of(dy)) && should_pad(call, dy, down_weight))
     fused.a = copy_by_rows(call, dy);
   if (!try_on_hopper(call, fused)) {
     const at::Tensor dh = std::get<0>(linear_gradients(dy, {}, down_weight, {true, false, false}));
