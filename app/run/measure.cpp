@@ -112,7 +112,7 @@ class Measurement {
   [[nodiscard]] int calls_per_sample(Timing timing) const {
     if (timing == Timing::kCold) return 1;
     if (timing == Timing::kHost) return calls_per_host_sample(draw(device_.sampler(timing, work(1))).us);
-    const CallCost cost{footprint(), static_cast<int>(row_.kernels.value_or(1))};
+    const CallCost cost{footprint(), problem_.footprint(Pass::kForward), static_cast<int>(row_.kernels.value_or(1))};
     return calls_per_graph(cost, sets_.size(), cache_bytes());
   }
 
@@ -133,12 +133,17 @@ class Measurement {
 };
 
 /// Providers take turns in shuffled order, so that a drifting clock reaches all providers alike.
-void take_turns(std::vector<Measurement*> order, int count) {
+void take_turns(std::vector<Measurement*> order, int count, const Rest& rest) {
+  std::this_thread::sleep_for(rest.around_rounds);
   std::mt19937_64 random(kSeed);  // NOLINT(bugprone-random-generator-seed): runs are meant to repeat
   for (int left = count; left > 0; --left) {
     std::ranges::shuffle(order, random);
-    for (Measurement* measurement : order) measurement->sample();
+    for (Measurement* measurement : order) {
+      std::this_thread::sleep_for(rest.before_sample);
+      measurement->sample();
+    }
   }
+  std::this_thread::sleep_for(rest.around_rounds);
 }
 
 }  // namespace
@@ -162,10 +167,7 @@ void measure(Device& device, const Problem& problem, const InputSets& sets, Pass
     for (Measurement* measurement : order) lanes.push_back(measurement->lane(*timing));
     pacer(lanes);
   } else {
-    const auto rest = rest_around_rounds(problem.flops(pass));
-    std::this_thread::sleep_for(rest);
-    take_turns(order, rounds(round_us / static_cast<double>(order.size())));
-    std::this_thread::sleep_for(rest);
+    take_turns(order, rounds(round_us / static_cast<double>(order.size())), rest_for(problem.flops(pass)));
   }
   for (Measurement* measurement : order) measurement->finish();
 }

@@ -20,7 +20,7 @@ bool is_warm(int sets, double footprint, double cache_bytes) { return sets * foo
 
 int calls_per_graph(const CallCost& call, int sets, double cache_bytes) {
   // Several calls share the cost of starting a graph, and leave a GPU at its power limit less time to recover.
-  const int least = call.footprint >= 1e9 ? 1 : 4;
+  const int least = call.forward_footprint >= 1e9 ? 1 : 4;
 
   // Capture costs far more than replay, so a provider of many launches gets fewer calls, but never so few that a row
   // turns warm.
@@ -35,9 +35,10 @@ int calls_per_host_sample(double call_us) {
   return clamped(kSampleUs / std::max(call_us, 1.0), 1, kMaxCalls);
 }
 
-std::chrono::milliseconds rest_around_rounds(double flops) {
+Rest rest_for(double flops) {
+  using namespace std::chrono_literals;
   constexpr double kFlopsToReachPowerLimit = 2e10;
-  return std::chrono::milliseconds(flops >= kFlopsToReachPowerLimit ? 150 : 0);
+  return flops >= kFlopsToReachPowerLimit ? Rest{250ms, 200us} : Rest{};
 }
 
 int rounds(double sample_us) {

@@ -13,6 +13,7 @@ bool is_warm(int sets, double footprint, double cache_bytes);
 
 struct CallCost {
   double footprint = 0;  ///< bytes
+  double forward_footprint = footprint;
   int launches = 1;
 };
 
@@ -22,9 +23,14 @@ int calls_per_graph(const CallCost& call, int sets, double cache_bytes);
 /// The eager calls in one sample of `host` timing.
 int calls_per_host_sample(double call_us);
 
-/// How long the device idles before a case's samples, and after them. Large products reach a GPU's power limit. They
-/// would otherwise start at the low clock that their check has left, and leave a low clock to the next case.
-std::chrono::milliseconds rest_around_rounds(double flops);
+/// How long the device idles. Large products reach a GPU's power limit. They would otherwise start at the low clock
+/// that their check has left, and leave a low clock to the next case.
+struct Rest {
+  std::chrono::milliseconds around_rounds{};
+  std::chrono::microseconds before_sample{};
+};
+
+Rest rest_for(double flops);
 
 /// The samples of each row, when one sample takes `sample_us` on average.
 int rounds(double sample_us);

@@ -30,12 +30,17 @@ TEST(Schedule, ManyLaunchesShortenAGraphButNeverWarmIt) {
 TEST(Schedule, OnlyALongCallIsAloneInItsGraph) {
   EXPECT_EQ(calls_per_graph({.footprint = 300e6}, 1, kCache), 4);
   EXPECT_EQ(calls_per_graph({.footprint = 3e9}, 1, kCache), 1);
+  EXPECT_EQ(calls_per_graph({.footprint = 1.8e9, .forward_footprint = 600e6}, 1, kCache), 4);
 }
 
 TEST(Schedule, OnlyALargeProductRests) {
-  EXPECT_EQ(rest_around_rounds(0).count(), 0);
-  EXPECT_EQ(rest_around_rounds(2.0 * 1024 * 768 * 768).count(), 0);
-  EXPECT_GE(rest_around_rounds(2.0 * 4096 * 4096 * 4096).count(), 100);
+  for (const Rest& none : {rest_for(0), rest_for(2.0 * 1024 * 768 * 768)}) {
+    EXPECT_EQ(none.around_rounds.count(), 0);
+    EXPECT_EQ(none.before_sample.count(), 0);
+  }
+  const Rest large = rest_for(2.0 * 4096 * 4096 * 4096);
+  EXPECT_GE(large.around_rounds.count(), 100);
+  EXPECT_GE(large.before_sample.count(), 100);
 }
 
 TEST(Schedule, SlowRowsKeepEnoughSamplesForTheRankTest) {
