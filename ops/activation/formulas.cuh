@@ -43,9 +43,15 @@ __device__ inline float normal_cdf(float z) {
   return z < 0.0f ? tail : 1.0f - tail;
 }
 
-// gelu_tanh is z * sigmoid(z * (kTanhLinear + kTanhCubic * z^2)).
 inline constexpr float kTanhLinear = 2 * kGeluTanhScale;
 inline constexpr float kTanhCubic = 2 * kGeluTanhScale * kGeluTanhCubic;
+
+/// gelu_tanh(z) / z. The fast form has the exponential's change of base in its constants.
+template <Accuracy kAccuracy>
+__device__ inline float gelu_tanh_gate(float z) {
+  if (kAccuracy == Accuracy::Full) return sigmoid<kAccuracy>(z * fmaf(kTanhCubic, z * z, kTanhLinear));
+  return __fdividef(1.0f, 1.0f + exp2_approximate(z * fmaf(-kLog2E * kTanhCubic, z * z, -kLog2E * kTanhLinear)));
+}
 
 template <Activation kActivation, Accuracy kAccuracy>
 __device__ inline float activate(float z) {
@@ -57,7 +63,7 @@ __device__ inline float activate(float z) {
     case Activation::Gelu:
       return z * normal_cdf<kAccuracy>(z);
     case Activation::GeluTanh:
-      return z * sigmoid<kAccuracy>(z * fmaf(kTanhCubic * z, z, kTanhLinear));
+      return z * gelu_tanh_gate<kAccuracy>(z);
     case Activation::SquaredRelu:
       return relu(z) * relu(z);
     case Activation::StarRelu:
@@ -83,8 +89,9 @@ __device__ inline float backpropagate(float grad, float saved) {
     case Activation::Gelu:
       return grad * fmaf(z * 0.398942280f, exponential<kAccuracy>(-0.5f * z * z), normal_cdf<kAccuracy>(z));
     case Activation::GeluTanh: {
-      const float gate = sigmoid<kAccuracy>(z * fmaf(kTanhCubic * z, z, kTanhLinear));
-      return grad * fmaf(z * gate * (1.0f - gate), fmaf(3 * kTanhCubic * z, z, kTanhLinear), gate);
+      const float gate = gelu_tanh_gate<kAccuracy>(z);
+      const float output = z * gate;
+      return grad * fmaf(fmaf(-output, gate, output), fmaf(3 * kTanhCubic, z * z, kTanhLinear), gate);
     }
     case Activation::SquaredRelu:
       return z <= 0.0f ? 0.0f : grad * 2.0f * z;

@@ -18,6 +18,13 @@ __device__ inline void pin(Wide& value) {
 /// Pins a pair of 16-bit elements. ptxas sees through an empty statement, so the pair passes through a permute.
 __device__ inline void pin_pair(uint32_t& word) { asm volatile("prmt.b32 %0, %0, %0, 0x7610;" : "+r"(word)); }
 
+/// A copy that stays inside its branch. Plain copies under several conditions become a select for each condition.
+__device__ inline float moved(float value) {
+  float copy;
+  asm volatile("mov.b32 %0, %1;" : "=f"(copy) : "f"(value));
+  return copy;
+}
+
 /// Gives `value` a register with any contents, at this point of the code.
 __device__ inline void define_register(float& value) { asm volatile("" : "=f"(value)); }
 

@@ -100,7 +100,7 @@ class ElementwiseEpilogue {
     for (int source = 1; source < E::kSubtiles; ++source) {
       if (source != subtile) continue;
 #pragma unroll
-      for (int i = 0; i < E::kSubtileValues; ++i) acc[i] = acc[source * E::kSubtileValues + i];
+      for (int i = 0; i < E::kSubtileValues; ++i) acc[i] = ptx::moved(acc[source * E::kSubtileValues + i]);
     }
   }
 
