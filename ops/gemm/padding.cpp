@@ -40,15 +40,13 @@ int64_t padded_elements(const GemmProblem& problem) {
 }
 
 bool reads_b_in_place(const GemmProblem& problem) {
-  // cp.async brings b anew for each row of tiles, and more slowly than TMA. So many rows repay a copy.
-  constexpr int64_t kMostRows = 256;
-  return problem.m() <= kMostRows && needs_padding(problem.b, problem.dtype) && gemm_layout(with_padded_a(problem));
+  if (problem.m() > kFewRows || !needs_padding(problem.b, problem.dtype)) return false;
+  const std::optional<GemmLayout> layout = gemm_layout(with_padded_a(problem));
+  return layout && !layout->by_elements;
 }
 
 bool padding_pays(const GemmProblem& problem) {
-  // The odd pitch of an MN-major operand is the output's too. With a short K, the GEMM is then bound by its stores,
-  // which cuBLAS makes faster than our epilogue does element by element.
-  constexpr int kShortK = 64;
+  // The odd pitch of an MN-major operand is the output's too.
   const auto odd_along_mn = [&](const Matrix& operand) {
     return needs_padding(operand, problem.dtype) && pads_columns(operand);
   };

@@ -153,6 +153,14 @@ std::optional<GemmLayout> operand_layout(const GemmProblem& problem) {
   return layout;
 }
 
+/// cp.async nears TMA's pace with b alone, and an output that TMA stores. In other layouts, few rows still gain, as
+/// cuBLAS then has only its kernels for older GPUs. Its matrix-vector kernels do beat loads by element.
+bool cp_async_beats_cublas(const GemmProblem& problem, const GemmLayout& layout) {
+  constexpr int64_t kMostVectors = 4;
+  if (!layout.a_by_cp_async && layout.tiled_output) return true;
+  return problem.m() <= kFewRows && problem.k() > kShortK && (!layout.by_elements || problem.m() > kMostVectors);
+}
+
 }  // namespace
 
 GemmDevice GemmDevice::without(int sms) const {
@@ -182,9 +190,7 @@ std::optional<GemmLayout> gemm_layout(const GemmProblem& problem) {
   layout.tiled_output = std::ranges::all_of(problem.outputs, [&](const Matrix& output) {
     return output.rows == 0 || takes_tma_stores(output, problem.output_dtype());
   });
-  // cp.async nears TMA's pace only with b alone, and with an output that TMA stores. The rest serves to save a launch.
-  const bool is_slow = layout.a_by_cp_async || (layout.b_by_cp_async && !layout.tiled_output);
-  if (is_slow && !problem.one_launch) return std::nullopt;
+  if (layout.uses_cp_async() && !problem.one_launch && !cp_async_beats_cublas(problem, layout)) return std::nullopt;
   for (int i = 0; i < kMaxEpilogueInputs; ++i) layout.inputs.at(i) = input_load(problem, i, layout.tiled_output);
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
     if (tile_suits(problem, layout, tile)) return layout;

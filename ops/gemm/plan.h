@@ -33,6 +33,12 @@ enum class InputLoad : uint8_t {
   Elements,  ///< element by element, after the mainloop
 };
 
+/// cp.async brings b anew for each row of tiles, and more slowly than TMA. More rows than these repay a copy of b.
+inline constexpr int64_t kFewRows = 256;
+
+/// Up to this K, a GEMM is bound by its stores. On an odd pitch, cuBLAS stores faster than the epilogue does.
+inline constexpr int64_t kShortK = 64;
+
 /// What the operands' layouts decide.
 struct GemmLayout {
   MmaMode mma_mode = MmaMode::SS;
@@ -56,8 +62,8 @@ struct GemmLayout {
   }
 };
 
-/// The operands' layout, or nothing if the kernels cannot address an operand or no tile of the family suits. Output 0
-/// must be row-major.
+/// The operands' layout, or nothing if the kernels cannot load an operand well enough or no tile of the family suits.
+/// Output 0 must be row-major.
 std::optional<GemmLayout> gemm_layout(const GemmProblem& problem);
 
 /// Whether the Hopper kernels can give `a_row_sums`.

@@ -109,6 +109,29 @@ TEST_P(Gemm, OneLaunchReadsBothOperandsInPlaceAtAnyAlignment) {
   }
 }
 
+TEST_P(Gemm, FewRowsReadBothOperandsInPlace) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  int through_workspace = 0;
+  // More tiles than multiprocessors; few enough to split K in a cluster; so few that K goes through a workspace.
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{5, 198, 20011}, {14, 1094, 203}, {40, 30002, 21}}) {
+    for (const auto& [a_margin, b_margin] : {std::pair{0, 1}, {1, 3}, {2, 2}, {0, 4}}) {
+      for (const bool row_major : {false, true}) {
+        const at::Tensor a = framed(m, k, a_margin);
+        const at::Tensor b = framed(k, n, b_margin, row_major);
+        const at::Tensor addend = framed(m, n, 1);
+        const PathRecorder recorder;
+        const at::Tensor got = gemm_op(a, b, addend, "relu", std::nullopt, /*one_launch=*/false);
+        const std::vector<std::string> paths = recorder.paths();
+        EXPECT_TRUE(got.equal(addend.to(at::kFloat).addmm(a.to(at::kFloat), b.to(at::kFloat)).relu().to(at::kHalf)))
+            << paths[0] << " on " << a.sizes() << a.strides() << " by " << b.sizes() << b.strides();
+        EXPECT_EQ(paths, (std::vector<std::string>{paths[0], "cp_async"}));
+        through_workspace += paths[0].ends_with("_workspace") ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(through_workspace, 0);
+}
+
 // Each of the three operands has a pitch and an address of its own.
 TEST_P(Gemm, EveryKernelOfTheGateReadsOddPitchesInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();

@@ -52,7 +52,7 @@ TEST(GemmLayout, OneLaunchLoadsABOfAnyAlignmentByCpAsync) {
 TEST(GemmLayout, OneLaunchLoadsBothOperandsByCpAsyncIfTmaRefusesA) {
   for (const EpilogueTraits* family : {&BiasActivation::kTraits, &BiasResidual::kTraits, &Gate::kTraits}) {
     for (const int64_t pitch : {1001, 1002}) {
-      GemmProblem problem = of_family(*family, product(300, 1000, 512));
+      GemmProblem problem = of_family(*family, product(kFewRows + 1, 1000, 512));
       problem.a.row_stride = pitch;
       EXPECT_FALSE(gemm_layout(problem));
       problem.one_launch = true;
@@ -62,6 +62,20 @@ TEST(GemmLayout, OneLaunchLoadsBothOperandsByCpAsyncIfTmaRefusesA) {
       EXPECT_FALSE(plan.choice.multicasts());
     }
   }
+}
+
+TEST(GemmLayout, FewRowsTakeCpAsyncRatherThanCublas) {
+  const auto has_layout = [](int64_t m, int64_t k) {
+    GemmProblem problem = product(m, k, 7107);
+    problem.a.row_stride = problem.b.column_stride = k;
+    problem.outputs[0].row_stride = problem.n();
+    return gemm_layout(problem).has_value();
+  };
+  for (const int64_t m : {int64_t{1}, int64_t{9}, kFewRows}) EXPECT_TRUE(has_layout(m, 4214)) << m;
+  EXPECT_FALSE(has_layout(kFewRows + 1, 4214));
+  EXPECT_FALSE(has_layout(9, kShortK - 2));
+  EXPECT_TRUE(has_layout(5, 4213));
+  EXPECT_FALSE(has_layout(4, 4213));
 }
 
 TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
@@ -118,6 +132,9 @@ TEST(GemmPadding, FewRowsReadAWeightOfWholeWordsInPlace) {
        {unpadded(257, 2730), unpadded(256, 2731), unpadded(256, 2728), unpadded(256, 2730, DType::Float)}) {
     EXPECT_FALSE(reads_b_in_place(other)) << other.m() << ' ' << other.k();
   }
+  GemmProblem odd_output = unpadded(53, 2730);
+  odd_output.outputs[0].row_stride = 1025;
+  EXPECT_TRUE(reads_b_in_place(odd_output));
   const GemmProblem problem = unpadded(256, 2730);
   for (const GemmChoice& choice : all_gemm_choices()) {
     const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
