@@ -12,12 +12,19 @@ struct BiasResidual {
       .only_adds = true,
       .tiles = {{128, 256, Schedule::Cooperative},
                 {128, 192, Schedule::Cooperative},
+                {128, 160, Schedule::Cooperative},
                 {128, 128, Schedule::Cooperative},
+                {128, 96, Schedule::Cooperative},
                 {128, 64, Schedule::Cooperative},
                 {128, 128, Schedule::PingPong},
                 {64, 128, Schedule::Solo},
+                {64, 96, Schedule::Solo},
                 {64, 64, Schedule::Solo},
-                {64, 32, Schedule::Solo}},
+                {64, 32, Schedule::Solo},
+                swapping_tile(128, 224),
+                swapping_tile(128, 184),
+                swapping_tile(128, 152),
+                swapping_tile(128, 96)},
   };
 
   template <typename Values>

@@ -1,4 +1,6 @@
 // linear and matmul join the suite with the same shapes.
+#include "gemm/choice.h"
+#include "gemm/epilogues/bias_residual.h"
 #include "harness/op.h"
 #include "specs/products.h"
 
@@ -41,6 +43,7 @@ Cases awkward(MakeCase make, at::ScalarType dtype) {
       {3, 2730, 520},    {130, 2731, 3419}, {305, 10752, 256}, {40000, 64, 72}};
   shapes.insert(shapes.end(), 36, {72, 40, 136});  // Every activation on the engine, with several addends.
   shapes.insert(shapes.end(), 9, {13, 21, 35});    // And on a shape that TMA cannot address.
+  shapes.insert(shapes.end(), 9, {2, 301, 67});    // And on the matrix-vector kernel.
   return with_epilogues(make, shapes, dtype);
 }
 
@@ -57,6 +60,18 @@ Case random_product(MakeCase make, Random& random, at::ScalarType dtype) {
   product.residual = random.one_in(3);
   if (product.residual && !random.one_in(4)) product.activation = Activation::None;
   return make(product, dtype);
+}
+
+/// Each tile of the epilogue with a bias and a residual, which matmul does not reach.
+Cases every_residual_tile() {
+  Cases cases;
+  for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
+    if (!BiasResidual::kTraits.tiles.has(tile)) continue;
+    const Product product{
+        .m = 269, .k = 520, .n = 264, .addend = Shape{264}, .kernel = GemmChoice{tile}.name(), .residual = true};
+    for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16}) cases.push_back(linear_case(product, dtype));
+  }
+  return cases;
 }
 
 OpSpec spec(const std::string& name, MakeCase make, const std::vector<WrongShape>& wrong_shapes) {
@@ -77,7 +92,7 @@ OpSpec spec(const std::string& name, MakeCase make, const std::vector<WrongShape
       .wrong_shapes = wrong_shapes,
       .forced =
           [=] {
-            if (name != "matmul") return Cases{};
+            if (name != "matmul") return every_residual_tile();
             return every_engine_choice({{72, 1096, 136}, {73, 1093, 131}});
           },
       .single_launch = true,
