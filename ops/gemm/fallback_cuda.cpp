@@ -28,17 +28,31 @@ int64_t k_per_call(const at::Tensor& a, const at::Tensor& b) {
                                       : static_cast<int64_t>(std::bit_floor<uint64_t>(ceil_div(kTooFar / 2, stride)));
 }
 
+/// Whether to add input 0 in cuBLASLt's own epilogue, as `at::addmm` does with a bias. Those fp32 kernels are the
+/// fastest on a short K, unless the output is too small to fill the device. Elsewhere they can take over twice as long.
+bool suits_bias_epilogue(const GemmArguments& arguments, const GemmProblem& problem) {
+  constexpr int64_t kMostK = 1024;
+  constexpr int64_t kFewestOutputs = int64_t{1} << 18;
+  const at::Tensor& input = arguments.inputs[0];
+  return problem.epilogue->only_adds && input.defined() && input.dim() == 1 && problem.k() <= kMostK &&
+         problem.m() * problem.n() >= kFewestOutputs;
+}
+
+bool has_input(const GemmProblem& problem) {
+  return std::ranges::any_of(problem.inputs, [](const Matrix& input) { return input.data != nullptr; });
+}
+
 /// An fp32 product needs no scratch memory, as the output can hold the accumulators.
-void run_in_fp32(const GpuCall& call, const GemmArguments& arguments, const GemmProblem& problem) {
+void run_in_fp32(GpuCall& call, const GemmArguments& arguments, GemmProblem problem) {
   at::Tensor out = arguments.out();
-  const auto& inputs = arguments.inputs;
-  const auto given = std::ranges::count_if(inputs, &at::Tensor::defined);
-  if (problem.only_adds() && given == 1) {
-    at::addmm_out(out, *std::ranges::find_if(inputs, &at::Tensor::defined), arguments.a, arguments.b);
-    return;
+  if (suits_bias_epilogue(arguments, problem)) {
+    at::addmm_out(out, arguments.inputs[0], arguments.a, arguments.b);
+    problem.inputs[0] = {};
+  } else {
+    if (has_input(problem) && problem.only_adds() && run_on_cublaslt(call, problem)) return;
+    at::mm_out(out, arguments.a, arguments.b);
   }
-  at::mm_out(out, arguments.a, arguments.b);
-  if (given > 0 || !problem.only_adds())
+  if (has_input(problem) || !problem.only_adds())
     launch_epilogue({out.data_ptr<float>(), 1, out.stride(0)}, problem, call.stream());
 }
 
