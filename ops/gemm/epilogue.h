@@ -5,8 +5,8 @@
 //     template <typename Values> FUSEKIT_EPILOGUE static void apply(Values& values);
 //   };
 //
-// `values` stands for some elements of a @ b in fp32: a thread's accumulators on Hopper, a few elements in the
-// fallback's kernel, or a whole tensor on the CPU. `apply` works on every element alike, through three calls:
+// `values` stands for some elements of a @ b in fp32: a thread's accumulators on Hopper, a run of elements in the
+// other kernels, or a whole tensor on the CPU. `apply` works on every element alike, through three calls:
 //
 //   values.map(f)                     value = f(value)
 //   values.combine(Input<i>{}, f)     value = f(value, the element of input i), unless the call leaves that input out

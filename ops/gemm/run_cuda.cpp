@@ -5,6 +5,8 @@
 #include "common/gpu_call.h"
 #include "common/record_path.h"
 #include "gemm/fallback.h"
+#include "gemm/gemv_kernel.h"
+#include "gemm/gemv_plan.h"
 #include "gemm/operand_copies.h"
 #include "gemm/padding.h"
 #include "gemm/search.h"
@@ -79,8 +81,18 @@ void run_fallback(GpuCall& call, const GemmArguments& arguments) {
                           : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
 }
 
+/// Runs the GEMM on the matrix-vector kernel if that suits it. Returns whether it did.
+bool try_gemv(const GpuCall& call, const GemmArguments& arguments) {
+  if (forced_gemm_choice() != kAutomaticChoice || arguments.b_column_sums.defined()) return false;
+  const GemmProblem problem = describe(arguments);
+  if (!suits_gemv(problem, problem.dtype == DType::Float && tf32_enabled())) return false;
+  record_path("gemv");
+  launch_gemv(problem, call.stream());
+  return true;
+}
+
 PdlDependency run_alone(GpuCall& call, const GemmArguments& arguments, [[maybe_unused]] bool may_prefer_cublas) {
-  if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0) return PdlDependency::Waits;
+  if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0 || try_gemv(call, arguments)) return PdlDependency::Waits;
   if constexpr (kHopperBuilt) {
     if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
       hopper->problem.alone = true;

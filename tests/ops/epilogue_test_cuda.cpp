@@ -99,6 +99,18 @@ TEST_P(Epilogues, EveryKernelOfEveryFamily) {
   });
 }
 
+TEST_P(Epilogues, TheMatrixVectorKernelOfEveryFamily) {
+  for_each_family([](auto family) {
+    if (family.kTraits.hopper_only) return;
+    for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16, at::kFloat}) {
+      const GemmArguments arguments = draw(family.kTraits, {3, 1095, 137}, dtype);
+      for (const bool in_place : {false, true}) {
+        EXPECT_EQ(check(arguments, reference(arguments), "auto", in_place), "gemv");
+      }
+    }
+  });
+}
+
 // An element with two owners would get its product twice, if the second owner loads after the first has stored.
 TEST_P(Epilogues, AnOutputMayOverwriteAnInput) {
   for_each_family([](auto family) {

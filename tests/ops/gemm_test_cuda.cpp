@@ -14,6 +14,7 @@
 #include "harness/compare.h"
 #include "harness/device_cuda.h"
 #include "harness/engine_cuda.h"
+#include "harness/framed_cuda.h"
 #include "harness/op.h"
 #include "mlp/steps.h"
 #include "specs/products.h"
@@ -52,15 +53,6 @@ TEST_P(Gemm, EveryChoiceRunsWhenForcedAndRepeatsItsBits) {
     if (recorder.paths().front() != forced) return testing::AssertionFailure() << "not forced";
     return same_bits(c, evaluate(c, sample), first);
   });
-}
-
-/// Small integers, whose sums are exact, in a frame of NaN. The pitch is `margin` past a multiple of 8.
-at::Tensor framed(std::int64_t rows, std::int64_t columns, std::int64_t margin, bool row_major = true) {
-  if (!row_major) std::swap(rows, columns);
-  const at::Tensor frame =
-      at::full({rows + 2, columns / 8 * 8 + 16 + margin}, NAN, at::device(at::kCUDA).dtype(at::kHalf));
-  const at::Tensor inside = frame.narrow(0, 1, rows).narrow(1, margin, columns).random_(-1, 2);
-  return row_major ? inside : inside.t();
 }
 
 testing::AssertionResult multiplies_in_place(const std::string& kernel, const at::Tensor& a, const at::Tensor& b,
@@ -113,7 +105,7 @@ TEST_P(Gemm, FewRowsReadBothOperandsInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   int through_workspace = 0;
   // More tiles than multiprocessors; few enough to split K in a cluster; so few that K goes through a workspace.
-  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{5, 198, 20011}, {14, 1094, 203}, {40, 30002, 21}}) {
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{9, 198, 20011}, {14, 1094, 203}, {40, 30002, 21}}) {
     for (const auto& [a_margin, b_margin] : {std::pair{0, 1}, {1, 3}, {2, 2}, {0, 4}}) {
       for (const bool row_major : {false, true}) {
         const at::Tensor a = framed(m, k, a_margin);
@@ -157,6 +149,22 @@ TEST_P(Gemm, EveryKernelOfTheGateReadsOddPitchesInPlace) {
   for (const char* kernel : {"128x128", "128x128_split2", "64x128", "64x64", "64x64_split3"}) {
     EXPECT_TRUE(ran.contains(kernel)) << kernel;
   }
+}
+
+// A short K with a large output, a long K and a small output each have a route of their own.
+TEST_P(Gemm, TheFallbackInFp32AddsEachInputOnce) {
+  Cases cases;
+  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{520, 40, 521}, {520, 1032, 521}, {40, 40, 72}}) {
+    for (const Activation activation : {Activation::None, Activation::Gelu}) {
+      for (const Shape& addend : {Shape{n}, Shape{1}, Shape{m, 1}, Shape{m, n}}) {
+        cases.push_back(matmul_case({m, k, n, addend, activation}, at::kFloat));
+      }
+      for (const bool residual : {false, true}) {
+        cases.push_back(linear_case({m, k, n, Shape{n}, activation, /*tf32=*/false, {}, residual}, at::kFloat));
+      }
+    }
+  }
+  check_all(cases, device());
 }
 
 TEST_P(Gemm, EveryChoiceSumsALinearLayersBiasGradient) {
