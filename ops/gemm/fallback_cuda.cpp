@@ -28,14 +28,19 @@ int64_t k_per_call(const at::Tensor& a, const at::Tensor& b) {
                                       : static_cast<int64_t>(std::bit_floor<uint64_t>(ceil_div(kTooFar / 2, stride)));
 }
 
+/// On up to this many fp32 rows, cuBLAS's heuristic is erratic: one call can take 1.7 times as long as another that
+/// does the same. So such a product takes the call that eager PyTorch would make.
+constexpr int64_t kMostErraticRows = 16;
+
 /// Whether to add input 0 in cuBLASLt's own epilogue, as `at::addmm` does with a bias. Those fp32 kernels are the
 /// fastest on a short K, unless the output is too small to fill the device. Elsewhere they can take over twice as long.
 bool suits_bias_epilogue(const GemmArguments& arguments, const GemmProblem& problem) {
   constexpr int64_t kMostK = 1024;
   constexpr int64_t kFewestOutputs = int64_t{1} << 18;
   const at::Tensor& input = arguments.inputs[0];
-  return problem.epilogue->only_adds && input.defined() && input.dim() == 1 && problem.k() <= kMostK &&
-         problem.m() * problem.n() >= kFewestOutputs;
+  const bool is_shallow = problem.k() <= kMostK && problem.m() * problem.n() >= kFewestOutputs;
+  return problem.epilogue->only_adds && input.defined() && input.dim() == 1 &&
+         (is_shallow || problem.m() <= kMostErraticRows);
 }
 
 bool has_input(const GemmProblem& problem) {
@@ -49,7 +54,8 @@ void run_in_fp32(GpuCall& call, const GemmArguments& arguments, GemmProblem prob
     at::addmm_out(out, arguments.inputs[0], arguments.a, arguments.b);
     problem.inputs[0] = {};
   } else {
-    if (has_input(problem) && problem.only_adds() && run_on_cublaslt(call, problem)) return;
+    const bool adds_as_c = has_input(problem) && problem.only_adds() && problem.m() > kMostErraticRows;
+    if (adds_as_c && run_on_cublaslt(call, problem)) return;
     at::mm_out(out, arguments.a, arguments.b);
   }
   if (has_input(problem) || !problem.only_adds())

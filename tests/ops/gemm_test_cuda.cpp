@@ -151,10 +151,11 @@ TEST_P(Gemm, EveryKernelOfTheGateReadsOddPitchesInPlace) {
   }
 }
 
-// A short K with a large output, a long K and a small output each have a route of their own.
+// A short K with a large output, a long K, a small output and few rows decide the route.
 TEST_P(Gemm, TheFallbackInFp32AddsEachInputOnce) {
   Cases cases;
-  for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{520, 40, 521}, {520, 1032, 521}, {40, 40, 72}}) {
+  for (const auto& [m, k, n] :
+       {std::array<std::int64_t, 3>{520, 40, 521}, {520, 1032, 521}, {40, 40, 72}, {11, 40, 72}}) {
     for (const Activation activation : {Activation::None, Activation::Gelu}) {
       for (const Shape& addend : {Shape{n}, Shape{1}, Shape{m, 1}, Shape{m, n}}) {
         cases.push_back(matmul_case({m, k, n, addend, activation}, at::kFloat));
