@@ -1,6 +1,7 @@
 #include "gemm/gemv_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/arithmetic.h"
 #include "gemm/padding.h"
@@ -21,14 +22,16 @@ bool suits_gemv(const GemmProblem& problem, bool tf32) {
          (needs_padding(weight, problem.dtype) || (in_fp32 && !tf32));
 }
 
+// Short CTAs leave less of a tail, but every warp ends with a sum over its lanes for each row. So fewer rows get more
+// warps, both on each SM and in each CTA.
 int gemv_warps(const GemmProblem& problem, int sm_count) {
-  constexpr int64_t kResidentWarps = 16;
   const int products = problem.epilogue->products_side_by_side();
-  const int64_t in_one_wave = sm_count * kResidentWarps / (ceil_div(problem.b.columns, kGemvColumns) * products);
-  // Over several waves, short CTAs leave less of a tail. But every warp ends with a sum over its lanes for each row.
-  const int64_t fewest = ceil_div(int64_t{4}, problem.m());
+  const int64_t per_sm = std::max<int64_t>(48 / problem.m(), 16);
+  const int64_t to_fill_device = sm_count * per_sm / (ceil_div(problem.b.columns, kGemvColumns) * products);
+  const auto wanted =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(std::max(to_fill_device, kMostGemvRows / problem.m())));
   const int64_t with_work = ceil_div(problem.k(), gemv_depth(problem.m()) * kWarpSize);
-  return static_cast<int>(std::min<int64_t>({std::max(in_one_wave, fewest), with_work, kMostGemvWarps / products}));
+  return static_cast<int>(std::min<int64_t>({wanted, with_work, kMostGemvWarps / products}));
 }
 
 }  // namespace fusekit
