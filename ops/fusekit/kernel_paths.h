@@ -27,7 +27,7 @@ class PathRecorder {
   std::vector<std::string> paths_;
 };
 
-/// The names of the GEMM engine's kernels that can compute `a @ b`; empty if only the fallback can.
+/// The names of the GEMM engine's kernels that can compute `a @ b`; empty if none can.
 std::vector<std::string> gemm_kernels(const at::Tensor& a, const at::Tensor& b);
 
 /// While it lives, every product of `linear` and `matmul` in the process runs the named kernel: one of
