@@ -1,4 +1,4 @@
-// GEMMs that the Hopper kernels do not take go through cuBLAS, and are still accumulated in fp32 and rounded once.
+// GEMMs that our own kernels do not take go through cuBLAS, and are still accumulated in fp32 and rounded once.
 #pragma once
 
 #include "gemm/run.h"

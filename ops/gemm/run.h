@@ -1,4 +1,5 @@
-// Runs a GEMM on a GPU: on our Hopper kernels where possible, and otherwise through cuBLAS.
+// Runs a GEMM on a GPU: on the matrix-vector kernel or our Hopper kernels where they suit, and otherwise through
+// cuBLAS.
 #pragma once
 
 #include <ATen/core/Tensor.h>
