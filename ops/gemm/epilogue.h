@@ -63,9 +63,8 @@ enum class Products {
 /// An input has any strides.
 enum class InputShape {
   Absent,
-  Row,        ///< `[N]`, the same for every row of the output
-  Matrix,     ///< `[M, N]`
-  Broadcast,  ///< anything that broadcasts to `[M, N]`; the layout decides at run time how the kernel loads it
+  Row,     ///< `[N]`, the same for every row of the output
+  Matrix,  ///< `[M, N]`
 };
 
 enum class Reduction {
@@ -119,7 +118,6 @@ struct EpilogueTraits {
   bool elementwise = false;
   Products products = Products::One;
   /// The kernel has room for a Row for each product side by side, and for one Matrix unless the family is elementwise.
-  /// A Broadcast takes a Row's and a Matrix's room.
   std::array<InputShape, kMaxEpilogueInputs> inputs = {};
   /// Outputs are `[M, N]`. `apply` stores no output before its last `combine` with a Matrix.
   int outputs = 1;
@@ -158,12 +156,8 @@ struct EpilogueTraits {
   }
   /// An elementwise family makes a subtile of every output at once.
   [[nodiscard]] constexpr int subtiles_per_epilogue_stage() const { return elementwise ? outputs : 1; }
-  [[nodiscard]] constexpr bool may_be_row(int input) const {
-    return inputs[input] == InputShape::Row || inputs[input] == InputShape::Broadcast;
-  }
-  [[nodiscard]] constexpr bool may_be_matrix(int input) const {
-    return inputs[input] == InputShape::Matrix || inputs[input] == InputShape::Broadcast;
-  }
+  [[nodiscard]] constexpr bool is_row(int input) const { return inputs[input] == InputShape::Row; }
+  [[nodiscard]] constexpr bool is_matrix(int input) const { return inputs[input] == InputShape::Matrix; }
 };
 
 }  // namespace fusekit

@@ -5,7 +5,6 @@
 
 #include "gemm/epilogues/activation_gradient.h"
 #include "gemm/epilogues/bias_activation.h"
-#include "gemm/epilogues/bias_residual.h"
 #include "gemm/epilogues/exponentials.h"
 #include "gemm/epilogues/fp32_product.h"
 #include "gemm/epilogues/gate.h"
@@ -15,8 +14,8 @@
 
 namespace fusekit {
 
-using EpilogueFamilies = std::tuple<BiasActivation, BiasResidual, Gate, GateGradient, ActivationGradient, ProductSum,
-                                    Exponentials, Fp32Product, ScaledTotal>;
+using EpilogueFamilies = std::tuple<BiasActivation, Gate, GateGradient, ActivationGradient, ProductSum, Exponentials,
+                                    Fp32Product, ScaledTotal>;
 
 /// Calls `body` with a value of each family.
 template <typename Body>

@@ -6,9 +6,17 @@
 #include "activation/activation.h"
 #include "common/record_path.h"
 #include "common/register_op.h"
-#include "gemm/epilogues/bias_residual.h"
 
 namespace fusekit {
+namespace {
+
+/// Whether every row of the product gets the same row of `addend`.
+bool is_one_row(const at::Tensor& addend) {
+  return addend.dim() < 2 || TORCH_STATICALLY_KNOWN_TRUE(addend.sym_size(0).sym_eq(1)) ||
+         TORCH_STATICALLY_KNOWN_TRUE(addend.sym_stride(0).sym_eq(0));
+}
+
+}  // namespace
 
 Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                       std::string_view activation) {
@@ -32,8 +40,8 @@ Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tenso
 GemmArguments forward_arguments(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                                 std::string_view activation, const OptionalTensor& residual) {
   constexpr Checks kChecks("_gemm");
-  GemmArguments arguments{.a = a, .b = b, .inputs = {addend.value_or(at::Tensor())}};
-  arguments.activation = check_gemm(kChecks, a, b, addend, activation);
+  GemmArguments arguments{.a = a, .b = b, .activation = check_gemm(kChecks, a, b, addend, activation)};
+  if (given(addend)) arguments.inputs.at(is_one_row(addend.value()) ? 0 : 1) = addend.value();
   if (!given(residual)) return arguments;
 
   kChecks.that(given(addend) && arguments.activation == Activation::None, "a residual needs a bias and no activation");
@@ -41,7 +49,6 @@ GemmArguments forward_arguments(const at::Tensor& a, const at::Tensor& b, const 
   kChecks.same_device({"residual", residual.value()}, {"a", a});
   kChecks.same_dtype({"residual", residual.value()}, {"a", a});
   kChecks.shape({"residual", residual.value()}, {a.sym_size(0), b.sym_size(1)});
-  arguments.epilogue = &BiasResidual::kTraits;
   arguments.inputs[1] = residual.value();
   return arguments;
 }

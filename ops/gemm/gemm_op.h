@@ -32,7 +32,7 @@ TensorTriple gemm_and_bias_backward(const at::Tensor& dz, const OptionalTensor& 
 Activation check_gemm(const Checks& checks, const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                       std::string_view activation);
 
-/// Checks the arguments of `gemm_op`, and chooses the epilogue family. The caller allocates the outputs.
+/// Checks the arguments of `gemm_op`, and gives the epilogue its inputs. The caller allocates the outputs.
 GemmArguments forward_arguments(const at::Tensor& a, const at::Tensor& b, const OptionalTensor& addend,
                                 std::string_view activation, const OptionalTensor& residual);
 

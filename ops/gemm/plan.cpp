@@ -15,7 +15,7 @@ constexpr int kRasterGroupRows = 2048;
 InputLoad input_load(const GemmProblem& problem, int index, bool tiled_output) {
   const Matrix& input = problem.inputs.at(index);
   if (input.data == nullptr) return InputLoad::None;
-  if (problem.epilogue->may_be_row(index) && (input.row_stride == 0 || input.rows == 1)) return InputLoad::Row;
+  if (problem.epilogue->is_row(index)) return InputLoad::Row;
   return tiled_output && has_tma_rows(input, problem.epilogue->input_dtype(problem.dtype)) ? InputLoad::Tma
                                                                                            : InputLoad::Elements;
 }

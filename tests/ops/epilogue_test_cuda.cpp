@@ -29,7 +29,7 @@ class Epilogues : public DeviceTest {
     GemmArguments arguments{.a = integers({m, k}, dtype), .b = integers({n, k}, dtype).t(), .epilogue = &family};
     for (int i = 0; i < kMaxEpilogueInputs; ++i) {
       if (family.inputs.at(i) == InputShape::Absent) continue;
-      arguments.inputs.at(i) = family.may_be_matrix(i) ? integers({m, n}, dtype) : integers({n}, dtype);
+      arguments.inputs.at(i) = family.is_matrix(i) ? integers({m, n}, dtype) : integers({n}, dtype);
     }
     if (family.outputs > 1) arguments.activation = Activation::Relu;
     return arguments;

@@ -50,7 +50,7 @@ TEST(GemmLayout, OneLaunchLoadsABOfAnyAlignmentByCpAsync) {
 }
 
 TEST(GemmLayout, OneLaunchLoadsBothOperandsByCpAsyncIfTmaRefusesA) {
-  for (const EpilogueTraits* family : {&BiasActivation::kTraits, &BiasResidual::kTraits, &Gate::kTraits}) {
+  for (const EpilogueTraits* family : {&BiasActivation::kTraits, &Gate::kTraits}) {
     for (const int64_t pitch : {1001, 1002}) {
       GemmProblem problem = of_family(*family, product(kFewRows + 1, 1000, 512));
       problem.a.row_stride = pitch;
@@ -171,7 +171,7 @@ TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
   GemmProblem activated = ragged;
   activated.activation = Activation::Relu;
   GemmProblem added = ragged;
-  added.inputs[0] = input_like(ragged.out());
+  added.inputs[1] = input_like(ragged.out());
   GemmProblem unsplit = ragged;
   unsplit.may_split_k = false;
   for (const GemmProblem& other : {activated, added, unsplit}) EXPECT_FALSE(goes_to_cublas(other));
@@ -235,7 +235,7 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
   for (int round = 0; round < 500; ++round) {
     GemmProblem problem =
         product(size(), size(), size(), round % 3 == 0 ? DType::Float : DType::Half, true, round % 2 == 0);
-    if (round % 5 == 0) problem.inputs[0] = input_like(problem.out());
+    if (round % 5 == 0) problem.inputs[1] = input_like(problem.out());
     expect_launchable(problem, best(problem));
     for (const GemmChoice& choice : all_gemm_choices()) {
       if (const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100))
@@ -251,7 +251,7 @@ TEST(GemmPlan, EveryFamilyHasRoomForItsEpilogue) {
       GemmProblem problem = of_family(traits, product(rows, 4096, 1024));
       problem.alone = true;
       for (int i = 0; i < kMaxEpilogueInputs; ++i) {
-        if (traits.may_be_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
+        if (traits.is_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
       }
       for (const GemmChoice& choice : all_gemm_choices()) {
         const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
@@ -349,10 +349,10 @@ TEST(GemmCostModel, AChoiceDoesNotDependOnEarlierCalls) {
   for (const int64_t m : {8, 305, 1801}) {
     for (int variant = 0; variant < 9; ++variant) {
       GemmProblem problem = product(m, 8192, 256, variant == 1 ? DType::Float : DType::Half, true, variant == 2);
-      if (variant == 3) problem.inputs[0] = input_like(problem.out());
-      if (variant == 4) problem.inputs[0] = problem.out();
+      if (variant == 3) problem.inputs[1] = input_like(problem.out());
+      if (variant == 4) problem.inputs[1] = problem.out();
       if (variant == 5) problem.activation = Activation::Gelu;
-      if (variant == 6) problem.epilogue = &BiasResidual::kTraits;
+      if (variant == 6) problem.inputs[0] = {problem.b.data, m, problem.n(), 0, 1};
       problem.may_split_k = variant != 7;
       problem.one_launch = variant == 8;
       problems.push_back(problem);
@@ -384,9 +384,9 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
 TEST(GemmCostModel, SwapsOnlyWhereTmaCanAddressTheEpilogue) {
   GemmProblem odd_output = product(196, 8192, 16896);
   GemmProblem odd_addend = odd_output;
-  odd_addend.inputs[0] = input_like(odd_addend.out());
+  odd_addend.inputs[1] = input_like(odd_addend.out());
   ++odd_output.outputs[0].row_stride;
-  ++odd_addend.inputs[0].row_stride;
+  ++odd_addend.inputs[1].row_stride;
   EXPECT_FALSE(best(odd_output).layout.swapped);
   EXPECT_FALSE(best(odd_addend).layout.swapped);
 }

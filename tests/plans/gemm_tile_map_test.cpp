@@ -72,7 +72,7 @@ void for_each_plan(const EpilogueTraits& epilogue, bool in_place, const auto& bo
          {product(m, 1024, n), product(m, 1024, n, DType::Float), product(m, 1024, n, DType::Float, true, true),
           product(m, 1024, n, DType::Float, false)}) {
       problem = of_family(epilogue, problem);
-      if (in_place) problem.inputs[0] = problem.out();
+      if (in_place) problem.inputs[1] = problem.out();
       const auto layout = gemm_layout(problem);
       for (const GemmChoice& choice : all_gemm_choices()) {
         const auto plan = layout && choice.split <= 2 ? plan_gemm(problem, *layout, choice, kH100) : std::nullopt;

@@ -23,7 +23,7 @@ GemmProblem Product::place(std::byte*& inputs, std::byte*& outputs) const {
   problem.b = b_k_major ? take(inputs, n, k).transposed() : take(inputs, k, n);
   problem.outputs[0] = take(outputs, m, n);
   if (bias) problem.inputs[0] = {take(inputs, 1, n).data, m, n, 0, 1};
-  if (residual) problem.inputs[0] = take(inputs, m, n);
+  if (residual) problem.inputs[1] = take(inputs, m, n);
   if (preactivation) problem.outputs[1] = take(outputs, m, n);
   if (row_sums) problem.a_row_sums = take(outputs, 1, m).data;
   problem.activation = activation;

@@ -62,8 +62,8 @@ class Epilogue {
   static constexpr EpilogueTraits kTraits = C::kTraits;
   static constexpr bool kSideBySide = kTraits.products == Products::SideBySide;
   static_assert(kMaxEpilogueInputs == 2);
-  static_assert(kSideBySide || !(kTraits.may_be_row(0) && kTraits.may_be_row(1)), "shared memory has room for one row");
-  static_assert(!(kTraits.may_be_matrix(0) && kTraits.may_be_matrix(1)), "the epilogue stages hold one matrix");
+  static_assert(kSideBySide || !(kTraits.is_row(0) && kTraits.is_row(1)), "shared memory has room for one row");
+  static_assert(!(kTraits.is_matrix(0) && kTraits.is_matrix(1)), "the epilogue stages hold one matrix");
 
   struct Values {
     Epilogue& epilogue;

@@ -27,7 +27,7 @@ class EpilogueInput {
       for (int stage = 0; stage < min(E::kSubtiles, kMaxEpilogueStages); ++stage) full_[stage].init(1);
       cutlass::arch::fence_barrier_init();
     }
-    if (kMayBeMatrix) staging.sync();
+    if (kIsMatrix) staging.sync();
   }
 
   /// Called before a tile's mainloop. A matrix is first requested at `input_k_tile`.
@@ -52,9 +52,8 @@ class EpilogueInput {
   /// hold up A and B for longer than the pipeline lasts.
   __device__ void during(int k_tile) {
     if (k_tile != next_k_tile_) return;
-    const auto is_row = [&] { return !kMayBeMatrix || is(InputLoad::Row); };
-    is_row() ? share_row() : request_next();
-    next_k_tile_ = is_row() || requested_ == E::kSubtiles ? kNever : k_tile + 1;
+    kIsRow ? share_row() : request_next();
+    next_k_tile_ = kIsRow || requested_ == E::kSubtiles ? kNever : k_tile + 1;
   }
 
   /// acc = f(acc, input), unless the call leaves the input out.
@@ -72,8 +71,8 @@ class EpilogueInput {
  private:
   using T = typename E::T;
 
-  static constexpr bool kMayBeRow = C::kTraits.may_be_row(kIndex);
-  static constexpr bool kMayBeMatrix = C::kTraits.may_be_matrix(kIndex);
+  static constexpr bool kIsRow = C::kTraits.is_row(kIndex);
+  static constexpr bool kIsMatrix = C::kTraits.is_matrix(kIndex);
   static constexpr int kNever = -1;
   static constexpr int kRowValues = ceil_div(C::kSwapped ? C::kWarpgroupM : E::kN, kWarpgroupThreads);
   static constexpr int kRowOffset = C::kTraits.products == Products::SideBySide ? kIndex * kWarpgroupThreads : 0;
@@ -81,7 +80,7 @@ class EpilogueInput {
   __device__ const Matrix& matrix() const { return params_.problem.inputs[kIndex]; }
 
   __device__ bool is(InputLoad load) const {
-    return (load == InputLoad::Row ? kMayBeRow : kMayBeMatrix) && params_.plan.layout.inputs[kIndex] == load;
+    return (load == InputLoad::Row ? kIsRow : kIsMatrix) && params_.plan.layout.inputs[kIndex] == load;
   }
 
   __device__ void share_row() const {

@@ -32,7 +32,7 @@ __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& sha
       cute::prefetch_tma_descriptor(&params.outputs[0]);
 #pragma unroll
     for (int i = 0; i < kMaxEpilogueInputs; ++i) {
-      if (spare == 1 && kTraits.may_be_matrix(i) && plan.layout.inputs[i] == InputLoad::Tma) {
+      if (spare == 1 && kTraits.is_matrix(i) && plan.layout.inputs[i] == InputLoad::Tma) {
         cute::prefetch_tma_descriptor(&params.inputs[i]);
       }
     }

@@ -1,6 +1,5 @@
 // linear and matmul join the suite with the same shapes.
 #include "gemm/choice.h"
-#include "gemm/epilogues/bias_residual.h"
 #include "harness/op.h"
 #include "specs/products.h"
 
@@ -62,11 +61,10 @@ Case random_product(MakeCase make, Random& random, at::ScalarType dtype) {
   return make(product, dtype);
 }
 
-/// Each tile of the epilogue with a bias and a residual, which matmul does not reach.
+/// Each tile with both a bias and a residual, which matmul cannot give it.
 Cases every_residual_tile() {
   Cases cases;
   for (int tile = 0; tile < std::ssize(kTiles); ++tile) {
-    if (!BiasResidual::kTraits.tiles.has(tile)) continue;
     const Product product{
         .m = 269, .k = 520, .n = 264, .addend = Shape{264}, .kernel = GemmChoice{tile}.name(), .residual = true};
     for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16}) cases.push_back(linear_case(product, dtype));
