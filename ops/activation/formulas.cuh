@@ -30,16 +30,27 @@ __device__ inline float sigmoid(float x) {
   return kAccuracy == Accuracy::Full ? 1.0f / denominator : __fdividef(1.0f, denominator);
 }
 
-/// The normal distribution's CDF. The fast form is a minimax fit to log2 of the tail, which falls steadily and so needs
-/// no clamp. The fit takes under half the instructions of erff, so the epilogue still hides behind a short mainloop.
+/// The coefficients start with the highest power's.
+template <typename... Coefficients>
+__device__ inline float polynomial(float x, float highest, Coefficients... lower) {
+  ((highest = fmaf(highest, x, lower)), ...);
+  return highest;
+}
+
+/// The normal distribution's CDF, from a minimax fit to log2 of the tail, which falls steadily and so needs no clamp.
+/// The fast fit takes under half the instructions of erff, so the epilogue still hides behind a short mainloop. The
+/// full one keeps the tail's digits, which 1 + erff loses, in a third of the instructions of erfcf.
 template <Accuracy kAccuracy>
 __device__ inline float normal_cdf(float z) {
-  constexpr float kCoefficients[] = {4.71474765e-5f, -8.21307399e-4f, 8.12561955e-3f, -5.33321783e-2f,
-                                     -0.458915216f,  -1.15113764f,    -1.0f};
-  float log_tail = -1.11948802e-6f;
-#pragma unroll
-  for (const float coefficient : kCoefficients) log_tail = fmaf(log_tail, fabsf(z), coefficient);
-  const float tail = kAccuracy == Accuracy::Full ? 0.5f * erfcf(fabsf(z) * 0.707106781f) : exp2_approximate(log_tail);
+  const float x = fabsf(z);
+  const float log_tail =
+      kAccuracy == Accuracy::Fast
+          ? polynomial(x, -1.11948802e-6f, 4.71474765e-5f, -8.21307399e-4f, 8.12561955e-3f, -5.33321783e-2f,
+                       -0.458915216f, -1.15113764f, -1.0f)
+          : polynomial(x, -1.22463265e-13f, 1.13517884e-11f, -4.72517303e-10f, 1.16681544e-8f, -1.90108679e-7f,
+                       2.14623515e-6f, -1.70573203e-5f, 9.32005714e-5f, -3.03250912e-4f, 6.43847488e-6f, 6.97236415e-3f,
+                       -5.24730273e-2f, -0.459207684f, -1.15110576f, -1.0f);
+  const float tail = exp2_approximate(log_tail);
   return z < 0.0f ? tail : 1.0f - tail;
 }
 

@@ -5,7 +5,6 @@
 #include "gemm/gemv_kernel.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "common/arithmetic.h"
 #include "common/launch.cuh"
@@ -19,7 +18,6 @@ namespace fusekit {
 namespace {
 
 constexpr int kMostThreads = kMostGemvWarps * kWarpSize;
-static_assert(kGemvColumns == kOutputRun);
 
 /// Walks along `kCount` rows of a matrix. In a turn, a lane has `kDepth` elements of each row, a warp's width apart.
 /// `left` counts a row's elements from the lane's first.
@@ -69,15 +67,15 @@ template <typename T, typename Family, int kRows>
 __global__ void __launch_bounds__(kMostThreads, 1) gemv(const __grid_constant__ GemmProblem p) {
   constexpr int kProducts = Family::kTraits.products_side_by_side();
   constexpr int kDepth = gemv_depth(kRows);
-  constexpr int kSums = kRows * kOutputRun;
-  __shared__ Floats<kOutputRun> warp_sums[kProducts][kMostGemvWarps / kProducts][kRows];
+  constexpr int kSums = kRows * kGemvColumns;
+  __shared__ float warp_sums[kProducts][kMostGemvWarps / kProducts][kSums];
   const int warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
-  const int64_t column = int64_t{blockIdx.x} * kOutputRun;
+  const int64_t column = int64_t{blockIdx.x} * kGemvColumns;
   const int first = warp * kDepth * kWarpSize + lane, step = kDepth * blockDim.x;
   int left = p.k() - first;
 
   RowLoader<T, kRows, kDepth> a(p.a, 0, first);
-  RowLoader<T, kOutputRun, kDepth> b((threadIdx.y == 0 ? p.b : p.second_b).transposed(), column, first);
+  RowLoader<T, kGemvColumns, kDepth> b((threadIdx.y == 0 ? p.b : p.second_b).transposed(), column, first);
   b.prefetch(left);
   ptx::pdl_wait();
   ptx::pdl_launch_dependents();
@@ -90,26 +88,27 @@ __global__ void __launch_bounds__(kMostThreads, 1) gemv(const __grid_constant__ 
 #pragma unroll
     for (int d = 0; d < kDepth; ++d) {
 #pragma unroll
-      for (int i = 0; i < kSums; ++i) sums[i] = fmaf(a(i / kOutputRun, d), b(i % kOutputRun, d), sums[i]);
+      for (int i = 0; i < kSums; ++i) sums[i] = fmaf(a(i / kGemvColumns, d), b(i % kGemvColumns, d), sums[i]);
     }
   }
   const float sum = sum_over_warp(sums);
-  if (lane < kSums) warp_sums[threadIdx.y][warp][lane / kOutputRun][lane % kOutputRun] = sum;
+  if (lane < kSums) warp_sums[threadIdx.y][warp][lane] = sum;
   __syncthreads();
 
-  // A thread finishes each row.
-  const int row = threadIdx.x;
-  if (threadIdx.y > 0 || row >= p.m()) return;
+  // A thread finishes each sum.
+  const int row = threadIdx.x / kGemvColumns;
+  const int64_t own_column = column + threadIdx.x % kGemvColumns;
+  if (threadIdx.y > 0 || row >= p.m() || own_column >= p.b.columns) return;
   const auto product = [&](int which) {
-    Floats<kOutputRun> total{};
-    for (int w = 0; w < blockDim.x / kWarpSize; ++w) merge(total, warp_sums[which][w][row], std::plus{});
-    return RunValues<T>(p, {row, column}, total);
+    float total = 0;
+    for (int w = 0; w < blockDim.x / kWarpSize; ++w) total += warp_sums[which][w][threadIdx.x];
+    return RunValues<T, 1>(p, {row, own_column, p.m()}, {total});
   };
-  RunValues<T> values = product(0);
+  RunValues values = product(0);
   if constexpr (kProducts == 1) {
     Family::apply(values);
   } else {
-    RunValues<T> others = product(1);
+    RunValues others = product(1);
     Family::apply(values, others);
   }
   values.keep(Output<0>{});

@@ -1,6 +1,8 @@
-// The `values` of a family's `apply` (epilogue.h) for kernels in which a thread has a run of adjacent elements of one
-// row. A run moves in one access where the layout allows.
+// The `values` of a family's `apply` (epilogue.h) for kernels in which a thread has a run of elements down one column.
+// A warp's lanes have adjacent columns, so its accesses coalesce at any pitch and address.
 #pragma once
+
+#include <algorithm>
 
 #include "activation/formulas.cuh"
 #include "common/vector.cuh"
@@ -8,74 +10,54 @@
 
 namespace fusekit {
 
-inline constexpr int kOutputRun = 4;
-
-/// Where a thread's run lies in each `[M, N]` matrix. It may reach past the last column.
-struct OutputRun {
-  int64_t row;
-  int64_t column;
+/// Where a thread's run lies in each `[M, N]` matrix. The run may reach past the last row.
+template <int kLength>
+class ColumnRun {
+ public:
+  __device__ ColumnRun(int64_t row, int64_t column, int64_t rows)
+      : row_(row), column_(column), inside_(kLength == 1 ? 1 : std::min<int64_t>(rows - row, kLength)) {}
 
   template <typename T>
-  [[nodiscard]] __device__ Floats<kOutputRun> load(const Matrix& input) const {
-    Elements<T> run{};
-    if (const Elements<T>* whole = as_whole<T>(input)) {
-      run = *whole;
-    } else {
-      for_each_inside(input, [&](int i) { run.elements[i] = input.at<T>(row, column + i); });
-    }
-    Floats<kOutputRun> values;
+  [[nodiscard]] __device__ Floats<kLength> load(const Matrix& input) const {
+    T elements[kLength] = {};
+    for_each_inside<T>(input, [&](int i, const T& element) { elements[i] = element; });
+    Floats<kLength> values;
 #pragma unroll
-    for (int i = 0; i < kOutputRun; ++i) values[i] = run.elements[i];
+    for (int i = 0; i < kLength; ++i) values[i] = elements[i];
     return values;
   }
 
   template <typename T>
-  __device__ void store(const Matrix& output, const Floats<kOutputRun>& values) const {
-    Elements<T> run;
-#pragma unroll
-    for (int i = 0; i < kOutputRun; ++i) run.elements[i] = values[i];
-    if (Elements<T>* whole = as_whole<T>(output)) {
-      *whole = run;
-    } else {
-      for_each_inside(output, [&](int i) { output.at<T>(row, column + i) = run.elements[i]; });
-    }
+  __device__ void store(const Matrix& output, const Floats<kLength>& values) const {
+    for_each_inside<T>(output, [&](int i, T& element) { element = values[i]; });
   }
 
  private:
-  template <typename T>
-  struct alignas(kOutputRun * sizeof(T)) Elements {
-    T elements[kOutputRun];
-  };
-
-  /// The run's elements of `matrix`, if one access can move them all.
-  template <typename T>
-  [[nodiscard]] __device__ Elements<T>* as_whole(const Matrix& matrix) const {
-    T* const first = &matrix.at<T>(row, column);
-    const bool whole = matrix.column_stride == 1 && column + kOutputRun <= matrix.columns &&
-                       reinterpret_cast<uintptr_t>(first) % sizeof(Elements<T>) == 0;
-    return whole ? reinterpret_cast<Elements<T>*>(first) : nullptr;
-  }
-
-  template <typename Body>
+  template <typename T, typename Body>
   __device__ void for_each_inside(const Matrix& matrix, Body body) const {
+    T* element = &matrix.at<T>(row_, column_);
 #pragma unroll
-    for (int i = 0; i < kOutputRun; ++i) {
-      if (column + i < matrix.columns) body(i);
+    for (int i = 0; i < kLength; ++i, element += matrix.row_stride) {
+      if (i < inside_) body(i, *element);
     }
   }
+
+  int64_t row_;
+  int64_t column_;
+  int inside_;
 };
 
 /// value = f(value, other)
-template <typename F>
-__device__ inline void merge(Floats<kOutputRun>& values, const Floats<kOutputRun>& others, F f) {
+template <size_t kLength, typename F>
+__device__ inline void merge(Floats<kLength>& values, const Floats<kLength>& others, F f) {
 #pragma unroll
-  for (int i = 0; i < kOutputRun; ++i) values[i] = f(values[i], others[i]);
+  for (int i = 0; i < kLength; ++i) values[i] = f(values[i], others[i]);
 }
 
-template <typename T>
+template <typename T, int kLength>
 class RunValues {
  public:
-  __device__ RunValues(const GemmProblem& problem, const OutputRun& run, const Floats<kOutputRun>& product)
+  __device__ RunValues(const GemmProblem& problem, const ColumnRun<kLength>& run, const Floats<kLength>& product)
       : problem_(problem), run_(run), values_(product) {}
 
   template <typename F>
@@ -86,7 +68,7 @@ class RunValues {
 
   template <int kInput, typename F>
   __device__ void combine(Input<kInput>, F f) {
-    if (problem_.inputs[kInput].data != nullptr) merge(values_, run_.load<T>(problem_.inputs[kInput]), f);
+    if (problem_.inputs[kInput].data != nullptr) merge(values_, run_.template load<T>(problem_.inputs[kInput]), f);
   }
 
   template <typename F>
@@ -96,7 +78,7 @@ class RunValues {
 
   template <int kOutput>
   __device__ void keep(Output<kOutput>) const {
-    if (problem_.outputs[kOutput].data != nullptr) run_.store<T>(problem_.outputs[kOutput], values_);
+    if (problem_.outputs[kOutput].data != nullptr) run_.template store<T>(problem_.outputs[kOutput], values_);
   }
 
   template <int kOutput>
@@ -107,8 +89,8 @@ class RunValues {
 
  private:
   const GemmProblem& problem_;
-  const OutputRun run_;
-  Floats<kOutputRun> values_;
+  const ColumnRun<kLength> run_;
+  Floats<kLength> values_;
 };
 
 }  // namespace fusekit

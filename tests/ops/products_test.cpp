@@ -61,6 +61,20 @@ TEST_P(Products, TheTwoGelusAreToldApart) {
   });
 }
 
+// Rounding z alone moves the normal distribution's tail by z^2 ulps, so the bound grows with z^2.
+TEST_P(Products, GeluInFp32KeepsTheDigitsOfItsTail) {
+  if (!device().is_cuda()) GTEST_SKIP() << "the CPU path has ATen's GELU";
+  const at::Tensor z = at::linspace(-6, 6, 100'000, on_device(at::kFloat));
+  const at::Tensor wide = z.to(at::kDouble);
+  const at::Tensor want = wide * (wide * -std::sqrt(0.5)).erfc() / 2;
+  const at::Tensor got = linear(z.new_zeros({1, 8}), z.new_ones({z.size(0), 8}), z, Activation::Gelu)[0];
+  EXPECT_LT(((got / want - 1).abs() / (1 + wide.square())).max().item<double>(), 8 * unit_roundoff(at::kFloat));
+
+  const at::Tensor far = at::logspace(1.2, 38, 1000, 10, on_device(at::kFloat));
+  EXPECT_TRUE(through_linear(far, Activation::Gelu).equal(far));
+  EXPECT_TRUE(near(through_linear(-far, Activation::Gelu), 0));
+}
+
 // The CPU path and the reference share one formula, so only known values can show a fault in that formula.
 TEST_P(Products, EveryActivationHasItsKnownValues) {
   // At -1 and 3, in the order of the enum.
