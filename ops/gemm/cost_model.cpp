@@ -178,7 +178,8 @@ CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, c
   const auto m = static_cast<int>(layout.swapped ? problem.n() : problem.m());
   const auto n = static_cast<int>(layout.swapped ? problem.m() : problem.n());
   const double k_tiles = static_cast<double>(problem.k()) * size_of(problem.dtype) / kTileKBytes;
-  tiles_per_sm_ = 1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / device.sm_count();
+  tiles_per_sm_ =
+      1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / (device.sm_count() * ctas_per_sm(layout, tile, device));
   const double idle = mma_cycles(c, tile, 0);
   mainloop_ = k_tiles * bottleneck(idle, c.line_into_sm * (std::min(m, tile.m) + tile.n), c.contention);
   slowdown_ = k_tiles * (mma_cycles(c, tile, 1) - idle);
@@ -200,8 +201,9 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const CostConstants& c = *device.costs;
   const GemmChoice& choice = plan.choice;
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  const int waves = ceil_div(tiles, device.resident_clusters.at(choice.cluster()));
-  const double busy = 1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count());
+  const int waves = ceil_div(tiles, plan.resident_clusters(device));
+  const double busy =
+      1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count() * plan.ctas_per_sm);
   const double mainloop = ceil_div(plan.k_tiles, plan.k_ways()) * k_tile_cycles(problem, plan, device, busy);
   const double epilogue =
       choice.workspace ? workspace_cycles(c, problem, plan) : epilogue_cycles(c, problem, plan.layout, choice.tile());

@@ -42,7 +42,9 @@ int64_t padded_elements(const GemmProblem& problem) {
 bool reads_b_in_place(const GemmProblem& problem) {
   if (problem.m() > kFewRows || !needs_padding(problem.b, problem.dtype)) return false;
   const std::optional<GemmLayout> layout = gemm_layout(with_padded_a(problem));
-  return layout && !layout->by_elements;
+  // Loads by element beat a copy only if they bring b once, for a single row of tiles.
+  constexpr int64_t kMostRowsByElement = 128;
+  return layout && (!layout->by_elements || problem.m() <= kMostRowsByElement);
 }
 
 bool padding_pays(const GemmProblem& problem) {

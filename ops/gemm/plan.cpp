@@ -45,7 +45,7 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   // cp.async's words wait in L1, which has what shared memory leaves.
   constexpr int kBytesBesideL1 = 144 * 1024;
   if (plan.layout.uses_cp_async())
-    most_stages = std::clamp(kBytesBesideL1 / tile.stage_bytes(), kMinStages, most_stages);
+    most_stages = std::clamp(kBytesBesideL1 / (plan.ctas_per_sm * tile.stage_bytes()), kMinStages, most_stages);
 
   plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
                            most_stages);
@@ -214,11 +214,15 @@ bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index)
                                            tile.sums_rows(problem.dtype) && problem.n() > (iterations - 1) * tile.n);
 }
 
+int ctas_per_sm(const GemmLayout& layout, const Tile& tile, const GemmDevice& device) {
+  return layout.by_elements && device.share >= 1 ? tile.cp_async_ctas_per_sm() : 1;
+}
+
 std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
   const Tile& tile = choice.tile();
-  const int resident = device.resident_clusters.at(choice.cluster());
-  if (resident == 0 || !tile_suits(problem, layout, choice.tile_index)) return std::nullopt;
+  if (device.resident_clusters.at(choice.cluster()) == 0 || !tile_suits(problem, layout, choice.tile_index))
+    return std::nullopt;
   GemmPlan plan{.layout = layout.with(tile), .choice = choice};
   if ((plan.layout.a_by_cp_async && choice.cluster_n > 1) || (plan.layout.b_by_cp_async && choice.cluster_m > 1)) {
     return std::nullopt;
@@ -230,6 +234,8 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   plan.raster_group_m = std::min(kRasterGroupRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
   plan.k_tiles = static_cast<int>(ceil_div(problem.a.columns * size_of(problem.dtype), kTileKBytes)) *
                  problem.epilogue->products_summed();
+  plan.ctas_per_sm = ctas_per_sm(plan.layout, tile, device);
+  const int resident = plan.resident_clusters(device);
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;

@@ -92,6 +92,9 @@ struct Tile {
     return schedule != Schedule::PingPong && !swaps && n % 64 == 0 && accumulators() <= 64;
   }
 
+  /// The CTAs of that second kernel that an SM has the registers for.
+  [[nodiscard]] constexpr int cp_async_ctas_per_sm() const { return schedule == Schedule::Solo && n <= 64 ? 2 : 1; }
+
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
   /// quarter of a 128-byte line of the output.
   [[nodiscard]] constexpr int store_warps() const { return swaps ? 4 : 1; }

@@ -78,6 +78,20 @@ TEST(GemmLayout, FewRowsTakeCpAsyncRatherThanCublas) {
   EXPECT_FALSE(has_layout(4, 4213));
 }
 
+TEST(GemmLayout, LoadsByElementPutTwoCtasOnEachSmOfAWholeGpu) {
+  constexpr int kSharedBytesOfSm = 228 * 1024;
+  constexpr int kReservedForEachCta = 1024;
+  GemmProblem problem = product(9, 1000, 16000);
+  problem.b.column_stride = 1001;
+  const GemmPlan plan = best(problem);
+  EXPECT_EQ(plan.ctas_per_sm, 2);
+  EXPECT_GT(plan.clusters * plan.choice.cluster(), kH100.sm_count());
+  EXPECT_LE(2 * (plan.shared_bytes + kReservedForEachCta), kSharedBytesOfSm);
+  EXPECT_EQ(best(problem, kH100.without(8)).ctas_per_sm, 1);
+  problem.a.row_stride = problem.b.column_stride = 1002;
+  EXPECT_EQ(best(problem).ctas_per_sm, 1);
+}
+
 TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
   GemmProblem problem = of_family(Gate::kTraits, product(300, 1000, 512));
   problem.second_b.column_stride = 1001;
@@ -121,15 +135,16 @@ TEST(GemmPadding, CopiesOnlyWhatTmaRefusesAndOnlyWhereItIsReused) {
   EXPECT_TRUE(padded.a_k_major && padded.b_k_major);
 }
 
-TEST(GemmPadding, FewRowsReadAWeightOfWholeWordsInPlace) {
+TEST(GemmPadding, FewRowsReadAWeightInPlace) {
   const auto unpadded = [](int64_t m, int64_t k, DType dtype = DType::Half) {
     GemmProblem problem = product(m, k, 1024, dtype);
     problem.b.column_stride = k;
     return problem;
   };
   EXPECT_TRUE(reads_b_in_place(unpadded(256, 2730)));
+  EXPECT_TRUE(reads_b_in_place(unpadded(128, 2731)));
   for (const GemmProblem& other :
-       {unpadded(257, 2730), unpadded(256, 2731), unpadded(256, 2728), unpadded(256, 2730, DType::Float)}) {
+       {unpadded(257, 2730), unpadded(129, 2731), unpadded(256, 2728), unpadded(256, 2730, DType::Float)}) {
     EXPECT_FALSE(reads_b_in_place(other)) << other.m() << ' ' << other.k();
   }
   GemmProblem odd_output = unpadded(53, 2730);
@@ -221,7 +236,7 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_tiles, plan.k_ways());
-  EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= kH100.resident_clusters.at(plan.choice.cluster()));
+  EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= plan.resident_clusters(kH100));
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
   EXPECT_GE(plan.epilogue_stages, std::min(2, tile.subtiles(problem.dtype)));
   EXPECT_GT(plan.clusters, 0);

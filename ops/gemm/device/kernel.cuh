@@ -16,7 +16,8 @@
 namespace fusekit::gemm {
 
 template <typename C>
-__global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__ KernelParams params) {
+__global__ void __launch_bounds__(C::kThreads, C::kCpAsyncBoth ? C::kTile.cp_async_ctas_per_sm() : 1)
+    kernel(const __grid_constant__ KernelParams params) {
   extern __shared__ __align__(1024) std::byte memory[];
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
