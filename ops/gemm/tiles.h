@@ -75,7 +75,7 @@ struct Tile {
   }
 
   /// Whether the kernel can stream a weight in decoding; see `GemmPlan::prefetched_k_tiles`.
-  [[nodiscard]] constexpr bool can_stream() const { return schedule == Schedule::Solo; }
+  [[nodiscard]] constexpr bool can_stream() const { return schedule == Schedule::Solo && !swaps; }
 
   /// The tile's extent along the problem's N, where b lies.
   [[nodiscard]] constexpr int b_extent() const { return swaps ? m : n; }
@@ -119,7 +119,9 @@ struct Tile {
   [[nodiscard]] constexpr int bookkeeping_bytes() const { return 1024 + consumers() * 256 * 4; }
 };
 
-constexpr Tile swapping_tile(int m, int n) { return {m, n, Schedule::Cooperative, MmaMode::SS, true}; }
+constexpr Tile swapping_tile(int m, int n, Schedule schedule = Schedule::Cooperative) {
+  return {m, n, schedule, MmaMode::SS, true};
+}
 
 /// Where the cost model sees a tie, the earlier tile wins.
 inline constexpr std::array kTiles = {
@@ -153,6 +155,7 @@ inline constexpr std::array kTiles = {
     swapping_tile(128, 200),
     swapping_tile(128, 184),
     swapping_tile(128, 176),
+    swapping_tile(128, 168),
     swapping_tile(128, 160),
     swapping_tile(128, 152),
     swapping_tile(128, 136),
@@ -160,6 +163,12 @@ inline constexpr std::array kTiles = {
     swapping_tile(128, 96),
     swapping_tile(128, 88),
     swapping_tile(128, 80),
+    swapping_tile(192, 112, Schedule::PingPong),
+    swapping_tile(192, 104, Schedule::PingPong),
+    swapping_tile(64, 104, Schedule::Solo),
+    swapping_tile(64, 96, Schedule::Solo),
+    swapping_tile(64, 88, Schedule::Solo),
+    swapping_tile(64, 72, Schedule::Solo),
     Tile{256, 128, Schedule::Cooperative, MmaMode::RS},
     Tile{256, 96, Schedule::Cooperative, MmaMode::RS},
     Tile{128, 128, Schedule::PingPong, MmaMode::RS},
