@@ -1,5 +1,6 @@
 """Peers of the ops that memory bounds: k_update, cumsum, the norms and rope."""
 
+import functools
 from typing import Any
 
 import torch
@@ -21,10 +22,19 @@ def cumsum(x: Tensor, dim: int) -> Tensor:
     return x.float().cumsum(dim).to(x.dtype)
 
 
+@functools.cache
+def fla_scan_tuned_by_length() -> Any:
+    """FLA tunes once for all lengths, so the shortest case would choose the kernel for the longest."""
+    tuner = load("fla.ops.utils.cumsum.chunk_global_cumsum_vector_kernel").fn
+    tuner.keys = [*tuner.keys, "T"]
+    tuner._do_bench = functools.partial(load("triton.testing.do_bench"), warmup=2, rep=10)
+    return load("fla.ops.utils.cumsum.chunk_global_cumsum")
+
+
 def fla_scan(x: Tensor, reverse: bool) -> Any:
     """FLA sums along the second of four dimensions, so each head of `x` goes in as a batch entry."""
     b, h, t, d = x.shape
-    scan = load("fla.ops.utils.cumsum.chunk_global_cumsum")
+    scan = fla_scan_tuned_by_length()
     return scan(x.view(b * h, t, 1, d), reverse=reverse, output_dtype=x.dtype).view(x.shape)
 
 
