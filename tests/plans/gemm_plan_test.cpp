@@ -142,9 +142,9 @@ TEST(GemmPadding, FewRowsReadAWeightInPlace) {
     return problem;
   };
   EXPECT_TRUE(reads_b_in_place(unpadded(256, 2730)));
-  EXPECT_TRUE(reads_b_in_place(unpadded(128, 2731)));
-  for (const GemmProblem& other :
-       {unpadded(257, 2730), unpadded(129, 2731), unpadded(256, 2728), unpadded(256, 2730, DType::Float)}) {
+  EXPECT_TRUE(reads_b_in_place(unpadded(128, 20001)));
+  for (const GemmProblem& other : {unpadded(257, 2730), unpadded(129, 20001), unpadded(128, 2731), unpadded(256, 2728),
+                                   unpadded(256, 2730, DType::Float)}) {
     EXPECT_FALSE(reads_b_in_place(other)) << other.m() << ' ' << other.k();
   }
   GemmProblem odd_output = unpadded(53, 2730);
