@@ -62,6 +62,14 @@ def load(path: str) -> Any:
     return getattr(importlib.import_module(module), member)
 
 
+@functools.cache
+def fla(path: str) -> Any:
+    """`load` from FLA. It has a thousand configurations to time, so Triton's autotuner gives each 10 ms, not 100."""
+    timer = functools.partial(load("triton.testing.do_bench"), warmup=2, rep=10)
+    load("triton.runtime.driver").active.get_benchmarker = lambda: timer
+    return load(f"fla.{path}")
+
+
 def peer(
     op: str, name: str, function: Function, when: Callable[[Case], bool] = lambda case: True, backward: bool = True
 ) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fusekit.driver import Case
 
-from .registry import compiled, load, peer
+from .registry import compiled, fla, load, peer
 
 # k_update and cumsum
 
@@ -25,10 +25,9 @@ def cumsum(x: Tensor, dim: int) -> Tensor:
 @functools.cache
 def fla_scan_tuned_by_length() -> Any:
     """FLA tunes once for all lengths, so the shortest case would choose the kernel for the longest."""
-    tuner = load("fla.ops.utils.cumsum.chunk_global_cumsum_vector_kernel").fn
+    tuner = fla("ops.utils.cumsum.chunk_global_cumsum_vector_kernel").fn
     tuner.keys = [*tuner.keys, "T"]
-    tuner._do_bench = functools.partial(load("triton.testing.do_bench"), warmup=2, rep=10)
-    return load("fla.ops.utils.cumsum.chunk_global_cumsum")
+    return fla("ops.utils.cumsum.chunk_global_cumsum")
 
 
 def fla_scan(x: Tensor, reverse: bool) -> Any:
@@ -55,7 +54,7 @@ def fla_cumsum(x: Tensor, dim: int) -> Any:
 
 
 peer("k_update", "compile", compiled(k_update))
-peer("k_update", "fla", lambda k, a, ka: load("fla.ops.rwkv7.fused_k_update.fused_k_rwkv7")(k, a, ka))
+peer("k_update", "fla", lambda k, a, ka: fla("ops.rwkv7.fused_k_update.fused_k_rwkv7")(k, a, ka))
 peer("cumsum", "compile", compiled(cumsum), backward=False)
 peer("cumsum", "fla", fla_cumsum, lambda case: case.params["layout"] == "bhtd")
 

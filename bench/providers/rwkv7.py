@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fusekit.driver import Case
 
-from .registry import compiled, load, peer
+from .registry import compiled, fla, peer
 
 LEAST_W = -math.exp(-0.5)  # of the workloads' data. With this promise, FLA takes its fastest kernels.
 
@@ -19,13 +19,13 @@ def token_mix(x: Tensor, mixes: list[Tensor]) -> list[Tensor]:
 
 
 def fla_token_mix(x: Tensor, mixes: list[Tensor]) -> Any:
-    delta = load("fla.modules.token_shift.token_shift")(x)
-    return load("fla.ops.rwkv7.fused_addcmul.fused_addcmul_rwkv7")(x, delta, *mixes)
+    delta = fla("modules.token_shift.token_shift")(x)
+    return fla("ops.rwkv7.fused_addcmul.fused_addcmul_rwkv7")(x, delta, *mixes)
 
 
 def fla_wkv7(r: Tensor, w: Tensor, k: Tensor, v: Tensor, a: Tensor, b: Tensor, *, state: Tensor | None) -> Any:
     fastest = {"safe_gate": True, "lower_bound": LEAST_W, "chunk_size": 64}
-    return load("fla.ops.rwkv7.chunk_rwkv7")(r, w, k, v, a, b, initial_state=state, output_final_state=True, **fastest)
+    return fla("ops.rwkv7.chunk_rwkv7")(r, w, k, v, a, b, initial_state=state, output_final_state=True, **fastest)
 
 
 def fla_rwkv7_mix(
@@ -44,12 +44,12 @@ def fla_rwkv7_mix(
     state: Tensor | None,
     eps: float,
 ) -> tuple[Tensor, Tensor]:
-    kk = load("fla.modules.norm.l2norm.l2norm")(k * k_k)
-    k = load("fla.ops.rwkv7.fused_k_update.fused_k_rwkv7")(k.flatten(2), a.flatten(2), k_a.flatten()).view_as(r)
+    kk = fla("modules.norm.l2norm.l2norm")(k * k_k)
+    k = fla("ops.rwkv7.fused_k_update.fused_k_rwkv7")(k.flatten(2), a.flatten(2), k_a.flatten()).view_as(r)
     y, last_state = fla_wkv7(r, w, k, v, -kk, kk * a, state=state)
-    group_norm = load("fla.modules.norm.layernorm.group_norm")
+    group_norm = fla("modules.norm.layernorm.group_norm")
     y = group_norm(y.flatten(2), norm_weight.flatten(), norm_bias.flatten(), eps=eps, num_groups=r.size(2))
-    out = load("fla.ops.rwkv7.gate_output_correction.gate_output_correction")(y, r, k, r_k, v, g.flatten(2))
+    out = fla("ops.rwkv7.gate_output_correction.gate_output_correction")(y, r, k, r_k, v, g.flatten(2))
     return out.view_as(r), last_state
 
 
