@@ -44,7 +44,7 @@ gemm::WorkOrder work_order(const GemmProblem& problem, const GemmPlan& plan) {
   order.staggers = gemm::can_stagger(k_tiles, plan.stages) && plan.k_ways() == 1 && !plan.layout.loads(InputLoad::Tma);
   // Load an input late, when most loads of A and B have left, so that the input takes no bandwidth from A and B.
   const int subtiles = tile.subtiles(problem.epilogue->input_dtype(problem.dtype));
-  order.input_lead = std::max(subtiles, std::min(plan.stages - 1, k_tiles / 3));
+  if (plan.layout.loads(InputLoad::Tma)) order.input_lead = std::max(subtiles, std::min(plan.stages - 1, k_tiles / 3));
   order.input_k_tile = std::max(0, k_tiles - order.input_lead);
   return order;
 }

@@ -13,11 +13,12 @@ class Mainloop {
  public:
   using Accumulators = typename C::Accumulators;
 
-  /// `first_row` is the warpgroup's first row within the tile.
-  __device__ Mainloop(StageReader<C>& reader, RowSums<C>& row_sums, int first_row, int k_tiles)
-      : reader_(reader), row_sums_(row_sums), first_row_(first_row), k_tiles_(k_tiles) {}
+  /// `first_row` is the warpgroup's first row within the tile. `first_event` must be less than `k_tiles`.
+  __device__ Mainloop(StageReader<C>& reader, RowSums<C>& row_sums, int first_row, int k_tiles, int first_event)
+      : reader_(reader), row_sums_(row_sums), first_row_(first_row), k_tiles_(k_tiles), first_event_(first_event) {}
 
-  /// Calls `issued(k_tile)` as soon as the tensor cores have been given a k-tile's work.
+  /// Calls `issued(k_tile)` as soon as the tensor cores have been given a k-tile's work. It may skip the k-tiles
+  /// between the first and `first_event`.
   template <typename Callback>
   __device__ void run(Accumulators& acc, const GemmLayout& layout, Callback&& issued) {
     // The first wgmma overwrites the accumulators. Left undefined, the accumulators would be defined among the wgmmas,
@@ -43,10 +44,7 @@ class Mainloop {
   __device__ void from_shared_memory(Accumulators& acc, Callback& issued) {
     const Descriptor<C, C::kM, kAKMajor> a(reader_.data(0) + first_row_ * kTileKBytes);
     const Descriptor<C, C::kN, kBKMajor> b(reader_.data(0) + C::kM * kTileKBytes);
-    int previous = 0;
-#pragma unroll 1
-    for (int k_tile = 0; k_tile < k_tiles_; ++k_tile) {
-      const int stage = reader_.acquire();
+    for_each_k_tile(acc, issued, [&](int k_tile, int stage, auto retire_previous) {
       const bool sums_rows = !kAKMajor && row_sums_.any();
       typename RowSums<C>::Part rows;
       if (sums_rows) row_sums_.load(reader_.data(stage), rows);
@@ -61,12 +59,8 @@ class Mainloop {
       }
       cute::warpgroup_commit_batch();
       if (sums_rows) row_sums_.add(rows);
-      cute::warpgroup_wait<1>();
-      if (k_tile > 0) reader_.release(previous);
-      previous = stage;
-      issued(k_tile);
-    }
-    drain(acc, previous);
+      retire_previous();
+    });
   }
 
   /// The RS mainloop: a warp reads its own swizzle atom of A, 32 wide, into two sets of registers that take turns.
@@ -80,10 +74,7 @@ class Mainloop {
       const int in_group = swizzled<kTileKBytes>((k % 8 + lane.pair) * kTileKBytes + lane.interleaved_row(mma_m) * 4);
       return *reinterpret_cast<const uint2*>(reader_.data(stage) + atom + k / 8 * 8 * kTileKBytes + in_group);
     };
-    int previous = 0;
-#pragma unroll 1
-    for (int k_tile = 0; k_tile < k_tiles_; ++k_tile) {
-      const int stage = reader_.acquire();
+    for_each_k_tile(acc, issued, [&](int k_tile, int stage, auto retire_previous) {
 #pragma unroll
       for (int first = 0; first < kKBlocks; first += 2) {
         uint2 a[2][2][2];
@@ -100,18 +91,36 @@ class Mainloop {
                                                                     b.at(stage, k_block));
         }
         cute::warpgroup_commit_batch();
-        cute::warpgroup_wait<1>();
-        if (first == 0 && k_tile > 0) reader_.release(previous);
+        first == 0 ? retire_previous() : cute::warpgroup_wait<1>();
       }
-      previous = stage;
-      issued(k_tile);
-    }
-    drain(acc, previous);
+    });
   }
 
-  __device__ void drain(Accumulators& acc, int last_stage) {
+  /// `multiply` issues a k-tile's wgmmas, and calls its last argument after their first batch.
+  ///
+  /// On a small tile, a warp's own instructions set the pace. So the inner loop has a single branch, and leaves both
+  /// the wait for a stage and `issued` to the outer loop.
+  template <typename Callback, typename Multiply>
+  __device__ void for_each_k_tile(Accumulators& acc, Callback& issued, Multiply multiply) {
+    int previous = 0;
+#pragma unroll 1
+    for (int k_tile = 0, stop = 1; k_tile < k_tiles_; stop = max(k_tile, first_event_) + 1) {
+      reader_.wait_for_next();
+      bool full = false;
+#pragma unroll 1
+      do {
+        const int stage = reader_.take_next();
+        multiply(k_tile, stage, [&] {
+          full = reader_.next_is_full();
+          cute::warpgroup_wait<1>();
+          if (k_tile > 0) reader_.release(previous);
+        });
+        previous = stage;
+      } while (++k_tile < stop && full);
+      issued(k_tile - 1);
+    }
     cute::warpgroup_wait<0>();
-    reader_.release(last_stage);
+    reader_.release(previous);
     // The compiler does not know that the wait is what makes the accumulators valid.
 #pragma unroll
     for (float& value : acc) cute::warpgroup_fence_operand(value);
@@ -121,6 +130,7 @@ class Mainloop {
   RowSums<C>& row_sums_;
   const int first_row_;
   const int k_tiles_;
+  const int first_event_;
 };
 
 }  // namespace fusekit::gemm

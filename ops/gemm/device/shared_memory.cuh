@@ -52,10 +52,13 @@ class StageReader {
         ctas_(plan.choice.multicast_size()),
         first_rank_(Rank(plan.choice, cute::block_rank_in_cluster()).multicast_group_start) {}
 
-  /// Waits for the next stage and returns its index.
-  __device__ int acquire() {
+  __device__ bool next_is_full() const { return shared_.full[state_.stage].test_wait(state_.phase); }
+
+  __device__ void wait_for_next() const { shared_.full[state_.stage].wait(state_.phase); }
+
+  /// Returns the index of the next stage, which must be full.
+  __device__ int take_next() {
     const int stage = state_.stage;
-    shared_.full[stage].wait(state_.phase);
     state_.advance(plan_.stages);
     return stage;
   }
