@@ -27,12 +27,14 @@ bool suits_gemv(const GemmProblem& problem, bool tf32) {
 int gemv_warps(const GemmProblem& problem, int sm_count) {
   const int products = problem.epilogue->products_side_by_side();
   const int64_t per_sm = std::max<int64_t>(48 / problem.m(), 16);
-  const int64_t to_fill_device = sm_count * per_sm / (ceil_div(problem.b.columns, kGemvColumns) * products);
-  // Over several waves, an SM should hold more than one CTA, or it idles between them.
+  const int64_t ctas = ceil_div(problem.b.columns, kGemvColumns);
+  const int64_t to_fill_device = sm_count * per_sm / (ctas * products);
   const int64_t fewest = kMostGemvWarps / 2 / std::max<int64_t>(problem.m(), products);
   const auto wanted = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max(to_fill_device, fewest)));
   const int64_t with_work = ceil_div(problem.k(), gemv_depth(problem.m()) * kWarpSize);
-  return static_cast<int>(std::min<int64_t>({wanted, with_work, kMostGemvWarps / products}));
+  // The largest CTA takes over half of an SM's registers. Over several waves, the SM would idle between such CTAs.
+  const int most = kMostGemvWarps / products / (ctas > sm_count ? 2 : 1);
+  return static_cast<int>(std::min<int64_t>({wanted, with_work, most}));
 }
 
 }  // namespace fusekit

@@ -41,11 +41,13 @@ TEST(GemvPlan, GivesWayWhereARowMustHaveTheSameBitsInAnyBatch) {
   EXPECT_FALSE(suits_gemv(problem, false));
 }
 
-TEST(GemvPlan, AWideProductLeavesRoomForSeveralCtasOnAnSm) {
+TEST(GemvPlan, MoreCtasThanSmsLeaveRoomForEachOther) {
   for (const EpilogueTraits* family : {&BiasActivation::kTraits, &Gate::kTraits}) {
     for (int64_t m = 1; m <= kMostGemvRows; ++m) {
-      const int warps = gemv_warps(of_family(*family, projection(m, 4097, 11008)), kH100.sm_count());
-      EXPECT_LE(warps * family->products_side_by_side(), kMostGemvWarps / 2) << family->name << ' ' << m;
+      for (const int64_t n : {kGemvColumns * kH100.sm_count() + 1, 1549, 11008}) {
+        const int warps = gemv_warps(of_family(*family, projection(m, 4097, n)), kH100.sm_count());
+        EXPECT_LE(warps * family->products_side_by_side(), kMostGemvWarps / 2) << family->name << ' ' << m << 'x' << n;
+      }
     }
   }
 }
