@@ -15,7 +15,7 @@ struct CostConstants {
   // Factors on a line's cycles.
   double narrow_atom = 2.36;    // lines that are fetched in halves
   double past_the_edge = 4.16;  // lines that end in zeros
-  double across_lines = 1.59;   // lines that straddle two cache lines
+  double across_lines = 2.07;   // lines that straddle two cache lines
   double across_sectors = 4.16;
   double widest_multicast_line = 1.3;  // into a CTA that fills its stages in step with seven others
   double split_line = 1.04;            // from L2, where a cluster's CTAs read different k-tiles
@@ -54,7 +54,7 @@ struct CostConstants {
   // Cycles of a cluster: to start multicast, and to reduce split-K.
   double multicast_start = 473;
   double widest_multicast_start = 575;  // on top, for a multicast group of eight CTAs
-  double split = 860;
+  double split = 1120;
   double send_value = 26.6;
   double receive_value = 6.34;
 

@@ -92,7 +92,7 @@ double to_three_digits(double value) {
 /// Scales one constant at a time, by ever smaller factors, for as long as that gains enough to be more than noise. A
 /// refit on the same samples therefore changes nothing.
 Constants descend(const Cases& all, Constants constants) {
-  constexpr double kLeastGain = 5e-6;
+  constexpr double kLeastGain = 2e-4;
   double best = loss(all, constants);
   for (bool moved = true; moved;) {
     moved = false;
