@@ -16,7 +16,8 @@ struct CostConstants {
   double narrow_atom = 2.36;    // lines that are fetched in halves
   double past_the_edge = 4.16;  // lines that end in zeros
   double across_lines = 2.07;   // lines that straddle two cache lines
-  double across_sectors = 4.16;
+  double across_sectors = 3.2;
+  double straddling_l2_line = 1.3;     // from L2, where TMA's lines straddle two cache lines
   double widest_multicast_line = 1.3;  // into a CTA that fills its stages in step with seven others
   double split_line = 1.04;            // from L2, where a cluster's CTAs read different k-tiles
 
@@ -44,7 +45,8 @@ struct CostConstants {
   double narrow_subtile = 0.986;  // a factor on `store_byte`, for subtiles of half the size
   double smooth_activation = 29.4;
   double input_value = 9.56;        // for an input that TMA loads
-  double store_group_value = 1.15;  // a factor on all cycles per accumulator, where warps wait for each other
+  double store_group_input = 3;     // a factor on `input_value`, where warps wait for each other
+  double store_group_value = 1.15;  // a factor on all cycles per accumulator, likewise
 
   // Ping-pong.
   double unhidden_epilogue = 0.416;  // the share of an epilogue that holds up the other warpgroup's mainloop

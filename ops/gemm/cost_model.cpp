@@ -32,14 +32,37 @@ double mma_cycles(const CostConstants& c, const Tile& tile, double busy) {
          (lone ? c.lone_reads : 0);
 }
 
-/// TMA's work, in plain lines, to request one k-tile of `operand`, which is `[M or N, K]`.
-double requests(const CostConstants& c, const Matrix& operand, bool k_major, DType dtype, int extent) {
+/// A CTA's share of the kernel's A or B.
+struct OperandTile {
+  Matrix matrix;  ///< `[M or N, K]`
+  DType dtype;
+  bool k_major;
+  int extent;  ///< along M or N, and so the lines of a k-tile
+  int multicast_width;
+
+  [[nodiscard]] bool has_pitch_in(int bytes) const {
+    return (k_major ? matrix.row_stride : matrix.column_stride) * size_of(dtype) % bytes == 0;
+  }
+};
+
+OperandTile a_tile(const GemmProblem& problem, const GemmPlan& plan) {
+  return {plan.layout.swapped ? problem.b.transposed() : problem.a, problem.dtype, plan.layout.a_k_major, plan.a_rows,
+          plan.choice.cluster_n};
+}
+
+OperandTile b_tile(const GemmProblem& problem, const GemmPlan& plan) {
+  return {plan.layout.swapped ? problem.a : problem.b.transposed(), problem.dtype, plan.layout.b_k_major,
+          plan.choice.tile().n, plan.choice.cluster_m};
+}
+
+/// TMA's work, in plain lines, to request the CTA's part of one k-tile.
+double requests(const CostConstants& c, const OperandTile& tile) {
   constexpr int kSectorBytes = 32;
-  const int64_t pitch = (k_major ? operand.row_stride : operand.column_stride) * size_of(dtype);
-  double factor = pitch % kTileKBytes == 0 ? 1 : c.across_lines;
-  if (pitch % kSectorBytes != 0) factor = c.across_sectors;
-  if (!k_major && operand.rows < extent) factor = c.past_the_edge;
-  return extent * factor * (!k_major && extent * size_of(dtype) % kTileKBytes != 0 ? c.narrow_atom : 1);
+  double factor = tile.has_pitch_in(kTileKBytes) ? 1 : c.across_lines;
+  if (!tile.has_pitch_in(kSectorBytes)) factor = c.across_sectors;
+  if (!tile.k_major && tile.matrix.rows < tile.extent) factor = c.past_the_edge;
+  if (!tile.k_major && tile.extent * size_of(tile.dtype) % kTileKBytes != 0) factor *= c.narrow_atom;
+  return tile.extent * factor / tile.multicast_width;
 }
 
 /// The cycles for warps to copy their operands' lines of one k-tile. The fit has no samples of such products, so these
@@ -57,31 +80,30 @@ double cp_async_cycles(const GemmPlan& plan) {
 
 /// The cycles for a CTA to request its part of one k-tile, and to take in the whole k-tile.
 double intake_cycles(const CostConstants& c, const GemmProblem& problem, const GemmPlan& plan) {
-  const GemmLayout& layout = plan.layout;
-  const int n = plan.choice.tile().n;
-  if (layout.uses_cp_async()) return cp_async_cycles(plan);
-  const double a =
-      requests(c, layout.swapped ? problem.b.transposed() : problem.a, layout.a_k_major, problem.dtype, plan.a_rows);
-  const double b = requests(c, layout.swapped ? problem.a : problem.b.transposed(), layout.b_k_major, problem.dtype, n);
-  const double lines = std::max<double>(plan.a_rows + n, a / plan.choice.cluster_n + b / plan.choice.cluster_m);
-  return c.line_into_sm * lines * (plan.choice.multicast_size() == kMaxCluster ? c.widest_multicast_line : 1);
+  if (plan.layout.uses_cp_async()) return cp_async_cycles(plan);
+  const OperandTile a = a_tile(problem, plan);
+  const OperandTile b = b_tile(problem, plan);
+  const double lines =
+      (a.extent + b.extent) * (plan.choice.multicast_size() == kMaxCluster ? c.widest_multicast_line : 1);
+  return c.line_into_sm * std::max(lines, requests(c, a) + requests(c, b));
 }
 
 /// The cycles for L2 to serve one k-tile to a CTA while every SM loads. A GPC merges its CTAs' requests for the same
 /// line unless they are multicast, and holds a random few of the tiles in flight.
-double l2_cycles(const GemmPlan& plan, const GemmDevice& device) {
+double l2_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
   const CostConstants& c = *device.costs;
   const GemmChoice& choice = plan.choice;
   const double in_flight = std::min(plan.clusters, device.resident_clusters.at(choice.cluster()));
   const double columns = std::clamp<double>(in_flight / plan.raster_group_m, 1, plan.cluster_tiles_n);
   const double in_gpc = c.ctas_per_gpc * in_flight / device.sm_count() * device.share;
   const double same_gpc = std::max(in_gpc - 1, 0.0) / std::max(in_flight - 1, 1.0);  // the chance, for two clusters
-  const auto cycles = [&](int lines, int multicast_width, double readers) {
-    return multicast_width > 1 ? lines * (c.requested_line + c.distinct_line) / multicast_width
-                               : lines * (c.requested_line + c.distinct_line / (1 + same_gpc * (readers - 1)));
+  const auto cycles = [&](const OperandTile& tile, double readers) {
+    const double line = tile.multicast_width > 1 ? (c.requested_line + c.distinct_line) / tile.multicast_width
+                                                 : c.requested_line + c.distinct_line / (1 + same_gpc * (readers - 1));
+    const bool straddles = !plan.layout.uses_cp_async() && !tile.has_pitch_in(kTileKBytes);
+    return tile.extent * line * (straddles ? c.straddling_l2_line : 1);
   };
-  return (cycles(plan.a_rows, choice.cluster_n, columns) +
-          cycles(choice.tile().n, choice.cluster_m, in_flight / columns)) *
+  return (cycles(a_tile(problem, plan), columns) + cycles(b_tile(problem, plan), in_flight / columns)) *
          (plan.k_ways() > 1 ? c.split_line : 1);
 }
 
@@ -90,7 +112,7 @@ double k_tile_cycles(const GemmProblem& problem, const GemmPlan& plan, const Gem
   const double shortest = problem.a_row_sums != nullptr ? c.shortest_summing_k_tile : 0;
   const double mma = mma_cycles(c, plan.choice.tile(), busy) * (plan.choice.cluster_n > 1 ? 1 + c.multicast_a : 1);
   // Idle SMs relieve L2 less than in proportion; the root fits the samples.
-  const double l2 = std::sqrt(busy) * l2_cycles(plan, device);
+  const double l2 = std::sqrt(busy) * l2_cycles(problem, plan, device);
   const double load = bottleneck(intake_cycles(c, problem, plan), l2, c.load_contention);
   return bottleneck(std::max(mma, shortest), load, c.contention) + problem.epilogue->cycles_per_k_tile;
 }
@@ -119,8 +141,9 @@ double epilogue_cycles(const CostConstants& c, const GemmProblem& problem, const
   double value = c.store_byte * stored_bytes(problem) * tile.math_warpgroups();
   if (tile.n % 64 != 0) value *= c.narrow_subtile;
   value += problem.epilogue->cycles_per_value + activation_cycles(c, problem);
-  value += c.input_value * loaded_elements(problem, layout);
-  if (tile.store_warps() > 1) value *= c.store_group_value;
+  const bool in_store_groups = tile.store_warps() > 1;
+  value += c.input_value * loaded_elements(problem, layout) * (in_store_groups ? c.store_group_input : 1);
+  if (in_store_groups) value *= c.store_group_value;
   return c.epilogue + value * tile.accumulators();
 }
 

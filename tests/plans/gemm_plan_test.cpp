@@ -396,6 +396,12 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
   EXPECT_FALSE(best(product(196, 8192, 16896, DType::Half, false)).layout.swapped);  // a is not K-major
 }
 
+TEST(GemmCostModel, MulticastsBothOperandsWhoseLinesStraddleCacheLines) {
+  const GemmChoice straddling = best(product(560, 4304, 1280)).choice;
+  EXPECT_GT(straddling.cluster_m, 1);
+  EXPECT_GT(straddling.cluster_n, 1);
+}
+
 TEST(GemmCostModel, SwapsOnlyWhereTmaCanAddressTheEpilogue) {
   GemmProblem odd_output = product(196, 8192, 16896);
   GemmProblem odd_addend = odd_output;
