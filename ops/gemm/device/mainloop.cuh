@@ -98,8 +98,8 @@ class Mainloop {
 
   /// `multiply` issues a k-tile's wgmmas, and calls its last argument after their first batch.
   ///
-  /// On a small tile, a warp's own instructions set the pace. So the inner loop has a single branch, and leaves both
-  /// the wait for a stage and `issued` to the outer loop.
+  /// On a small tile, a warp's own instructions set the pace. So the inner loop runs only while stages are full, and
+  /// leaves the branches for a wait and for `issued` to the outer loop.
   template <typename Callback, typename Multiply>
   __device__ void for_each_k_tile(Accumulators& acc, Callback& issued, Multiply multiply) {
     int previous = 0;
