@@ -52,13 +52,13 @@ std::optional<Operand> as_operand(const Matrix& matrix, DType dtype, bool may_br
 
 }  // namespace
 
-bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem, const float* alpha_and_beta) {
+bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem, BiasAs bias_as, const float* alpha_and_beta) {
   const Stream& stream = call.stream();
-  // A bias goes in as the matrix C, with a pitch of 0. Some algorithms round the product before their bias epilogue.
   const Matrix* source = nullptr;
   for (const Matrix& input : problem.inputs) {
     if (input.data != nullptr && std::exchange(source, &input) != nullptr) return false;
   }
+  const Matrix* const bias = bias_as == BiasAs::Epilogue ? std::exchange(source, nullptr) : nullptr;
   const Matrix& out = problem.out();
   auto a = as_operand(problem.a, problem.dtype);
   auto b = as_operand(problem.b, problem.dtype);
@@ -74,6 +74,10 @@ bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem, const float* alp
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, b->operation);
   set(CUBLASLT_MATMUL_DESC_TRANSB, a->operation);
+  if (bias != nullptr) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias->data);
+  }
   if (alpha_and_beta != nullptr) set(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
   if (sm_carveout() > 0) set(CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, std::max(stream.device.sm_count - sm_carveout(), 1));
 

@@ -108,11 +108,11 @@ void multiply_into_fp32(at::Tensor out, const at::Tensor& a, const at::Tensor& b
   }
 }
 
-void run_on_cublas(GpuCall& call, const GemmArguments& arguments) {
+void run_on_cublas(GpuCall& call, const GemmArguments& arguments, BiasAs bias_as) {
   const GemmProblem problem = describe(arguments);
   if (k_per_call(arguments.a, arguments.b) < problem.k()) return run_through_scratch(call, arguments, problem);
   if (problem.dtype == DType::Float && !problem.in_place()) return run_in_fp32(call, arguments, problem);
-  if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(call, problem)) return;
+  if (problem.dtype != DType::Float && problem.only_adds() && run_on_cublaslt(call, problem, bias_as)) return;
   run_through_scratch(call, arguments, problem);
 }
 

@@ -73,12 +73,13 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   return {};
 }
 
-void run_fallback(GpuCall& call, const GemmArguments& arguments) {
+void run_fallback(GpuCall& call, const GemmArguments& arguments, BiasAs bias_as) {
   TORCH_INTERNAL_ASSERT(!arguments.epilogue->hopper_only);
   record_path("fallback_cublas");
-  run_on_cublas(call, is_row_major(arguments.out())
-                          ? arguments
-                          : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}});
+  run_on_cublas(call,
+                is_row_major(arguments.out()) ? arguments
+                                              : GemmArguments{arguments.b.t(), arguments.a.t(), {arguments.out().t()}},
+                bias_as);
 }
 
 /// Runs the GEMM on the matrix-vector kernel if that suits it. Returns whether it did.
@@ -97,13 +98,15 @@ PdlDependency run_alone(GpuCall& call, const GemmArguments& arguments, [[maybe_u
     if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
       hopper->problem.alone = true;
       const GemmPlan plan = plan_alone(*hopper, available_sms(call));
-      if (!may_prefer_cublas || !suits_cublas(hopper->problem, plan)) {
-        record(hopper->problem, plan);
-        return launch(call, hopper->problem, plan, PdlDependency::Waits);
+      if (may_prefer_cublas && suits_cublas(hopper->problem, plan)) {
+        run_fallback(call, arguments, BiasAs::Epilogue);
+        return PdlDependency::Waits;
       }
+      record(hopper->problem, plan);
+      return launch(call, hopper->problem, plan, PdlDependency::Waits);
     }
   }
-  run_fallback(call, arguments);
+  run_fallback(call, arguments, BiasAs::MatrixC);
   return PdlDependency::Waits;
 }
 

@@ -104,7 +104,7 @@ void run_scaled_total(GpuCall& call, const at::Tensor& a, const at::Tensor& b, c
   if (!subtotal.defined() || subtotal.scalar_type() == out.scalar_type()) {
     const at::Tensor factors = at::stack({factor, subtotal.defined() ? factor : at::zeros_like(factor)});
     const GemmProblem problem = describe({.a = a, .b = b, .outputs = {out}, .inputs = {subtotal}});
-    if (run_on_cublaslt(call, problem, factors.const_data_ptr<float>())) return;
+    if (run_on_cublaslt(call, problem, BiasAs::MatrixC, factors.const_data_ptr<float>())) return;
   }
   const int64_t block = vocabulary_block(out.size(1), out.size(0));
   const at::Tensor scratch = call.empty({std::min(block, out.size(0)), out.size(1)}, at::kFloat);

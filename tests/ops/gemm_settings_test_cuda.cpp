@@ -28,9 +28,10 @@ class GemmSettings : public DeviceTest {
     return ((fusekit::linear(x, x) - exact).norm() / exact.norm()).item<double>();
   }
 
-  static std::vector<std::string> paths_of(const at::Tensor& x, const at::Tensor& weight) {
+  static std::vector<std::string> paths_of(const at::Tensor& x, const at::Tensor& weight,
+                                           const std::optional<at::Tensor>& bias = std::nullopt) {
     const PathRecorder recorder;
-    fusekit::linear(x, weight);
+    fusekit::linear(x, weight, bias);
     return recorder.paths();
   }
 
@@ -117,12 +118,30 @@ TEST_P(GemmSettings, OrdinaryProductsRunOnTheEngine) {
   }
 }
 
-TEST_P(GemmSettings, ABareRaggedProductWithALongKGoesToCublasUnlessAKernelIsForced) {
+TEST_P(GemmSettings, APlainRaggedProductWithALongKGoesToCublasUnlessAKernelIsForced) {
   const at::Tensor x = bf16({503, 9472});
   const at::Tensor weight = bf16({6400, 9472});
   EXPECT_EQ(paths_of(x, weight).back(), "fallback_cublas");
+  EXPECT_EQ(paths_of(x, weight, bf16({6400})).back(), "fallback_cublas");
   const ForceGemmKernel force("128x128");
   EXPECT_EQ(paths_of(x, weight).back() == "128x128", engine_expected());
+}
+
+TEST_P(GemmSettings, TheBiasOfARaggedProductIsAddedBeforeTheRounding) {
+  // Each product is one more than a power of two, and the dtype would round that one away.
+  for (const auto& [dtype, power] : {std::pair{at::kBFloat16, 256}, {at::kHalf, 2048}}) {
+    for (const auto& [m, k, n] :
+         {std::array{503, 9472, 6400}, {1420, 5632, 512}, {8748, 4304, 896}, {133, 4096, 8200}}) {
+      const at::Tensor x = at::ones({m, k}, on_device(dtype));
+      const at::Tensor weight = at::zeros({n, k}, x.options());
+      weight.narrow(1, 0, power + 1).fill_(1);
+      const at::Tensor bias = at::full({n}, -power, x.options());
+      for (const at::Tensor& b : {weight.t(), weight.t().contiguous()}) {
+        EXPECT_TRUE(fusekit::matmul(x, b, bias).eq(1).all().item<bool>())
+            << m << " x " << k << " x " << n << ' ' << dtype;
+      }
+    }
+  }
 }
 
 FUSEKIT_TEST_DEVICES(GemmSettings, "cuda");

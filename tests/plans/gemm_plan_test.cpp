@@ -171,7 +171,7 @@ TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
   EXPECT_TRUE(padding_pays(row_major(1024, 512, 2730)));
 }
 
-TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
+TEST(GemmPlan, LeavesOnlyPlainRaggedProductsWithALongKToCublas) {
   const auto goes_to_cublas = [](const GemmProblem& problem) { return suits_cublas(problem, best(problem)); };
   const GemmProblem ragged = product(503, 9472, 6400);
   EXPECT_TRUE(goes_to_cublas(ragged));
@@ -189,7 +189,21 @@ TEST(GemmPlan, LeavesOnlyBareRaggedProductsWithALongKToCublas) {
   added.inputs[1] = input_like(ragged.out());
   GemmProblem unsplit = ragged;
   unsplit.may_split_k = false;
-  for (const GemmProblem& other : {activated, added, unsplit}) EXPECT_FALSE(goes_to_cublas(other));
+  GemmProblem unaligned = product(200, 9472, 64000);
+  EXPECT_TRUE(goes_to_cublas(unaligned));
+  unaligned.b.column_stride += 2;
+  for (const GemmProblem& other : {activated, added, unsplit, unaligned}) EXPECT_FALSE(goes_to_cublas(other));
+
+  const auto with_bias = [](GemmProblem problem, std::ptrdiff_t offset = 0, int64_t stride = 1) {
+    problem.inputs[0] = {static_cast<char*>(problem.a.data) + offset, problem.m(), problem.n(), 0, stride};
+    return problem;
+  };
+  EXPECT_TRUE(goes_to_cublas(with_bias(ragged)));
+  EXPECT_FALSE(goes_to_cublas(with_bias(ragged, /*offset=*/2)));
+  EXPECT_FALSE(goes_to_cublas(with_bias(ragged, /*offset=*/0, /*stride=*/2)));
+  const GemmProblem small = product(700, 4096, 1024);
+  EXPECT_TRUE(goes_to_cublas(small));
+  EXPECT_FALSE(goes_to_cublas(with_bias(small)));
 }
 
 TEST(GemmPlan, NoSplitWhereItIsForbidden) {
