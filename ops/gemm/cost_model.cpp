@@ -168,7 +168,8 @@ double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const G
       (problem.m() + problem.n()) * problem.k() + problem.m() * problem.n() * loaded_elements(problem, layout);
   const double bytes = static_cast<double>(loaded) * size_of(problem.dtype) +
                        static_cast<double>(problem.m() * problem.n()) * stored_bytes(problem);
-  return device.costs->line_of_dram / kTileKBytes * bytes * device.own_bytes / device.share;
+  const double own_bytes = bytes - static_cast<double>(device.common_bytes) / 2;
+  return device.costs->line_of_dram / kTileKBytes * own_bytes / device.share;
 }
 
 double split_cycles(const CostConstants& c, const Tile& tile, int split) {

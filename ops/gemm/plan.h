@@ -18,7 +18,7 @@ struct GemmDevice {
   std::array<int, kMaxCluster + 1> resident_clusters{};
   double share = 1;  ///< the part of the GPU that these SMs are, and so of its bandwidth
   const CostConstants* costs = &kH100Costs;
-  double own_bytes = 1;  ///< the part of a GEMM's bytes that no GEMM beside it fetches from DRAM for it
+  int64_t common_bytes = 0;  ///< of an operand that a GEMM on the other SMs reads too, and that DRAM serves once
 
   [[nodiscard]] constexpr int sm_count() const { return resident_clusters[1]; }
   /// What is left when other kernels hold `sms` of the SMs: one SM at least.

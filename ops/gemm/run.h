@@ -42,7 +42,8 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments);
 /// `run_gemm` for an op that is this one GEMM, which cuBLAS gets if it `suits_cublas`.
 void run_lone_gemm(GpuCall& call, const GemmArguments& arguments);
 
-/// Runs two GEMMs, such as dgrad and wgrad. Neither GEMM may touch the other's output.
+/// Runs two GEMMs, such as dgrad and wgrad, that both read the elements of `one.a`. Neither GEMM may touch the other's
+/// output.
 PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other);
 
 std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b);

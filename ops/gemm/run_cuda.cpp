@@ -194,7 +194,7 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
       const std::array problems = {*first, *second};
       const GemmDevice device = available_sms(call);
       const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
-                                ? best_pair_plan(problems, device)
+                                ? best_pair_plan(problems, one.a.numel() * one.a.element_size(), device)
                                 : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
       for (const int i : {0, 1}) record(problems.at(i).problem, pair.plans.at(i));
       if (pair.side_by_side) record_path("side_by_side");

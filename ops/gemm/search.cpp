@@ -80,8 +80,8 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
                        p.needs_one_owner(), p.may_split_k, p.one_launch, layout.mma_mode, layout.swapped,
                        layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
                        layout.a_by_cp_async, layout.b_by_cp_async, layout.by_elements,
-                       std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs),
-                       std::bit_cast<int64_t>(device.own_bytes), resident_clusters...);
+                       std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs), device.common_bytes,
+                       resident_clusters...);
       },
       device.resident_clusters);
 }
@@ -131,9 +131,8 @@ bool suits_cublas(const GemmProblem& problem, const GemmPlan& plan) {
          plan.choice.split == 1;
 }
 
-GemmDevice half_of(const GemmDevice& device) {
-  // The GEMMs of a pair have one of their two operands in common, and DRAM serves that operand once.
-  GemmDevice half{.share = device.share / 2, .costs = device.costs, .own_bytes = 0.75};
+GemmDevice half_of(const GemmDevice& device, int64_t common_bytes) {
+  GemmDevice half{.share = device.share / 2, .costs = device.costs, .common_bytes = common_bytes};
   half.resident_clusters[1] = device.sm_count() / 2;
   // Odd clusters would leave lone SMs, which are of no use to the other GEMM's pairs of CTAs.
   for (int size = 2; size <= kMaxCluster; size += 2) {
@@ -142,7 +141,7 @@ GemmDevice half_of(const GemmDevice& device) {
   return half;
 }
 
-PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const GemmDevice& device) {
+PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, int64_t common_bytes, const GemmDevice& device) {
   // A second launch would come between the two GEMMs, unless it follows both.
   const auto find = [&](int i, const GemmDevice& on, bool is_last = false) {
     GemmProblem problem = problems.at(i).problem;
@@ -155,7 +154,7 @@ PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const Gemm
   };
   const std::array in_turn = {find(0, device), find(1, device, /*is_last=*/true)};
   if (device.sm_count() < 2) return {plans(in_turn, device)};
-  const GemmDevice half = half_of(device);
+  const GemmDevice half = half_of(device, common_bytes);
   std::array beside = {find(0, half), find(1, half)};
 
   // The second GEMM takes the SMs that the first has left. Those SMs are scattered, so the second GEMM can have

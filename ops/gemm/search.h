@@ -28,10 +28,11 @@ struct PairPlan {
 };
 
 /// Plans the GEMMs one after the other on the whole device, or side by side on half of the device each. Side by side,
-/// the GEMMs get larger tiles or fewer splits, and their prologues and epilogues overlap.
-PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, const GemmDevice& device);
+/// the GEMMs get larger tiles or fewer splits, and their prologues and epilogues overlap. Both read one operand of
+/// `common_bytes`.
+PairPlan best_pair_plan(const std::array<HopperProblem, 2>& problems, int64_t common_bytes, const GemmDevice& device);
 
 /// What a GEMM can count on while another GEMM runs on the other half of `device`.
-GemmDevice half_of(const GemmDevice& device);
+GemmDevice half_of(const GemmDevice& device, int64_t common_bytes);
 
 }  // namespace fusekit

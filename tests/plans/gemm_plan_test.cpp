@@ -315,6 +315,11 @@ std::array<HopperProblem, 2> backward(int64_t rows, int64_t in_features, int64_t
   return {{{dx, gemm_layout(dx).value()}, {dw, gemm_layout(dw).value()}}};
 }
 
+PairPlan best_pair(const std::array<HopperProblem, 2>& problems) {
+  const GemmProblem& dx = problems[0].problem;
+  return best_pair_plan(problems, dx.m() * dx.k() * size_of(dx.dtype), kH100);
+}
+
 TEST(GemmPlan, EveryGroupOfRowsHasATileToSumIt) {
   for (const int64_t in_features : {8, 64, 72, 136, 520, 5000}) {
     const auto [problem, layout] = backward(1000, in_features, 264)[1];
@@ -335,7 +340,7 @@ TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
   int side_by_side = 0;
   for (int round = 0; round < 500; ++round) {
     const auto problems = backward(size(), size(), size());
-    const PairPlan pair = best_pair_plan(problems, kH100);
+    const PairPlan pair = best_pair(problems);
     for (int i = 0; i < 2; ++i) expect_launchable(problems.at(i).problem, pair.plans.at(i));
     EXPECT_EQ(pair.plans.at(pair.first).slices, 1);
     if (!pair.side_by_side) continue;
@@ -348,6 +353,11 @@ TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
   }
   EXPECT_GT(side_by_side, 0);
   EXPECT_LT(side_by_side, 500);
+}
+
+TEST(GemmPair, ProductsThatOnlyStreamALargeWeightRunInTurn) {
+  EXPECT_FALSE(best_pair(backward(101, 8192, 8192)).side_by_side);
+  EXPECT_TRUE(best_pair(backward(4096, 256, 1024)).side_by_side);
 }
 
 TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
@@ -388,7 +398,8 @@ TEST(GemmCostModel, AChoiceDoesNotDependOnEarlierCalls) {
     }
   }
   for (const GemmProblem& problem : problems) {
-    for (const GemmDevice& device : {kH100, half_of(kH100), kH100.without(8)}) {
+    for (const GemmDevice& device :
+         {kH100, half_of(kH100, 0), half_of(kH100, problem.m() * problem.k() * 2), kH100.without(8)}) {
       const auto choose = [&] { return best(problem, device).choice.name(); };
       EXPECT_EQ(choose(), std::async(std::launch::async, choose).get());
     }
