@@ -61,7 +61,9 @@ at::Tensor gated_dgrad_host(const at::Tensor& dz, const at::Tensor& dup, const a
 }  // namespace
 
 at::Tensor empty_hidden(const at::Tensor& like_rows, const c10::SymInt& hidden) {
-  return empty_padded(like_rows.sym_size(0), hidden, kTileKBytes / like_rows.element_size(), like_rows.options());
+  // fp32 products mostly go to cuBLAS, where a padded pitch costs a copy of each bias and can get a slower kernel.
+  const int64_t multiple = like_rows.element_size() == 2 ? kTileKBytes / 2 : 1;
+  return empty_padded(like_rows.sym_size(0), hidden, multiple, like_rows.options());
 }
 
 GateGradients allocate_hidden_gradients(const at::Tensor& z, const OptionalTensor& up, std::array<bool, 2> wanted,

@@ -1,8 +1,8 @@
 // The internal ops that an MLP has besides the GEMM op's own. All work on matrices.
 //
 // `z` is the input of the activation: the gate's projection, or without a gate the up projection. `up` is the other
-// projection of a gated MLP, and is otherwise left out. Everything `[tokens, hidden]` has padded rows, so that TMA can
-// address any hidden width.
+// projection of a gated MLP, and is otherwise left out. In 16 bits, everything `[tokens, hidden]` has padded rows, so
+// that TMA can address any hidden width.
 #pragma once
 
 #include <array>

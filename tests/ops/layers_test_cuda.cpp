@@ -99,6 +99,21 @@ TEST_P(Layers, AnMlpCopiesNoWeight) {
   }
 }
 
+TEST_P(Layers, AnFp32MlpOfFewTokensTakesNoMoreLaunchesThanATen) {
+  const at::NoTF32Guard no_tf32;
+  for (const std::int64_t hidden : {1932, 2048, 2730, 2731}) {
+    const auto random = [](at::IntArrayRef sizes) { return at::randn(sizes, on_device(at::kFloat)); };
+    const at::Tensor x = random({13, 384});
+    const at::Tensor up = random({hidden, 384});
+    const at::Tensor down = random({384, hidden});
+    const at::Tensor bias = random(hidden);
+    const auto eager = [&] { at::linear(at::silu(at::linear(x, up, bias)), down); };
+    const auto fused = [&] { mlp(x, up, down, Activation::Silu, /*gate_weight=*/std::nullopt, bias); };
+    eager();  // cuBLAS cannot start up during a capture
+    EXPECT_LE(Captured(fused).launches(), Captured(eager).launches()) << hidden;
+  }
+}
+
 TEST_P(Layers, AnMlpOfAnOddModelWidthHasNoRoomForACopyOfAWeight) {
   if (!engine_expected()) GTEST_SKIP() << "this GPU or build has only the fallback";
   const at::Tensor x = at::randn({512, 4097}, on_device(at::kBFloat16)).requires_grad_();
