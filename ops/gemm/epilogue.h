@@ -56,7 +56,7 @@ struct Output {};
 /// What the mainloop multiplies. A second operand has the shape and the major of the first.
 enum class Products {
   One,         ///< a @ b
-  SideBySide,  ///< a @ b and a @ second_b, each in half of the tile's columns, so that one thread has both
+  SideBySide,  ///< a @ b and a @ second_b, each in half of the tile's `b_extent`, so that one thread has both
   Summed,      ///< a @ b + second_a @ second_b
 };
 
@@ -143,7 +143,7 @@ struct EpilogueTraits {
   [[nodiscard]] constexpr int products_summed() const { return products == Products::Summed ? 2 : 1; }
   /// The part of the outputs that `tile` computes.
   [[nodiscard]] constexpr Tile output_tile(Tile tile) const {
-    tile.n /= products_side_by_side();
+    (tile.swaps ? tile.m : tile.n) /= products_side_by_side();
     return tile;
   }
   /// Whether the kernel also takes an output or a Matrix that TMA cannot address.

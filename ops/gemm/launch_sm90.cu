@@ -80,7 +80,8 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
     return tensor_map(matrix, type, size_of(dtype), shape.row, shape.column);
   };
   const auto a_map = [&](const Matrix& a) {
-    return operand_map(a, layout.a_k_major, plan.a_rows, plan.choice.cluster_n, false);
+    const int rows = layout.swapped ? plan.a_rows / family.products_side_by_side() : plan.a_rows;
+    return operand_map(a, layout.a_k_major, rows, plan.choice.cluster_n, false);
   };
   const auto b_map = [&](const Matrix& b) {
     return operand_map(b.transposed(), layout.b_k_major, family.output_tile(tile).n, plan.choice.cluster_m,
@@ -91,7 +92,8 @@ gemm::KernelParams kernel_params(const GemmProblem& problem, const GemmPlan& pla
   if (!layout.a_by_cp_async) params.a = a_map(layout.swapped ? problem.b.transposed() : problem.a);
   if (!layout.b_by_cp_async) params.b = b_map(layout.swapped ? problem.a.transposed() : problem.b);
   if (family.products == Products::Summed) params.second_a = a_map(problem.second_a);
-  if (family.products != Products::One && !layout.b_by_cp_async) params.second_b = b_map(problem.second_b);
+  if (family.products != Products::One && !layout.uses_cp_async())
+    params.second_b = layout.swapped ? a_map(problem.second_b.transposed()) : b_map(problem.second_b);
   for (int i = 0; i < kMaxEpilogueOutputs; ++i) {
     if (!layout.tiled_output || problem.outputs[i].data == nullptr) continue;
     params.outputs[i] = subtile_map(problem.outputs[i], problem.output_dtype());

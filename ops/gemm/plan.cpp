@@ -94,10 +94,12 @@ void keep_tiles_inside(const GemmProblem& problem, GemmPlan& plan, int m, int n)
   const DType dtype = problem.dtype;
   const Tile& tile = plan.choice.tile();
   const GemmLayout& layout = plan.layout;
-  const int m_multiple = layout.a_k_major && !layout.swapped ? 1 : vector_length(dtype);
-  const int n_multiple = layout.b_k_major && layout.swapped ? 1 : vector_length(dtype);
+  const int of_rows = (layout.swapped ? layout.b_k_major : layout.a_k_major) ? 1 : vector_length(dtype);
+  const int of_columns = vector_length(dtype) * problem.epilogue->products_side_by_side();
+  const int m_multiple = layout.swapped ? of_columns : of_rows;
+  const int n_multiple = layout.swapped ? of_rows : of_columns;
   plan.last_tile_m = round_up(std::max(m - tile.m, 0), plan.choice.split > 1 ? tile.warp_m() : m_multiple);
-  plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple * problem.epilogue->products_side_by_side());
+  plan.last_tile_n = round_up(std::max(n - tile.n, 0), n_multiple);
 }
 
 /// An elementwise epilogue with a single stage waits for each subtile's inputs in turn. Only a long mainloop hides

@@ -124,6 +124,32 @@ TEST_P(Gemm, FewRowsReadBothOperandsInPlace) {
   EXPECT_GT(through_workspace, 0);
 }
 
+// Ragged both ways; less than one tile; more tiles than multiprocessors.
+TEST_P(Gemm, EveryKernelOfTheGateGivesItsThreeOutputsExactly) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  constexpr std::int64_t kWidth = 392;
+  std::set<std::string> ran;
+  for (const auto& [tokens, hidden] : {std::array{269, 331}, {37, 41}, {1403, 4100}}) {
+    const at::Tensor x = framed(tokens, kWidth, 0);
+    const std::array weights = {framed(hidden, kWidth, 0), framed(hidden, kWidth, 8)};
+    const at::Tensor biases = framed(2, hidden, 0);
+    const auto project = [&](int i) { return at::linear(x.to(at::kFloat), weights.at(i).to(at::kFloat)) + biases[i]; };
+    const at::Tensor want = at::stack({project(0).relu() * project(1), project(0), project(1)}).to(at::kHalf);
+    for (const std::string& kernel : kernels_of({&Gate::kTraits})) {
+      if (kernel == "fallback") continue;
+      const ForceGemmKernel force(kernel);
+      const PathRecorder recorder;
+      const auto [h, z, up] = mlp_hidden(x, weights[0], weights[1], biases[0], biases[1], "relu", {true, true});
+      EXPECT_TRUE(at::stack({h, z, up}).equal(want)) << recorder.paths()[0] << " on " << tokens << " x " << hidden;
+      ran.insert(recorder.paths()[0]);
+    }
+  }
+  for (const char* kernel :
+       {"128x256", "64x64_split3", "256x136_swapped", "256x144_swapped_2x2", "256x152_swapped_1x4"}) {
+    EXPECT_TRUE(ran.contains(kernel)) << kernel;
+  }
+}
+
 // Each of the three operands has a pitch and an address of its own.
 TEST_P(Gemm, EveryKernelOfTheGateReadsOddPitchesInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();

@@ -421,6 +421,14 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
   EXPECT_FALSE(best(product(196, 8192, 16896, DType::Half, false)).layout.swapped);  // a is not K-major
 }
 
+TEST(GemmCostModel, AGateSwapsOnlyToFitRaggedRows) {
+  const auto swaps = [](int64_t rows) {
+    return best(of_family(Gate::kTraits, product(rows, 4096, 14336))).layout.swapped;
+  };
+  for (const int64_t rows : {257, 300, 400, 530}) EXPECT_TRUE(swaps(rows)) << rows;
+  for (const int64_t rows : {1, 64, 256, 384, 512, 4096}) EXPECT_FALSE(swaps(rows)) << rows;
+}
+
 TEST(GemmCostModel, MulticastsBothOperandsWhoseLinesStraddleCacheLines) {
   const GemmChoice straddling = best(product(560, 4304, 1280)).choice;
   EXPECT_GT(straddling.cluster_m, 1);

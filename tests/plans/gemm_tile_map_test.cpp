@@ -54,8 +54,10 @@ std::pair<int, int> stores_per_element(const GemmProblem& problem, const GemmPla
     // Under split-K the other multicast groups have the same tiles, and each warp's part has one owner among them.
     for (int rank = 0; rank < plan.choice.multicast_size(); ++rank) {
       const Origin origin = raster.origin(number, Rank(plan.choice, rank), plan, tile.m, tile.n);
+      Position corner = map.position(origin.m, origin.n);
+      corner.column /= problem.epilogue->products_side_by_side();
       for (const Position& place : places) {
-        const Position at = map.position(origin.m, origin.n / problem.epilogue->products_side_by_side()) + place;
+        const Position at = corner + place;
         if (at.row < problem.m() && at.column < columns) ++stores.at(at.row * columns + at.column);
       }
     }

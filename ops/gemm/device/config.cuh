@@ -117,6 +117,12 @@ struct Config {
   static constexpr int kMmaM = kWarpgroupM / kWgmmaM;  ///< MMA-M iterations: wgmma instructions, one above the other
   static constexpr int kAccumulators = kTile.accumulators();
 
+  /// Swapped, two products side by side are the halves of A's tile, and each is one of a warpgroup's MMA-M iterations.
+  static constexpr bool kHalvesA = kSwapped && kTraits.products == Products::SideBySide;
+  static_assert(!kHalvesA || kMmaM == 2);
+  static constexpr int kWarpgroupStride = kHalvesA ? kWgmmaM : kWarpgroupM;  ///< in rows of A's tile
+  static constexpr int kMmaMStride = kHalvesA ? kM / 2 : kWgmmaM;
+
   static constexpr int kStageBytes = kTile.stage_bytes();
   static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();

@@ -17,7 +17,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
   constexpr int kBothConsumers = 2 * kWarpgroupThreads;
   const GemmPlan& plan = params.plan;
   const Scheduler<C> scheduler(params);
-  const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupM;
+  const int first_row = C::kPingPong ? 0 : consumer * C::kWarpgroupStride;
   StageReader<C> reader(shared, plan);
   // Inputs and outputs share the epilogue stages, but may differ in their dtype, and so in their subtiles.
   const Lane lane = this_lane();
@@ -36,8 +36,7 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
 
   while (scheduler.exists(tile)) {
     const Origin origin = scheduler.origin(tile);
-    input_staging.corner = staging.corner =
-        OutputTile<C>::map().position(origin.m + first_row, output_column<C>(origin));
+    input_staging.corner = staging.corner = output_corner<C>(origin) + OutputTile<C>::map().position(first_row, 0);
     epilogue.begin(scheduler.input_k_tile());
     // In ping-pong the order barrier makes the warpgroups take turns at the tensor cores. The barrier also keeps a
     // warpgroup from waiting on a stage more than one lap ahead, which an mbarrier's single phase bit could not tell

@@ -29,8 +29,8 @@ __device__ void produce_by_cp_async(const KernelParams& params, SharedMemory<C>&
   CpAsyncLoader<C, C::kM + kBExtent, kBExtent> second_b(problem.second_b.transposed(), b_k_major, {warp});
   const auto for_each_operand = [&](Origin origin, auto body) {
     if constexpr (C::kCpAsyncBoth) body(a, origin.m);
-    body(b, C::kSwapped ? origin.m : output_column<C>(origin));
-    if constexpr (kProducts > 1) body(second_b, output_column<C>(origin));
+    body(b, output_corner<C>(origin).column);
+    if constexpr (kProducts > 1) body(second_b, output_corner<C>(origin).column);
   };
 
   const Scheduler<C> scheduler(params);

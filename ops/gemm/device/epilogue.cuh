@@ -113,7 +113,8 @@ class Epilogue {
     }
   };
 
-  /// One of two products side by side. Each MMA-M iteration has the first product's columns, and then the second's.
+  /// One of two products side by side. For each 64 rows of the output tile, the first's values come before the
+  /// second's.
   __device__ static Accumulators product(const typename C::Accumulators& acc, int which) {
     constexpr int kRun = E::kN / 2;
     Accumulators values;

@@ -53,8 +53,9 @@ class Mainloop {
       for (int k_block = 0; k_block < kKBlocks; ++k_block) {
 #pragma unroll
         for (int mma_m = 0; mma_m < C::kMmaM; ++mma_m) {
-          wgmma<C, SharedMemoryInstruction<C, kAKMajor, kBKMajor>>(
-              acc, mma_m, k_tile > 0 || k_block > 0, a.at(stage, k_block, mma_m * kWgmmaM), b.at(stage, k_block));
+          wgmma<C, SharedMemoryInstruction<C, kAKMajor, kBKMajor>>(acc, mma_m, k_tile > 0 || k_block > 0,
+                                                                   a.at(stage, k_block, mma_m * C::kMmaMStride),
+                                                                   b.at(stage, k_block));
         }
       }
       cute::warpgroup_commit_batch();

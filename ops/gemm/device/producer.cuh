@@ -26,11 +26,12 @@ template <typename C, Operand kOperand>
 class OperandLoader {
  public:
   static constexpr bool kIsA = kOperand == Operand::A;
+  static constexpr bool kHoldsB = kIsA == C::kSwapped;  ///< the problem's b
   static constexpr int kExtent = kIsA ? C::kM : C::kN;
 
   __device__ OperandLoader(const KernelParams& params, const Rank& rank)
       : map_(kIsA ? params.a : params.b),
-        second_map_(kIsA ? params.second_a : params.second_b),
+        second_map_(kHoldsB ? params.second_b : params.second_a),
         eviction_(!kIsA && streams_weights<C>(params.plan) ? kEvictFirst : kNormalEviction),
         first_k_tiles_(params.plan.k_tiles / 2),
         k_major_(kIsA ? params.plan.layout.a_k_major : params.plan.layout.b_k_major),
@@ -63,10 +64,11 @@ class OperandLoader {
   /// Calls `body` with each box's descriptor, byte offset in the tile and coordinates.
   template <typename Body>
   __device__ void for_each_box(Origin origin, int k_tile, Body&& body) const {
-    if constexpr (!kIsA && C::kTraits.products == Products::SideBySide) {
+    if constexpr (kHoldsB && C::kTraits.products == Products::SideBySide) {
       const int row = divided(part_ * kExtent / 2, multicast_width_);
-      body(&map_, row * kTileKBytes, k_tile * C::kK, output_column<C>(origin) + row);
-      body(&second_map_, (kExtent / 2 + row) * kTileKBytes, k_tile * C::kK, output_column<C>(origin) + row);
+      const int column = output_corner<C>(origin).column + row;
+      body(&map_, row * kTileKBytes, k_tile * C::kK, column);
+      body(&second_map_, (kExtent / 2 + row) * kTileKBytes, k_tile * C::kK, column);
     } else if (C::kTraits.products == Products::Summed) {
       const bool second = k_tile >= first_k_tiles_;
       for_each_box_of(second ? &second_map_ : &map_, origin, second ? k_tile - first_k_tiles_ : k_tile, body);

@@ -9,10 +9,11 @@
 
 namespace fusekit::gemm {
 
-/// The first column of the outputs that the tile at `origin` computes.
+/// The first row and column of the outputs that the tile at `origin` computes.
 template <typename C>
-__device__ int output_column(Origin origin) {
-  return C::kTraits.products == Products::SideBySide ? origin.n >> 1 : origin.n;
+__device__ Position output_corner(Origin origin) {
+  const auto [row, column] = OutputTile<C>::map().position(origin.m, origin.n);
+  return {row, C::kTraits.products == Products::SideBySide ? column >> 1 : column};
 }
 
 template <typename C>

@@ -19,7 +19,10 @@ struct Gate {
                 {128, 128, Schedule::PingPong},
                 {64, 192, Schedule::Solo},
                 {64, 128, Schedule::Solo},
-                {64, 64, Schedule::Solo}},
+                {64, 64, Schedule::Solo},
+                swapping_tile(256, 152),
+                swapping_tile(256, 144),
+                swapping_tile(256, 136)},
   };
 
   template <typename Values>
