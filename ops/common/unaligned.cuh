@@ -25,14 +25,10 @@ __device__ inline void copy_covering_vector(char* target, const char* run, int b
   }
 }
 
-/// The N elements at byte `offset`, which may be negative, from the aligned `base` in shared memory.
-template <typename T, size_t N>
-__device__ inline Packed<T, N> load_shifted(const char* base, int offset) {
-  const T* const aligned = reinterpret_cast<const T*>(base + (offset & -kVectorBytes));
-  if (offset % kVectorBytes == 0) return load_packed<N>(aligned);
-
+/// The N elements from byte `offset % 16` of `covering` on.
+template <size_t N, typename T>
+__device__ inline Packed<T, N> shifted(Packed<T, N + kVectorLength<T>> covering, int offset) {
   // Registers cannot be indexed, so whole words move by selects: by two, and then by one.
-  auto covering = load_packed<N + kVectorLength<T>>(aligned);
 #pragma unroll
   for (int distance = 2; distance > 0; --distance) {
 #pragma unroll
@@ -49,6 +45,14 @@ __device__ inline Packed<T, N> load_shifted(const char* base, int offset) {
                                   : __funnelshift_r(covering.words[i], covering.words[i + 1], 8 * offset);  // modulo 32
   }
   return run;
+}
+
+/// The N elements at byte `offset`, which may be negative, from the aligned `base` in shared memory.
+template <typename T, size_t N>
+__device__ inline Packed<T, N> load_shifted(const char* base, int offset) {
+  const T* const aligned = reinterpret_cast<const T*>(base + (offset & -kVectorBytes));
+  if (offset % kVectorBytes == 0) return load_packed<N>(aligned);
+  return shifted<N>(load_packed<N + kVectorLength<T>>(aligned), offset);
 }
 
 }  // namespace fusekit

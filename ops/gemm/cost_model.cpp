@@ -70,12 +70,11 @@ double requests(const CostConstants& c, const OperandTile& tile) {
 double cp_async_cycles(const GemmPlan& plan) {
   constexpr double kLineOfThreeWarps = 8;
   constexpr double kLineOfFourWarps = 5;
-  constexpr double kLineByElement = 6.7;
-  constexpr double kRoundTrip = 640;  // that loads by element wait for
+  constexpr double kRealignedLine = 8;
   const GemmLayout& layout = plan.layout;
   const Tile& tile = plan.choice.tile();
   if (!layout.a_by_cp_async || !layout.b_by_cp_async) return kLineOfThreeWarps * tile.b_extent();
-  return layout.by_elements ? kRoundTrip + kLineByElement * (tile.m + tile.n) : kLineOfFourWarps * (tile.m + tile.n);
+  return (layout.realigned ? kRealignedLine : kLineOfFourWarps) * (tile.m + tile.n);
 }
 
 /// The cycles for a CTA to request its part of one k-tile, and to take in the whole k-tile.
@@ -202,8 +201,7 @@ CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, c
   const auto m = static_cast<int>(layout.swapped ? problem.n() : problem.m());
   const auto n = static_cast<int>(layout.swapped ? problem.m() : problem.n());
   const double k_tiles = static_cast<double>(problem.k()) * size_of(problem.dtype) / kTileKBytes;
-  tiles_per_sm_ =
-      1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / (device.sm_count() * ctas_per_sm(layout, tile, device));
+  tiles_per_sm_ = 1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / device.sm_count();
   const double idle = mma_cycles(c, tile, 0);
   mainloop_ = k_tiles * bottleneck(idle, c.line_into_sm * (std::min(m, tile.m) + tile.n), c.contention);
   slowdown_ = k_tiles * (mma_cycles(c, tile, 1) - idle);
@@ -225,9 +223,8 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const CostConstants& c = *device.costs;
   const GemmChoice& choice = plan.choice;
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
-  const int waves = ceil_div(tiles, plan.resident_clusters(device));
-  const double busy =
-      1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count() * plan.ctas_per_sm);
+  const int waves = ceil_div(tiles, device.resident_clusters.at(choice.cluster()));
+  const double busy = 1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count());
   const double mainloop = ceil_div(plan.k_tiles, plan.k_ways()) * k_tile_cycles(problem, plan, device, busy);
   const double epilogue =
       choice.workspace ? workspace_cycles(c, problem, plan) : epilogue_cycles(c, problem, plan.layout, choice.tile());

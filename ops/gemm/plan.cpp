@@ -36,6 +36,7 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   const bool loads = plan.layout.loads(InputLoad::Tma);
   const int subtiles =
       family.output_tile(tile).subtiles(loads ? family.input_dtype(problem.dtype) : problem.output_dtype());
+  const int stage_bytes = tile.stage_bytes(plan.layout.realigned);
   const int room = kSharedBytes - tile.bookkeeping_bytes();
   const int bytes_per_epilogue_stage = epilogue_stage_bytes(problem, tile);
   const int wanted_epilogue_stages = loads ? subtiles : std::min(subtiles, 2);
@@ -44,15 +45,14 @@ void divide_shared_memory(const GemmProblem& problem, GemmPlan& plan) {
   int most_stages = plan.k_ways() > 1 ? kMaxStages / 2 : kMaxStages;
   // cp.async's words wait in L1, which has what shared memory leaves.
   constexpr int kBytesBesideL1 = 144 * 1024;
-  if (plan.layout.uses_cp_async())
-    most_stages = std::clamp(kBytesBesideL1 / (plan.ctas_per_sm * tile.stage_bytes()), kMinStages, most_stages);
+  if (plan.layout.uses_cp_async()) most_stages = std::clamp(kBytesBesideL1 / stage_bytes, kMinStages, most_stages);
 
-  plan.stages = std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / tile.stage_bytes(), kMinStages,
-                           most_stages);
+  plan.stages =
+      std::clamp((room - wanted_epilogue_stages * bytes_per_epilogue_stage) / stage_bytes, kMinStages, most_stages);
   plan.epilogue_stages =
-      std::min({(room - plan.stages * tile.stage_bytes()) / bytes_per_epilogue_stage, subtiles, kMaxEpilogueStages});
+      std::min({(room - plan.stages * stage_bytes) / bytes_per_epilogue_stage, subtiles, kMaxEpilogueStages});
   plan.shared_bytes =
-      plan.stages * tile.stage_bytes() + plan.epilogue_stages * bytes_per_epilogue_stage + tile.bookkeeping_bytes();
+      plan.stages * stage_bytes + plan.epilogue_stages * bytes_per_epilogue_stage + tile.bookkeeping_bytes();
 }
 
 /// With one tile's height of rows, as in decoding, a GEMM only streams B, and DRAM would idle from the last load of one
@@ -146,21 +146,21 @@ std::optional<GemmLayout> operand_layout(const GemmProblem& problem) {
   if (!side_by_side) layout = majors(by_tma, in_words);
   const bool both = !layout;
   if (!layout) layout = majors(in_words, in_words);
-  const bool by_elements = !layout;
+  const bool realigned = !layout;
   if (!layout) layout = majors(has_contiguous_rows, has_contiguous_rows);
   if (!layout) return layout;
   layout->a_by_cp_async = both;
   layout->b_by_cp_async = true;
-  layout->by_elements = by_elements;
+  layout->realigned = realigned;
   return layout;
 }
 
 /// cp.async nears TMA's pace with b alone, and an output that TMA stores. In other layouts, few rows still gain, as
-/// cuBLAS then has only its kernels for older GPUs. Its matrix-vector kernels do beat loads by element.
+/// cuBLAS then has only its kernels for older GPUs. Its matrix-vector kernels do beat realigned loads.
 bool cp_async_beats_cublas(const GemmProblem& problem, const GemmLayout& layout) {
   constexpr int64_t kMostVectors = 4;
   if (!layout.a_by_cp_async && layout.tiled_output) return true;
-  return problem.m() <= kFewRows && problem.k() > kShortK && (!layout.by_elements || problem.m() > kMostVectors);
+  return problem.m() <= kFewRows && problem.k() > kShortK && (!layout.realigned || problem.m() > kMostVectors);
 }
 
 }  // namespace
@@ -216,10 +216,6 @@ bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index)
                                            tile.sums_rows(problem.dtype) && problem.n() > (iterations - 1) * tile.n);
 }
 
-int ctas_per_sm(const GemmLayout& layout, const Tile& tile, const GemmDevice& device) {
-  return layout.by_elements && device.share >= 1 ? tile.cp_async_ctas_per_sm() : 1;
-}
-
 std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,
                                   const GemmDevice& device) {
   const Tile& tile = choice.tile();
@@ -236,8 +232,7 @@ std::optional<GemmPlan> plan_grid(const GemmProblem& problem, const GemmLayout& 
   plan.raster_group_m = std::min(kRasterGroupRows / (tile.m * choice.cluster_m), plan.cluster_tiles_m);
   plan.k_tiles = static_cast<int>(ceil_div(problem.a.columns * size_of(problem.dtype), kTileKBytes)) *
                  problem.epilogue->products_summed();
-  plan.ctas_per_sm = ctas_per_sm(plan.layout, tile, device);
-  const int resident = plan.resident_clusters(device);
+  const int resident = device.resident_clusters.at(choice.cluster());
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   plan.clusters = choice.split > 1 ? tiles : std::min(tiles, resident);
   if (choice.split > 1 && !(problem.may_split_k && split_suits(plan, device))) return std::nullopt;

@@ -50,7 +50,7 @@ struct GemmLayout {
   /// Warps copy the operand, without multicast. They copy the problem's a only together with its b.
   bool a_by_cp_async = false;
   bool b_by_cp_async = false;
-  bool by_elements = false;  ///< some of the rows that they copy are not made of whole words
+  bool realigned = false;  ///< some of the rows that they copy are not made of whole words; see device/realigner.cuh
 
   [[nodiscard]] constexpr bool uses_cp_async() const { return a_by_cp_async || b_by_cp_async; }
   [[nodiscard]] constexpr bool loads(InputLoad load) const { return inputs[0] == load || inputs[1] == load; }
@@ -58,7 +58,7 @@ struct GemmLayout {
   /// The layout as `tile`'s kernel sees the operands.
   [[nodiscard]] constexpr GemmLayout with(const Tile& tile) const {
     if (!tile.swaps) return *this;
-    return {mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs, b_by_cp_async, a_by_cp_async, by_elements};
+    return {mma_mode, !swapped, b_k_major, a_k_major, tiled_output, inputs, b_by_cp_async, a_by_cp_async, realigned};
   }
 };
 
@@ -79,7 +79,6 @@ struct GemmPlan {
   int a_rows = 0;          ///< the tile's rows that are loaded; the other rows' accumulators are never stored
   int last_tile_m = 0;     ///< no tile starts below this row, even if the tile then overlaps the tile above
   int last_tile_n = 0;     ///< no tile starts right of this column
-  int ctas_per_sm = 1;     ///< that run at once
   int clusters = 0;        ///< launched; each cluster takes every `clusters`-th tile
   int raster_group_m = 0;  ///< the height of a raster group (GROUP_M), in clusters' tiles; see Raster
   int row_sum_ctas = 0;    ///< the CTAs along N that each take a part of A's row sums: a power of two, or 0
@@ -90,18 +89,10 @@ struct GemmPlan {
 
   /// The CTAs that share the K of one tile.
   [[nodiscard]] constexpr int k_ways() const { return choice.split * slices; }
-  /// How many of the plan's clusters run at once.
-  [[nodiscard]] constexpr int resident_clusters(const GemmDevice& device) const {
-    return ctas_per_sm * device.resident_clusters.at(choice.cluster());
-  }
 };
 
 /// Whether the problem's family has a kernel with tile number `index` that can compute the problem.
 bool tile_suits(const GemmProblem& problem, const GemmLayout& layout, int index);
-
-/// Warps that load by element wait for each round trip, and a second CTA on the SM fills those waits. CTAs spread over
-/// all SMs before any SM gets two, so that needs the whole GPU.
-int ctas_per_sm(const GemmLayout& layout, const Tile& tile, const GemmDevice& device);
 
 /// The plan for `choice`, or nothing if `choice` cannot compute the GEMM.
 std::optional<GemmPlan> plan_gemm(const GemmProblem& problem, const GemmLayout& layout, const GemmChoice& choice,

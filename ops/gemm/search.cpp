@@ -79,7 +79,7 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
                        p.outputs[1].rows > 0, p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr,
                        p.needs_one_owner(), p.may_split_k, p.one_launch, layout.mma_mode, layout.swapped,
                        layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
-                       layout.a_by_cp_async, layout.b_by_cp_async, layout.by_elements,
+                       layout.a_by_cp_async, layout.b_by_cp_async, layout.realigned,
                        std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs), device.common_bytes,
                        resident_clusters...);
       },

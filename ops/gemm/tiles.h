@@ -46,7 +46,10 @@ struct Tile {
   [[nodiscard]] constexpr int warpgroup_m() const { return m / math_warpgroups(); }
   [[nodiscard]] constexpr int warp_m() const { return warpgroup_m() / 4; }
   [[nodiscard]] constexpr int accumulators() const { return warpgroup_m() * n / 128; }
-  [[nodiscard]] constexpr int stage_bytes() const { return (m + n) * kTileKBytes; }
+  /// A line that is `realigned` in its stage comes with one vector more.
+  [[nodiscard]] constexpr int stage_bytes(bool realigned = false) const {
+    return (m + n) * (kTileKBytes + (realigned ? kVectorBytes : 0));
+  }
 
   /// An MN-major operand comes in swizzle atoms at least 32 wide. Tiles that swap are not compiled for an MN-major B.
   [[nodiscard]] constexpr bool needs_k_major_b() const { return n % 32 != 0 || swaps; }
@@ -86,14 +89,11 @@ struct Tile {
     return b_extent() == 32 || b_extent() == 64 || b_extent() == 128;
   }
 
-  /// Whether the tile has a second kernel, which loads both operands by cp.async. That kernel's producers need as many
-  /// registers as its consumers.
+  /// Whether the tile has kernels that load both operands by cp.async. Their producers need as many registers as their
+  /// consumers.
   [[nodiscard]] constexpr bool can_cp_async_both() const {
     return schedule != Schedule::PingPong && !swaps && n % 64 == 0 && accumulators() <= 64;
   }
-
-  /// The CTAs of that second kernel that an SM has the registers for.
-  [[nodiscard]] constexpr int cp_async_ctas_per_sm() const { return schedule == Schedule::Solo && n <= 64 ? 2 : 1; }
 
   /// The size of an epilogue store group: the warps that share one TMA store. In a tile that swaps, a warp holds only a
   /// quarter of a 128-byte line of the output.

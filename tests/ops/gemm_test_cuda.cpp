@@ -101,6 +101,23 @@ TEST_P(Gemm, OneLaunchReadsBothOperandsInPlaceAtAnyAlignment) {
   }
 }
 
+// An odd pitch gives the rows every misalignment. A line's ninth vector may then cross the end of K, or of the tensor.
+TEST_P(Gemm, RealignsLinesWhereverKEnds) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  for (std::int64_t k = 119; k <= 137; ++k) {
+    for (int majors = 0; majors < 4; ++majors) {
+      const at::Tensor a = framed(131, k, 1, majors / 2 == 0);
+      const at::Tensor b = framed(k, 67, 3, majors % 2 == 0);
+      for (const char* kernel : {"128x128", "64x64_split2"}) {
+        EXPECT_TRUE(multiplies_in_place(kernel, a, b, /*one_launch=*/true));
+        if (k % 2 == 1) {
+          EXPECT_TRUE(multiplies_in_place(kernel, a.clone(), b.clone(), /*one_launch=*/true));
+        }
+      }
+    }
+  }
+}
+
 TEST_P(Gemm, FewRowsReadBothOperandsInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   int through_workspace = 0;

@@ -58,7 +58,7 @@ TEST(GemmLayout, OneLaunchLoadsBothOperandsByCpAsyncIfTmaRefusesA) {
       problem.one_launch = true;
       const GemmPlan plan = best(problem);
       EXPECT_TRUE(plan.layout.a_by_cp_async && plan.layout.b_by_cp_async) << family->name;
-      EXPECT_EQ(plan.layout.by_elements, pitch % 2 == 1);
+      EXPECT_EQ(plan.layout.realigned, pitch % 2 == 1);
       EXPECT_FALSE(plan.choice.multicasts());
     }
   }
@@ -78,18 +78,25 @@ TEST(GemmLayout, FewRowsTakeCpAsyncRatherThanCublas) {
   EXPECT_FALSE(has_layout(4, 4213));
 }
 
-TEST(GemmLayout, LoadsByElementPutTwoCtasOnEachSmOfAWholeGpu) {
-  constexpr int kSharedBytesOfSm = 228 * 1024;
-  constexpr int kReservedForEachCta = 1024;
-  GemmProblem problem = product(9, 1000, 16000);
-  problem.b.column_stride = 1001;
-  const GemmPlan plan = best(problem);
-  EXPECT_EQ(plan.ctas_per_sm, 2);
-  EXPECT_GT(plan.clusters * plan.choice.cluster(), kH100.sm_count());
-  EXPECT_LE(2 * (plan.shared_bytes + kReservedForEachCta), kSharedBytesOfSm);
-  EXPECT_EQ(best(problem, kH100.without(8)).ctas_per_sm, 1);
-  problem.a.row_stride = problem.b.column_stride = 1002;
-  EXPECT_EQ(best(problem).ctas_per_sm, 1);
+TEST(GemmPlan, EveryFamilyHasRoomForTheNinthVectorsOfRealignedLines) {
+  for_each_family([](auto family) {
+    const EpilogueTraits& traits = family.kTraits;
+    if (!traits.can_cp_async(DType::Half)) return;
+    GemmProblem problem = of_family(traits, product(1000, 4097, 1024));
+    problem.a.row_stride = 4097;
+    problem.one_launch = true;
+    for (int i = 0; i < kMaxEpilogueInputs; ++i) {
+      if (traits.is_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
+    }
+    for (const GemmChoice& choice : all_gemm_choices()) {
+      const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
+      if (!plan) continue;
+      SCOPED_TRACE(std::string(traits.name) + ' ' + choice.name());
+      EXPECT_GE(plan->epilogue_stages, 1);
+      EXPECT_GT(plan->shared_bytes, plan->stages * (choice.tile().m + choice.tile().n) * 9 * kVectorBytes);
+      EXPECT_LE(plan->shared_bytes, kSharedBytes);
+    }
+  });
 }
 
 TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
@@ -97,7 +104,7 @@ TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
   problem.second_b.column_stride = 1001;
   problem.one_launch = true;
   const GemmLayout layout = gemm_layout(problem).value();
-  EXPECT_TRUE(layout.b_by_cp_async && layout.by_elements && layout.a_by_cp_async);
+  EXPECT_TRUE(layout.b_by_cp_async && layout.realigned && layout.a_by_cp_async);
 }
 
 // Three warps have no code for single elements.
@@ -250,7 +257,7 @@ void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) {
   EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_tiles, plan.k_ways());
-  EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= plan.resident_clusters(kH100));
+  EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= kH100.resident_clusters.at(plan.choice.cluster()));
   EXPECT_LE(plan.shared_bytes, 227 * 1024);
   EXPECT_GE(plan.epilogue_stages, std::min(2, tile.subtiles(problem.dtype)));
   EXPECT_GT(plan.clusters, 0);

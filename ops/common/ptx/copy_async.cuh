@@ -37,6 +37,16 @@ __device__ inline void copy_word_async(void* shared, const void* global, bool ex
 #undef FUSEKIT_COPY_IF
 }
 
+/// `copy_word_async` for 16 bytes that stay in L1. Unless `wanted`, it leaves `shared` as it is, without a branch.
+__device__ inline void copy_vector_async_if(bool wanted, void* shared, const void* global, bool exists) {
+  asm volatile(
+      "{ .reg .pred wanted, absent; setp.ne.u32 wanted, %2, 0; setp.eq.u32 absent, %3, 0;"
+      "@wanted cp.async.ca.shared.global [%0], [%1], 16, absent; }" ::"r"(
+          static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
+      "l"(global), "r"(static_cast<uint32_t>(wanted)), "r"(static_cast<uint32_t>(exists))
+      : "memory");
+}
+
 /// Waits for this thread's copies. A barrier must follow before another thread reads the copied bytes.
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 

@@ -89,7 +89,15 @@ constexpr int swizzle_atom_width(int extent, DType dtype) {
   return extent % span == 0 ? span : span / 2;
 }
 
-template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwapped, bool kLoadsBothByCpAsync = false>
+/// How a kernel's operands come. Loading both by cp.async takes so much code that it would slow an ordinary kernel's
+/// start, and so has kernels of its own.
+enum class Loads {
+  Tma,      ///< but for a b that may come in words
+  Words,    ///< both by cp.async
+  Vectors,  ///< both by cp.async, to be realigned
+};
+
+template <typename Element, typename EpilogueFamily, int kTileIndex, bool kIsSwapped, Loads kLoads = Loads::Tma>
 struct Config {
   using T = Element;
   using Family = EpilogueFamily;
@@ -101,9 +109,8 @@ struct Config {
   static constexpr bool kRS = kTile.mma_mode == MmaMode::RS;
   static constexpr bool kCanSplit = kTile.can_split();
   static constexpr bool kCanStream = kTile.can_stream();
-  /// Loading both operands takes so much code that it would slow an ordinary kernel's start, and so has kernels of its
-  /// own.
-  static constexpr bool kCpAsyncBoth = kLoadsBothByCpAsync;
+  static constexpr bool kCpAsyncBoth = kLoads != Loads::Tma;
+  static constexpr bool kRealigns = kLoads == Loads::Vectors;
   static constexpr bool kCanCpAsyncB =
       kTraits.can_cp_async(kDType) && kTraits.products == Products::One && kTile.can_cp_async_b();
 
@@ -123,7 +130,7 @@ struct Config {
   static constexpr int kWarpgroupStride = kHalvesA ? kWgmmaM : kWarpgroupM;  ///< in rows of A's tile
   static constexpr int kMmaMStride = kHalvesA ? kM / 2 : kWgmmaM;
 
-  static constexpr int kStageBytes = kTile.stage_bytes();
+  static constexpr int kStageBytes = kTile.stage_bytes(kRealigns);
   static constexpr int kMostStages = std::min(kMaxStages, kSharedBytes / kStageBytes);
   static constexpr int kBookkeepingBytes = kTile.bookkeeping_bytes();
 

@@ -48,7 +48,8 @@ __device__ void consume(const KernelParams& params, SharedMemory<C>& shared, int
     RowSums<C> row_sums(params, origin, first_row);
     const int first_order_k_tile = scheduler.k_tiles - 1 - (C::kTile.can_stagger() ? kStagger : 0);
     const int first_event = min(scheduler.input_k_tile(), first_order_k_tile);
-    Mainloop<C>(reader, row_sums, first_row, scheduler.k_tiles, first_event).run(acc, plan.layout, [&](int k_tile) {
+    Mainloop<C> mainloop(reader, {params, origin}, row_sums, first_row, scheduler.k_tiles, first_event);
+    mainloop.run(acc, plan.layout, [&](int k_tile) {
       const bool last = k_tile == scheduler.k_tiles - 1;
       if (C::kPingPong && last && scheduler.exists(tile))
         NamedBarrier::arrive(kBothConsumers, kOrderBarrier + 1 - consumer);

@@ -1,5 +1,5 @@
-// The producer of operands that TMA cannot address. Three warps load the problem's b in words, beside a's producer
-// thread, or all four warps load both operands at any alignment.
+// The producer of operands in whole words that TMA cannot address. Three warps load the problem's b, beside a's
+// producer thread, or all four warps load both operands.
 #pragma once
 
 #include "gemm/device/cp_async_loader.cuh"

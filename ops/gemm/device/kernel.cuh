@@ -12,12 +12,12 @@
 #include "gemm/device/consumer.cuh"
 #include "gemm/device/cp_async_producer.cuh"
 #include "gemm/device/producer.cuh"
+#include "gemm/device/vector_producer.cuh"
 
 namespace fusekit::gemm {
 
 template <typename C>
-__global__ void __launch_bounds__(C::kThreads, C::kCpAsyncBoth ? C::kTile.cp_async_ctas_per_sm() : 1)
-    kernel(const __grid_constant__ KernelParams params) {
+__global__ void __launch_bounds__(C::kThreads, 1) kernel(const __grid_constant__ KernelParams params) {
   extern __shared__ __align__(1024) std::byte memory[];
   auto& shared = *reinterpret_cast<SharedMemory<C>*>(memory);
   const int warp = __shfl_sync(~0U, threadIdx.x / kWarpSize, 0);
@@ -36,7 +36,9 @@ __global__ void __launch_bounds__(C::kThreads, C::kCpAsyncBoth ? C::kTile.cp_asy
     if constexpr (kHandsOver) cutlass::arch::warpgroup_reg_dealloc<kProducerRegisters>();
     if (warp >= 2) set_up_pipeline(params, shared, warp - 2);
     finish_setup(params.plan);
-    if constexpr (C::kCpAsyncBoth || C::kCanCpAsyncB) {
+    if constexpr (C::kRealigns) {
+      return produce_vectors<C>(params, shared);
+    } else if constexpr (C::kCpAsyncBoth || C::kCanCpAsyncB) {
       if (C::kCpAsyncBoth || (params.plan.layout.uses_cp_async() && warp != (C::kSwapped ? 1 : 0))) {
         return produce_by_cp_async<C>(params, shared, warp);
       }
@@ -50,23 +52,31 @@ __global__ void __launch_bounds__(C::kThreads, C::kCpAsyncBoth ? C::kTile.cp_asy
   }
 }
 
+template <typename C>
+void launch_config(const KernelParams& params, const Stream& stream) {
+  const GemmPlan& plan = params.plan;
+  const int cluster = plan.choice.cluster();
+  launch<kernel<C>>({dim3(plan.clusters * cluster, plan.slices), C::kThreads, plan.shared_bytes, cluster}, stream,
+                    params);
+}
+
 template <typename T, typename Family, int kTileIndex>
 void launch_tile(const KernelParams& params, const Stream& stream) {
-  const GemmPlan& plan = params.plan;
-  const auto launch_config = [&](auto swapped, auto loads_both) {
-    using C = Config<T, Family, kTileIndex, decltype(swapped)::value, decltype(loads_both)::value>;
-    const int cluster = plan.choice.cluster();
-    launch<kernel<C>>({dim3(plan.clusters * cluster, plan.slices), C::kThreads, plan.shared_bytes, cluster}, stream,
-                      params);
-  };
-  if constexpr (!Family::kTraits.tiles.has(kTileIndex) || !kTiles[kTileIndex].suits(kDTypeOf<T>)) {
+  constexpr Tile kTile = kTiles[kTileIndex];
+  const GemmLayout& layout = params.plan.layout;
+  if constexpr (!Family::kTraits.tiles.has(kTileIndex) || !kTile.suits(kDTypeOf<T>)) {
     check_cuda(cudaErrorInvalidValue);
-  } else if constexpr (Family::kTraits.can_cp_async(kDTypeOf<T>) && kTiles[kTileIndex].can_cp_async_both()) {
-    with_flag(plan.layout.a_by_cp_async, [&](auto loads_both) { launch_config(std::false_type{}, loads_both); });
-  } else if constexpr (kTiles[kTileIndex].mma_mode == MmaMode::SS) {
-    launch_config(std::bool_constant<kTiles[kTileIndex].swaps>{}, std::false_type{});
+  } else if constexpr (kTile.mma_mode == MmaMode::RS) {
+    with_flag(layout.swapped, [&](auto swapped) {
+      launch_config<Config<T, Family, kTileIndex, decltype(swapped)::value>>(params, stream);
+    });
   } else {
-    with_flag(plan.layout.swapped, [&](auto swapped) { launch_config(swapped, std::false_type{}); });
+    if constexpr (Family::kTraits.can_cp_async(kDTypeOf<T>) && kTile.can_cp_async_both()) {
+      if (layout.realigned) return launch_config<Config<T, Family, kTileIndex, false, Loads::Vectors>>(params, stream);
+      if (layout.a_by_cp_async)
+        return launch_config<Config<T, Family, kTileIndex, false, Loads::Words>>(params, stream);
+    }
+    launch_config<Config<T, Family, kTileIndex, kTile.swaps>>(params, stream);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm/device/fragment.cuh"
+#include "gemm/device/realigner.cuh"
 #include "gemm/device/row_sums.cuh"
 #include "gemm/device/shared_memory.cuh"
 #include "gemm/device/wgmma.cuh"
@@ -14,8 +15,14 @@ class Mainloop {
   using Accumulators = typename C::Accumulators;
 
   /// `first_row` is the warpgroup's first row within the tile. `first_event` must be less than `k_tiles`.
-  __device__ Mainloop(StageReader<C>& reader, RowSums<C>& row_sums, int first_row, int k_tiles, int first_event)
-      : reader_(reader), row_sums_(row_sums), first_row_(first_row), k_tiles_(k_tiles), first_event_(first_event) {}
+  __device__ Mainloop(StageReader<C>& reader, const Realigner<C>& realigner, RowSums<C>& row_sums, int first_row,
+                      int k_tiles, int first_event)
+      : reader_(reader),
+        realigner_(realigner),
+        row_sums_(row_sums),
+        first_row_(first_row),
+        k_tiles_(k_tiles),
+        first_event_(first_event) {}
 
   /// Calls `issued(k_tile)` as soon as the tensor cores have been given a k-tile's work. It may skip the k-tiles
   /// between the first and `first_event`.
@@ -45,6 +52,7 @@ class Mainloop {
     const Descriptor<C, C::kM, kAKMajor> a(reader_.data(0) + first_row_ * kTileKBytes);
     const Descriptor<C, C::kN, kBKMajor> b(reader_.data(0) + C::kM * kTileKBytes);
     for_each_k_tile(acc, issued, [&](int k_tile, int stage, auto retire_previous) {
+      realigner_.apply(reader_.data(stage));
       const bool sums_rows = !kAKMajor && row_sums_.any();
       typename RowSums<C>::Part rows;
       if (sums_rows) row_sums_.load(reader_.data(stage), rows);
@@ -128,6 +136,7 @@ class Mainloop {
   }
 
   StageReader<C>& reader_;
+  const Realigner<C> realigner_;
   RowSums<C>& row_sums_;
   const int first_row_;
   const int k_tiles_;

@@ -9,7 +9,8 @@
 namespace fusekit::gemm {
 
 /// Spare warp 0 sets up the full barriers, and spare warp 1 the empty barriers. A stage is full after every producer
-/// thread, and empty after every warp that reads the stage, in all CTAs of a multicast group.
+/// thread, and empty after every warp that reads the stage, in all CTAs of a multicast group. Where lines are
+/// realigned, a producer thread arrives twice, and every consumer thread once.
 template <typename C>
 __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& shared, int spare) {
   constexpr EpilogueTraits kTraits = C::kTraits;
@@ -24,7 +25,8 @@ __device__ void set_up_pipeline(const KernelParams& params, SharedMemory<C>& sha
     Barrier* const barriers = spare == 0 ? shared.full : shared.empty;
     const int b_producers = b_by_cp_async ? kWarpgroupThreads - kWarpSize : 1;
     const int producers = C::kCpAsyncBoth ? kWarpgroupThreads : 1 + b_producers;
-    const int arrivals = spare == 0 ? producers : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
+    int arrivals = spare == 0 ? producers : C::kMathWarpgroups * kWarpgroupWarps * plan.choice.multicast_size();
+    if (C::kRealigns) arrivals = (spare == 0 ? 2 : C::kMathWarpgroups) * kWarpgroupThreads;
 #pragma unroll
     for (int stage = 0; stage < C::kMostStages; ++stage) barriers[stage].init(arrivals);
     cutlass::arch::fence_barrier_init();

@@ -12,7 +12,7 @@ namespace fusekit::gemm {
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
 /// The named barriers in use. A warpgroup adds its number to kOrderBarrier and to kWarpgroupBarrier.
-enum BarrierId { kOrderBarrier = 0, kWarpgroupBarrier = 2, kSetupBarrier = 4 };
+enum BarrierId { kOrderBarrier = 0, kWarpgroupBarrier = 2, kSetupBarrier = 4, kRealignBarrier = 5 };
 
 /// Where the TMA swizzle puts byte `offset` of a buffer with rows of `kRowBytes`.
 template <int kRowBytes>
@@ -65,7 +65,9 @@ class StageReader {
 
   __device__ std::byte* data(int stage) const { return shared_.stage(stage); }
 
+  /// A thread that has realigned lines must release its own stores.
   __device__ void release(int stage) const {
+    if (C::kRealigns) return shared_.empty[stage].arrive();
     const uint32_t lane = threadIdx.x % kWarpSize;
     shared_.empty[stage].arrive(first_rank_ + lane, lane < ctas_);
   }
