@@ -13,6 +13,8 @@ const CostConstants kH100Costs;
 
 namespace {
 
+constexpr int kMostDecodedRows = 64;
+
 /// Like max(a, b), but a near tie costs more, as the units then hold each other up.
 double bottleneck(double a, double b, double contention) {
   const double larger = std::max(a, b);
@@ -171,6 +173,31 @@ double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const G
   return device.costs->line_of_dram / kTileKBytes * own_bytes / device.share;
 }
 
+/// Whether the product decodes with a row-major 16-bit weight. The fit's samples do not stream their weights, so the
+/// constants for this were measured by themselves. With a column-major weight they lose as often as they gain.
+bool decodes_by_rows(const GemmProblem& problem, const GemmLayout& layout) {
+  return problem.alone && problem.m() <= kMostDecodedRows && problem.b.column_stride == 1 &&
+         problem.dtype != DType::Float && !layout.uses_cp_async();
+}
+
+struct Pace {
+  double mainloop;  ///< a factor on its cycles
+  double memory_contention;
+};
+
+/// A tile that streams its weight keeps up with DRAM on fewer SMs than the fitted constants allow.
+Pace pace_of(const CostConstants& c, const GemmProblem& problem, const GemmLayout& layout, const Tile& tile) {
+  constexpr Pace kStreaming{0.7, 0.25};
+  return decodes_by_rows(problem, layout) && tile.can_stream() ? kStreaming : Pace{1, c.memory_contention};
+}
+
+/// In decoding, the next kernel starts and prefetches early only on the SMs that this one leaves idle.
+double crowding_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
+  constexpr double kLateStart = 1200;
+  const int ctas = plan.clusters * plan.choice.cluster() * plan.slices;
+  return decodes_by_rows(problem, plan.layout) && 2 * ctas > device.sm_count() ? kLateStart : 0;
+}
+
 double split_cycles(const CostConstants& c, const Tile& tile, int split) {
   if (split == 1) return 0;
   return c.split +
@@ -183,7 +210,6 @@ double workspace_cycles(const CostConstants& c, const GemmProblem& problem, cons
   const double lines =
       static_cast<double>(problem.m() * problem.n() * plan.slices) * size_of(DType::Float) / kTileKBytes;
   // A preference, and no fitted cost: in decoding a cluster is about as fast as a workspace, and saves a launch.
-  constexpr int kMostDecodedRows = 64;
   const double launches = problem.m() <= kMostDecodedRows ? 2 : 1;
   return launches * c.workspace + c.partial_value * tile.accumulators() * tile.math_warpgroups() +
          c.partial_line * lines + c.partial_round * ceil_div(plan.slices - 1, kSlicesInFlight);
@@ -203,20 +229,22 @@ CyclesBound::CyclesBound(const GemmProblem& problem, const GemmLayout& layout, c
   const double k_tiles = static_cast<double>(problem.k()) * size_of(problem.dtype) / kTileKBytes;
   tiles_per_sm_ = 1.0 * ceil_div(m, tile.m) * ceil_div(n, tile.n) / device.sm_count();
   const double idle = mma_cycles(c, tile, 0);
-  mainloop_ = k_tiles * bottleneck(idle, c.line_into_sm * (std::min(m, tile.m) + tile.n), c.contention);
-  slowdown_ = k_tiles * (mma_cycles(c, tile, 1) - idle);
+  const Pace pace = pace_of(c, problem, layout, tile);
+  mainloop_ = pace.mainloop * k_tiles * bottleneck(idle, c.line_into_sm * (std::min(m, tile.m) + tile.n), c.contention);
+  slowdown_ = pace.mainloop * k_tiles * (mma_cycles(c, tile, 1) - idle);
+  contention_ = pace.memory_contention;
 }
 
 double CyclesBound::of_split(int split) const {
   const double waves = std::ceil(tiles_per_sm_ * split);
   const double between = tile_->schedule == Schedule::PingPong ? 0 : (waves - 1) * epilogue_;
   const double work = waves * mainloop_ / split + between + (tiles_per_sm_ >= 1 ? tiles_per_sm_ * slowdown_ : 0);
-  return bottleneck(work, dram_, costs_->memory_contention) + epilogue_ + split_cycles(*costs_, *tile_, split) * waves;
+  return bottleneck(work, dram_, contention_) + epilogue_ + split_cycles(*costs_, *tile_, split) * waves;
 }
 
 double CyclesBound::of_workspace() const {
-  return bottleneck(tiles_per_sm_ * mainloop_, dram_, costs_->memory_contention) + costs_->workspace +
-         costs_->partial_round + costs_->partial_value * tile_->accumulators() * tile_->math_warpgroups();
+  return bottleneck(tiles_per_sm_ * mainloop_, dram_, contention_) + costs_->workspace + costs_->partial_round +
+         costs_->partial_value * tile_->accumulators() * tile_->math_warpgroups();
 }
 
 double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const GemmDevice& device) {
@@ -225,14 +253,17 @@ double estimate_cycles(const GemmProblem& problem, const GemmPlan& plan, const G
   const int tiles = plan.cluster_tiles_m * plan.cluster_tiles_n;
   const int waves = ceil_div(tiles, device.resident_clusters.at(choice.cluster()));
   const double busy = 1.0 * tiles * choice.cluster() * plan.slices / (1.0 * waves * device.sm_count());
-  const double mainloop = ceil_div(plan.k_tiles, plan.k_ways()) * k_tile_cycles(problem, plan, device, busy);
+  const Pace pace = pace_of(c, problem, plan.layout, choice.tile());
+  const double mainloop =
+      pace.mainloop * ceil_div(plan.k_tiles, plan.k_ways()) * k_tile_cycles(problem, plan, device, busy);
   const double epilogue =
       choice.workspace ? workspace_cycles(c, problem, plan) : epilogue_cycles(c, problem, plan.layout, choice.tile());
   const double work = work_cycles(c, choice, waves, mainloop, epilogue);
   return (choice.multicasts() ? c.multicast_start : 0) +
          (choice.multicast_size() == kMaxCluster ? c.widest_multicast_start : 0) +
-         bottleneck(work, dram_cycles(problem, plan.layout, device), c.memory_contention) + epilogue +
-         fetch_cycles(c, problem, choice.tile(), waves) + split_cycles(c, choice.tile(), choice.split) * waves;
+         bottleneck(work, dram_cycles(problem, plan.layout, device), pace.memory_contention) + epilogue +
+         fetch_cycles(c, problem, choice.tile(), waves) + split_cycles(c, choice.tile(), choice.split) * waves +
+         crowding_cycles(problem, plan, device);
 }
 
 }  // namespace fusekit

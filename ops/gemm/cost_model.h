@@ -34,6 +34,7 @@ class CyclesBound {
   double mainloop_ = 0;
   double slowdown_ = 0;
   double dram_ = 0;
+  double contention_ = 0;
   double epilogue_ = 0;
 };
 

@@ -44,6 +44,13 @@ std::optional<HopperProblem> for_hopper(const GpuCall& call, const GemmArguments
   return HopperProblem{problem, *layout};
 }
 
+/// `for_hopper`, for a GEMM that is not one of a pair.
+std::optional<HopperProblem> alone_on_hopper(const GpuCall& call, const GemmArguments& arguments) {
+  std::optional<HopperProblem> hopper = for_hopper(call, arguments);
+  if (hopper) hopper->problem.alone = true;
+  return hopper;
+}
+
 [[maybe_unused]] GemmPlan plan_alone(const HopperProblem& gemm, const GemmDevice& device) {
   if (const int forced = forced_gemm_choice(); forced >= 0) {
     if (const auto plan = plan_gemm(gemm.problem, gemm.layout, all_gemm_choices()[forced], device)) return *plan;
@@ -95,8 +102,7 @@ bool try_gemv(const GpuCall& call, const GemmArguments& arguments) {
 PdlDependency run_alone(GpuCall& call, const GemmArguments& arguments, [[maybe_unused]] bool may_prefer_cublas) {
   if (arguments.a.size(0) == 0 || arguments.b.size(1) == 0 || try_gemv(call, arguments)) return PdlDependency::Waits;
   if constexpr (kHopperBuilt) {
-    if (std::optional<HopperProblem> hopper = for_hopper(call, arguments)) {
-      hopper->problem.alone = true;
+    if (const std::optional<HopperProblem> hopper = alone_on_hopper(call, arguments)) {
       const GemmPlan plan = plan_alone(*hopper, available_sms(call));
       if (may_prefer_cublas && suits_cublas(hopper->problem, plan)) {
         run_fallback(call, arguments, BiasAs::Epilogue);
@@ -170,7 +176,7 @@ bool runs_on_hopper(const GpuCall& call, const GemmArguments& arguments) {
 }
 
 int gemm_tile_width(const GpuCall& call, const GemmArguments& arguments) {
-  return plan_alone(for_hopper(call, arguments).value(), available_sms(call)).choice.tile().n;
+  return plan_alone(alone_on_hopper(call, arguments).value(), available_sms(call)).choice.tile().n;
 }
 
 bool gemm_sums_columns(const GpuCall& call, const GemmArguments& arguments) {

@@ -67,7 +67,7 @@ Candidate improve(Candidate best, bool swaps, const GemmProblem& problem, const 
 }
 
 /// Everything that the search depends on. Of the addresses, `layout` holds all that matters.
-using SearchKey = std::array<int64_t, 40>;
+using SearchKey = std::array<int64_t, 41>;
 
 SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevice& device) {
   const auto number = [](auto value) { return static_cast<int64_t>(value); };
@@ -77,7 +77,7 @@ SearchKey key_of(const GemmProblem& p, const GemmLayout& layout, const GemmDevic
         return numbers(p.m(), p.n(), p.k(), p.a.row_stride, p.a.column_stride, p.b.row_stride, p.b.column_stride,
                        p.dtype, std::bit_cast<intptr_t>(p.epilogue), p.activation, p.outputs[0].rows > 0,
                        p.outputs[1].rows > 0, p.outputs[2].rows > 0, p.accumulates, p.a_row_sums != nullptr,
-                       p.needs_one_owner(), p.may_split_k, p.one_launch, layout.mma_mode, layout.swapped,
+                       p.needs_one_owner(), p.may_split_k, p.one_launch, p.alone, layout.mma_mode, layout.swapped,
                        layout.a_k_major, layout.b_k_major, layout.tiled_output, layout.inputs[0], layout.inputs[1],
                        layout.a_by_cp_async, layout.b_by_cp_async, layout.realigned,
                        std::bit_cast<int64_t>(device.share), std::bit_cast<intptr_t>(device.costs), device.common_bytes,

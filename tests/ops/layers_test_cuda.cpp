@@ -243,6 +243,16 @@ TEST_P(Layers, TheLossTakesThreeProductsAndOneWithoutGradients) {
   EXPECT_EQ(products(loss_case({{512, 256}, 5001, "mean"}).forward_only()), 1);
 }
 
+// The sums' segments must be the tiles of the kernel that runs, whose choice has terms of its own for so few tokens.
+TEST_P(Layers, TheLossOfFewTokensSumsOverAnyTileWidth) {
+  Cases cases;
+  for (std::int64_t vocabulary = 18000; vocabulary < 32000; vocabulary += 2000) {
+    cases.push_back(loss_case({{60, 1024}, vocabulary, "none"}).forward_only());
+    cases.back().inputs[1].layout = Layout::Transposed;
+  }
+  check_all(cases, device());
+}
+
 TEST_P(Layers, TheLossCopiesAnOddWeightOnlyForManyTokens) {
   const auto copies = [](std::int64_t tokens) {
     return std::ranges::count(paths_of(loss_case({{tokens, 250}, 5001, "mean"}).forward_only()), "padded_copy") > 0;

@@ -372,8 +372,9 @@ TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
   std::mt19937 random(seed);
   const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
   for (int round = 0; round < 2000; ++round) {
-    const GemmProblem problem =
+    GemmProblem problem =
         product(size(), size(), size(), round % 3 == 0 ? DType::Float : DType::Half, true, round % 2 == 0);
+    problem.alone = round % 5 < 2;
     const double found = estimate_cycles(problem, best(problem), kH100);
     for (const GemmChoice& choice : all_gemm_choices()) {
       const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
@@ -392,15 +393,17 @@ TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
 // The search remembers its results, and a fresh thread has none.
 TEST(GemmCostModel, AChoiceDoesNotDependOnEarlierCalls) {
   std::vector<GemmProblem> problems;
-  for (const int64_t m : {8, 305, 1801}) {
-    for (int variant = 0; variant < 9; ++variant) {
-      GemmProblem problem = product(m, 8192, 256, variant == 1 ? DType::Float : DType::Half, true, variant == 2);
+  for (const auto& [m, n] : {std::pair{8, 256}, {8, 4608}, {305, 256}, {1801, 256}}) {
+    for (int variant = 0; variant < 11; ++variant) {
+      GemmProblem problem =
+          product(m, 8192, n, variant == 1 ? DType::Float : DType::Half, true, variant == 2 || variant >= 9);
       if (variant == 3) problem.inputs[1] = input_like(problem.out());
       if (variant == 4) problem.inputs[1] = problem.out();
       if (variant == 5) problem.activation = Activation::Gelu;
       if (variant == 6) problem.inputs[0] = {problem.b.data, m, problem.n(), 0, 1};
       problem.may_split_k = variant != 7;
       problem.one_launch = variant == 8;
+      problem.alone = variant == 10;
       problems.push_back(problem);
     }
   }
@@ -418,6 +421,16 @@ TEST(GemmCostModel, SplitsLongThinProductsAndNotLargeOnes) {
   const GemmChoice large = best(product(6000, 5000, 7000)).choice;
   EXPECT_EQ(large.split, 1);
   EXPECT_GE(large.tile().m * large.tile().n, 128 * 128);
+}
+
+TEST(GemmCostModel, DecodingSplitsKOnlyForANarrowWeight) {
+  const auto splits = [](int64_t k, int64_t n) {
+    GemmProblem problem = product(16, k, n, DType::Half, true, true);
+    problem.alone = true;
+    return best(problem).k_ways() > 1;
+  };
+  EXPECT_TRUE(splits(8192, 1024));
+  for (const int64_t n : {4304, 4352, 8832, 9344}) EXPECT_FALSE(splits(3584, n)) << n;
 }
 
 TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
