@@ -49,6 +49,12 @@ bool reads_b_in_place(const GemmProblem& problem) {
          (!layout->realigned || (problem.m() <= kMostRealignedRows && problem.k() * problem.n() > kMostCachedElements));
 }
 
+bool reads_both_in_place(const GemmProblem& problem) {
+  // A copy of a costs a launch, and leaves b to three warps where four would load both.
+  const std::optional<GemmLayout> layout = gemm_layout(problem);
+  return reads_b_in_place(problem) && layout && !layout->realigned;
+}
+
 bool padding_pays(const GemmProblem& problem) {
   // The odd pitch of an MN-major operand is the output's too.
   const auto odd_along_mn = [&](const Matrix& operand) {

@@ -28,6 +28,9 @@ int64_t padded_elements(const GemmProblem& problem);
 /// Whether b, which TMA cannot address, is better loaded by cp.async than copied. The problem needs its outputs.
 bool reads_b_in_place(const GemmProblem& problem);
 
+/// Whether a is then better loaded by cp.async too, than copied. The problem needs its outputs.
+bool reads_both_in_place(const GemmProblem& problem);
+
 /// Whether the copies and a Hopper kernel together are faster than cuBLAS on the operands as they lie.
 bool padding_pays(const GemmProblem& problem);
 

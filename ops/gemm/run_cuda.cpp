@@ -162,7 +162,8 @@ void pad_operands(const GpuCall& call, GemmArguments& arguments) {
     const GemmProblem problem = describe(arguments);
     if (!gemm_layout(problem) && gemm_layout(with_padded_a(problem))) pad_for_tma(call, arguments.a, none);
   } else if (should_pad(call, arguments.a, arguments.b)) {
-    pad_for_tma(call, arguments.a, reads_b_in_place(describe(arguments)) ? none : arguments.b);
+    const GemmProblem problem = describe(arguments);
+    if (!reads_both_in_place(problem)) pad_for_tma(call, arguments.a, reads_b_in_place(problem) ? none : arguments.b);
   }
 }
 
@@ -218,7 +219,7 @@ std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b
   const GpuCall call(a);
   GemmProblem problem = describe({a, b});
   problem.outputs[0] = {nullptr, problem.m(), problem.n(), problem.n(), 1};
-  if (should_pad(call, a, b))
+  if (should_pad(call, a, b) && !reads_both_in_place(problem))
     problem = reads_b_in_place(problem) ? with_padded_a(problem) : with_padded_operands(problem);
   const std::optional<GemmLayout> layout = gemm_layout(problem);
   std::vector<std::string> names;

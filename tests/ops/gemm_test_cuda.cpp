@@ -141,6 +141,20 @@ TEST_P(Gemm, FewRowsReadBothOperandsInPlace) {
   EXPECT_GT(through_workspace, 0);
 }
 
+TEST_P(Gemm, EveryChoiceReadsBothOperandsOfWholeWordsInPlace) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  const at::Tensor a = framed(141, 1094, 2);
+  for (const bool row_major : {false, true}) {
+    const at::Tensor b = framed(1094, 810, 2, row_major);
+    const PathRecorder recorder;
+    EXPECT_TRUE(fusekit::matmul(a, b).equal(a.to(at::kFloat).mm(b.to(at::kFloat)).to(at::kHalf)));
+    EXPECT_EQ(std::ranges::count(recorder.paths(), "padded_copy"), 0);
+    const std::vector<std::string> kernels = gemm_kernels(a, b);
+    EXPECT_FALSE(kernels.empty());
+    for (const std::string& kernel : kernels) EXPECT_TRUE(multiplies_in_place(kernel, a, b, /*one_launch=*/false));
+  }
+}
+
 // Ragged both ways; less than one tile; more tiles than multiprocessors.
 TEST_P(Gemm, EveryKernelOfTheGateGivesItsThreeOutputsExactly) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();

@@ -167,6 +167,20 @@ TEST(GemmPadding, FewRowsReadAWeightInPlace) {
   }
 }
 
+TEST(GemmPadding, FewRowsOfWholeWordsAreNotCopiedBesideSuchAWeight) {
+  const auto reads_both = [](int64_t m, int64_t k, int64_t n) {
+    GemmProblem problem = product(m, k, n, DType::Half, true, true);
+    problem.a.row_stride = k;
+    problem.b.row_stride = problem.outputs[0].row_stride = n;
+    return reads_both_in_place(problem);
+  };
+  EXPECT_TRUE(reads_both(90, 4314, 2722));
+  EXPECT_TRUE(reads_both(kFewRows, 348, 812));
+  EXPECT_FALSE(reads_both(kFewRows + 1, 4314, 2722));
+  EXPECT_FALSE(reads_both(90, 4313, 2722));
+  EXPECT_FALSE(reads_both(90, 4314, 2720));
+}
+
 TEST(GemmPadding, LeavesAShortProductWithAnOddOutputToCublas) {
   const auto row_major = [](int64_t m, int64_t k, int64_t n) {
     GemmProblem problem = product(m, k, n);
