@@ -152,6 +152,9 @@ double epilogue_cycles(const CostConstants& c, const GemmProblem& problem, const
 double work_cycles(const CostConstants& c, const GemmChoice& choice, int waves, double mainloop, double epilogue) {
   const double per_tile = mainloop + epilogue;
   if (choice.tile().schedule != Schedule::PingPong || choice.split > 1) return (waves - 1) * per_tile + mainloop;
+  // The samples have too few products where the second warpgroup gets no tile, so this was measured by itself.
+  constexpr double kLoneWarpgroup = 1.06;
+  if (waves == 1 && choice.tile().mma_mode == MmaMode::SS) return kLoneWarpgroup * mainloop;
   const int earlier_tiles = (waves - 1) / 2;  // of the warpgroup that has the last tile
   return std::max(waves * mainloop + (waves - 1) * std::min(c.unhidden_epilogue * epilogue, c.most_hold_up * mainloop),
                   (waves - 2 * earlier_tiles) * mainloop + earlier_tiles * per_tile * c.crowded_epilogues);

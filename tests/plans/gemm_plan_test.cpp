@@ -455,6 +455,12 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
   EXPECT_FALSE(best(product(196, 8192, 16896, DType::Half, false)).layout.swapped);  // a is not K-major
 }
 
+TEST(GemmCostModel, OneWaveOfTilesKeepsBothWarpgroupsBusy) {
+  for (const auto& [m, k, n] : {std::array{3070, 960, 768}, {2443, 3072, 960}, {167, 1152, 8704}}) {
+    EXPECT_EQ(best(product(m, k, n, DType::Half, true, true)).choice.tile().schedule, Schedule::Cooperative) << m;
+  }
+}
+
 TEST(GemmCostModel, AGateSwapsOnlyToFitRaggedRows) {
   const auto swaps = [](int64_t rows) {
     return best(of_family(Gate::kTraits, product(rows, 4096, 14336))).layout.swapped;
