@@ -177,7 +177,7 @@ double dram_cycles(const GemmProblem& problem, const GemmLayout& layout, const G
 }
 
 /// Whether the product decodes with a row-major 16-bit weight. The fit's samples do not stream their weights, so the
-/// constants for this were measured by themselves. With a column-major weight they lose as often as they gain.
+/// constants for this were measured by themselves. A column-major weight gains little, and can lose much.
 bool decodes_by_rows(const GemmProblem& problem, const GemmLayout& layout) {
   return problem.alone && problem.m() <= kMostDecodedRows && problem.b.column_stride == 1 &&
          problem.dtype != DType::Float && !layout.uses_cp_async();
