@@ -42,7 +42,7 @@ int64_t padded_elements(const GemmProblem& problem) {
 bool reads_b_in_place(const GemmProblem& problem) {
   if (problem.m() > kFewRows || !needs_padding(problem.b, problem.dtype)) return false;
   const std::optional<GemmLayout> layout = gemm_layout(with_padded_a(problem));
-  // Realigned loads beat a copy only if they bring b once, for a single row of tiles, and the copy would leave L2.
+  // Realigned loads pay most where they bring b once, for a single row of tiles, and a copy would leave L2.
   constexpr int64_t kMostRealignedRows = 128;
   constexpr int64_t kMostCachedElements = int64_t{1} << 24;
   return layout &&

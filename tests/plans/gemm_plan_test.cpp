@@ -78,27 +78,6 @@ TEST(GemmLayout, FewRowsTakeCpAsyncRatherThanCublas) {
   EXPECT_FALSE(has_layout(4, 4213));
 }
 
-TEST(GemmPlan, EveryFamilyHasRoomForTheNinthVectorsOfRealignedLines) {
-  for_each_family([](auto family) {
-    const EpilogueTraits& traits = family.kTraits;
-    if (!traits.can_cp_async(DType::Half)) return;
-    GemmProblem problem = of_family(traits, product(1000, 4097, 1024));
-    problem.a.row_stride = 4097;
-    problem.one_launch = true;
-    for (int i = 0; i < kMaxEpilogueInputs; ++i) {
-      if (traits.is_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
-    }
-    for (const GemmChoice& choice : all_gemm_choices()) {
-      const auto plan = plan_gemm(problem, gemm_layout(problem).value(), choice, kH100);
-      if (!plan) continue;
-      SCOPED_TRACE(std::string(traits.name) + ' ' + choice.name());
-      EXPECT_GE(plan->epilogue_stages, 1);
-      EXPECT_GT(plan->shared_bytes, plan->stages * (choice.tile().m + choice.tile().n) * 9 * kVectorBytes);
-      EXPECT_LE(plan->shared_bytes, kSharedBytes);
-    }
-  });
-}
-
 TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
   GemmProblem problem = of_family(Gate::kTraits, product(300, 1000, 512));
   problem.second_b.column_stride = 1001;
@@ -107,7 +86,7 @@ TEST(GemmLayout, BothWeightsOfAGateComeByCpAsyncIfTmaRefusesOne) {
   EXPECT_TRUE(layout.b_by_cp_async && layout.realigned && layout.a_by_cp_async);
 }
 
-// Three warps have no code for single elements.
+// Only the kernels that load both operands can realign.
 TEST(GemmLayout, BAloneComesByCpAsyncOnlyInWholeWords) {
   for (const auto& [k, pitch] : {std::pair{1000, 1002}, {1000, 1001}, {1001, 1002}}) {
     GemmProblem problem = product(64, k, 512);
@@ -297,9 +276,13 @@ TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
 TEST(GemmPlan, EveryFamilyHasRoomForItsEpilogue) {
   for_each_family([](auto family) {
     const EpilogueTraits& traits = family.kTraits;
-    for (const int64_t rows : {16, 1000}) {
-      GemmProblem problem = of_family(traits, product(rows, 4096, 1024));
+    for (const auto& [rows, k] : {std::pair{16, 4096}, {1000, 4096}, {16, 4097}, {1000, 4097}}) {
+      const bool realigned = k % 2 == 1;
+      if (realigned && !traits.can_cp_async(DType::Half)) continue;
+      GemmProblem problem = of_family(traits, product(rows, k, 1024));
+      problem.a.row_stride = k;
       problem.alone = true;
+      problem.one_launch = realigned;
       for (int i = 0; i < kMaxEpilogueInputs; ++i) {
         if (traits.is_matrix(i)) problem.inputs.at(i) = input_like(problem.out());
       }
@@ -308,6 +291,9 @@ TEST(GemmPlan, EveryFamilyHasRoomForItsEpilogue) {
         if (!plan) continue;
         const int subtiles = traits.output_tile(choice.tile()).subtiles(problem.output_dtype());
         EXPECT_GE(plan->epilogue_stages, traits.elementwise ? 1 : std::min(2, subtiles))
+            << traits.name << ' ' << choice.name();
+        const int lines = plan->stages * (choice.tile().m + choice.tile().n);
+        EXPECT_GT(plan->shared_bytes, lines * (realigned ? 9 : 8) * kVectorBytes)
             << traits.name << ' ' << choice.name();
         EXPECT_LE(plan->shared_bytes, kSharedBytes) << traits.name << ' ' << choice.name();
       }
