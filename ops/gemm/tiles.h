@@ -32,7 +32,7 @@ struct Tile {
   Schedule schedule;
   MmaMode mma_mode = MmaMode::SS;
   /// wgmma's rows come in 64s and its columns in 8s. A tile that swaps the operands lays its columns along the output's
-  /// rows, and so can fit a ragged number of tokens.
+  /// rows, and so can fit a ragged number of tokens, or either side of a weight's gradient.
   bool swaps = false;
 
   constexpr bool operator==(const Tile& other) const {
@@ -51,13 +51,13 @@ struct Tile {
     return (m + n) * (kTileKBytes + (realigned ? kVectorBytes : 0));
   }
 
-  /// An MN-major operand comes in swizzle atoms at least 32 wide. Tiles that swap are not compiled for an MN-major B.
-  [[nodiscard]] constexpr bool needs_k_major_b() const { return n % 32 != 0 || swaps; }
+  /// An MN-major operand comes in swizzle atoms at least 32 wide.
+  [[nodiscard]] constexpr bool needs_k_major_b() const { return n % 32 != 0; }
 
-  /// TF32's narrower subtiles need more registers than the largest tile has left, and the finest widths gain TF32
-  /// little.
+  /// TF32's narrower subtiles need more registers than the largest tile has left. The finest widths and the tiles that
+  /// swap gain TF32 little.
   [[nodiscard]] constexpr bool suits(DType dtype) const {
-    return dtype == DType::Float ? accumulators() <= 128 && !needs_k_major_b() : mma_mode == MmaMode::SS;
+    return dtype == DType::Float ? accumulators() <= 128 && !needs_k_major_b() && !swaps : mma_mode == MmaMode::SS;
   }
 
   /// Whether the kernel can sum A's rows on the side. A TF32 stage has been rounded, so its sums would lack fp32's

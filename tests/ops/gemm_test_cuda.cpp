@@ -70,8 +70,9 @@ testing::AssertionResult multiplies_in_place(const std::string& kernel, const at
 TEST_P(Gemm, EveryChoiceReadsAnOddPitchInPlace) {
   if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
   for (const auto& [m, k, n] : {std::array<std::int64_t, 3>{141, 1094, 136}, {3, 1090, 8}, {40, 196, 20008}}) {
-    const at::Tensor a = framed(m, k, 0);
-    for (const bool row_major : {false, true}) {
+    for (int majors = 0; majors < 4; ++majors) {
+      const at::Tensor a = framed(m, k, 0, majors / 2 == 0);
+      const bool row_major = majors % 2 == 0;
       const std::vector<std::string> kernels = gemm_kernels(a, framed(k, n, 2, row_major));
       EXPECT_FALSE(kernels.empty());
       for (const std::int64_t margin : {2, 4}) {

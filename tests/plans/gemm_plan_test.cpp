@@ -438,7 +438,15 @@ TEST(GemmCostModel, SwapsTheOperandsToFitRaggedRows) {
   EXPECT_TRUE(ragged.layout.swapped);
   EXPECT_EQ(ragged.choice.tile().n, 200);
   EXPECT_FALSE(best(product(256, 8192, 16896)).layout.swapped);
-  EXPECT_FALSE(best(product(196, 8192, 16896, DType::Half, false)).layout.swapped);  // a is not K-major
+  EXPECT_EQ(best(product(196, 8192, 16896, DType::Half, false)).choice.tile().n % 32, 0);  // a is not K-major
+}
+
+TEST(GemmCostModel, AWeightsGradientFillsTheDeviceEitherWayRound) {
+  for (const auto& [m, n] : {std::pair{512, 5120}, {5120, 512}}) {
+    const GemmPlan plan = best(product(m, 16384, n, DType::Half, false, true));
+    EXPECT_EQ(plan.clusters * plan.choice.cluster(), 128) << plan.choice.name();
+    EXPECT_EQ(plan.choice.tile().n, 160) << plan.choice.name();
+  }
 }
 
 TEST(GemmCostModel, OneWaveOfTilesKeepsBothWarpgroupsBusy) {
