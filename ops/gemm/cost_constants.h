@@ -15,7 +15,7 @@ struct CostConstants {
   // Factors on a line's cycles.
   double narrow_atom = 2.36;    // lines that are fetched in halves
   double past_the_edge = 4.16;  // lines that end in zeros
-  double across_lines = 2.07;   // lines that straddle two cache lines
+  double across_lines = 1.59;   // lines that straddle two cache lines
   double across_sectors = 3.2;
   double straddling_l2_line = 1.3;     // from L2, where TMA's lines straddle two cache lines
   double widest_multicast_line = 1.3;  // into a CTA that fills its stages in step with seven others
@@ -26,7 +26,7 @@ struct CostConstants {
   double shortest_summing_k_tile = 521;  // with A's row sums
 
   // The tensor cores' time.
-  double power_limit = 0.145;   // the share on top, as the clock falls with every SM multiplying
+  double power_limit = 0.246;   // the share on top, as the clock falls with every SM multiplying
   double multicast_a = 0.0093;  // the share on top where A is multicast
   double tall_tile = 1.06;      // a factor for SS tiles of 256 rows
   double rs_mma = 1.18;         // a factor for cooperative RS tiles

@@ -24,10 +24,16 @@ using Random = std::mt19937_64;
 
 bool one_in(Random& random, unsigned n) { return random() % n == 0; }
 
-/// Even on a log scale, and mostly as round as a model's sizes are.
+/// Even on a log scale.
 int64_t draw_size(Random& random, double least, double most, int multiple) {
   const double size = std::exp(std::uniform_real_distribution(std::log(least), std::log(most))(random));
   return round_up(static_cast<int64_t>(size), multiple);
+}
+
+/// Mostly as round as a model's widths are. The others give rows that straddle cache lines, or sectors too.
+int64_t draw_width(Random& random, double least) {
+  constexpr std::array kMultiples = {8, 16, 64, 128, 128, 128, 128, 128};
+  return draw_size(random, least, 20000, kMultiples.at(random() % kMultiples.size()));
 }
 
 /// The forward of `linear` or `matmul`, or one of their gradients.
@@ -35,14 +41,14 @@ Product draw_product(Random& random) {
   Product p;
   p.dtype = one_in(random, 4) ? DType::Float : DType::BFloat16;
   const int64_t tokens = draw_size(random, 8, 16384, one_in(random, 2) ? 128 : 1);
-  const int64_t in = draw_size(random, 256, 20000, one_in(random, 8) ? 8 : 128);
-  const int64_t out = draw_size(random, 128, 20000, one_in(random, 8) ? 8 : 128);
+  const int64_t in = draw_width(random, 256);
+  const int64_t out = draw_width(random, 128);
   std::tie(p.m, p.k, p.n) = std::tuple(tokens, in, out);
   if (one_in(random, 6)) {  // a small output with a long K, which even draws seldom give
     p.m = draw_size(random, 64, 2048, 1);
     p.k = draw_size(random, 4096, 32768, 128);
     p.n = draw_size(random, 128, 1536, 64);
-  } else if (one_in(random, 5)) {  // wgrad; in TF32 one operand has been transposed
+  } else if (one_in(random, 3)) {  // wgrad; in TF32 one operand has been transposed
     std::tie(p.m, p.k, p.n) = std::tuple(out, std::max<int64_t>(tokens, 256), in);
     p.a_k_major = p.dtype == DType::Float && one_in(random, 2);
     p.b_k_major = p.dtype == DType::Float && !p.a_k_major;
@@ -160,8 +166,12 @@ std::vector<Timing> time_plans(const Product& product, const std::vector<GemmPla
   return timings;
 }
 
+/// The last quarter of the products are as long as those of a training step, which even draws seldom are. They come
+/// last because they lower the clock.
 void time_random_products(int count, uint64_t seed) {
-  constexpr double kMostFlops = 4e11;  // in 16 bits; more would take long, and tell nothing new
+  // In 16 bits. More would take long, and tell nothing new.
+  constexpr double kMostFlops = 4e11;
+  constexpr double kLeastLongFlops = 6e10;
   Stream stream = current_stream(0);
   check_cuda(cudaStreamCreate(&stream.handle));
   Random random(seed);
@@ -169,13 +179,14 @@ void time_random_products(int count, uint64_t seed) {
   Ring wide(DType::Float, random);
   Ring outputs(DType::Float, random);
   write_header(std::cout, gemm_device(stream));
-  while (count > 0) {
-    Product product = draw_product(random);
-    if (static_cast<double>(size_of(product.dtype) * product.m * product.k * product.n) > kMostFlops) continue;
+  for (int left = count; left > 0;) {
+    const Product product = draw_product(random);
+    const auto flops = static_cast<double>(size_of(product.dtype) * product.m * product.k * product.n);
+    if (flops > kMostFlops || (left <= count / 4 && flops < kLeastLongFlops)) continue;
     const std::vector<GemmPlan> plans = likely_plans(product, gemm_device(stream), random);
     Ring& inputs = product.dtype == DType::Float ? wide : narrow;
     write_sample(std::cout, {product, time_plans(product, plans, inputs, outputs, stream)});
-    --count;
+    --left;
   }
 }
 
