@@ -43,7 +43,7 @@ PdlDependency run_gemm(GpuCall& call, const GemmArguments& arguments);
 void run_lone_gemm(GpuCall& call, const GemmArguments& arguments);
 
 /// Runs two GEMMs, such as dgrad and wgrad, that both read the elements of `one.a`. Neither GEMM may touch the other's
-/// output.
+/// output. cuBLAS gets `other` if `second_suits_cublas`.
 PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmArguments& other);
 
 std::vector<std::string> hopper_kernels(const at::Tensor& a, const at::Tensor& b);

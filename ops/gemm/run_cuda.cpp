@@ -4,6 +4,7 @@
 
 #include "common/gpu_call.h"
 #include "common/record_path.h"
+#include "gemm/cublas_route.h"
 #include "gemm/fallback.h"
 #include "gemm/gemv_kernel.h"
 #include "gemm/gemv_plan.h"
@@ -200,14 +201,20 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
     if (first && second) {
       const std::array problems = {*first, *second};
       const GemmDevice device = available_sms(call);
-      const PairPlan pair = forced_gemm_choice() == kAutomaticChoice
-                                ? best_pair_plan(problems, one.a.numel() * one.a.element_size(), device)
-                                : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
-      for (const int i : {0, 1}) record(problems.at(i).problem, pair.plans.at(i));
-      if (pair.side_by_side) record_path("side_by_side");
+      const bool automatic = forced_gemm_choice() == kAutomaticChoice;
+      const PairPlan pair = automatic ? best_pair_plan(problems, one.a.numel() * one.a.element_size(), device)
+                                      : PairPlan{{plan_alone(*first, device), plan_alone(*second, device)}};
       const auto launch_one = [&](int i, PdlDependency dependency) {
         return launch(call, problems.at(i).problem, pair.plans.at(i), dependency);
       };
+      record(first->problem, pair.plans[0]);
+      if (automatic && second_suits_cublas(second->problem, pair, device)) {
+        launch_one(0, PdlDependency::Waits);
+        run_fallback(call, other, BiasAs::Epilogue);
+        return PdlDependency::Waits;
+      }
+      record(second->problem, pair.plans[1]);
+      if (pair.side_by_side) record_path("side_by_side");
       return launch_one(1 - pair.first, launch_one(pair.first, PdlDependency::Waits));
     }
   }

@@ -111,26 +111,6 @@ GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, co
   return plan_of(problem, layout, search(problem, layout, device), device);
 }
 
-bool suits_cublas(const GemmProblem& problem, const GemmPlan& plan) {
-  // With at most a bias to fuse and a long K, the mainloop is all of the time, and the tile that best fits the output
-  // wins. cuBLAS has more tiles. They gain it nothing on an output of whole blocks, or where DRAM is the limit.
-  constexpr int64_t kLongK = 4096;
-  constexpr int64_t kBlock = 256;
-  constexpr int64_t kMostStreamedRows = 128;
-  const int64_t m = problem.m();
-  const int64_t n = problem.n();
-  const Matrix& bias = problem.inputs[0];
-  // An output that needs split-K stays too, as cuBLAS's heuristic often misses that need. With a bias, the engine is
-  // the faster up to a larger output.
-  const int64_t least_outputs = int64_t{1} << (bias.data == nullptr ? 17 : 20);
-  const bool plain = problem.only_adds() && problem.inputs[1].data == nullptr;
-  const bool aligned = (problem.k() | n) % vector_length(problem.dtype) == 0 && !plan.layout.uses_cp_async() &&
-                       (bias.data == nullptr || has_tma_rows({bias.data, 1, n, 0, bias.column_stride}, problem.dtype));
-  return plain && aligned && problem.dtype != DType::Float && problem.may_split_k && problem.k() >= kLongK &&
-         (m % kBlock != 0 || n % kBlock != 0) && std::min(m, n) > kMostStreamedRows && m * n >= least_outputs &&
-         plan.choice.split == 1;
-}
-
 GemmDevice half_of(const GemmDevice& device, int64_t common_bytes) {
   GemmDevice half{.share = device.share / 2, .costs = device.costs, .common_bytes = common_bytes};
   half.resident_clusters[1] = device.sm_count() / 2;

@@ -12,9 +12,6 @@ inline constexpr double kFewestCyclesToSwap = 15000;
 
 GemmPlan best_gemm_plan(const GemmProblem& problem, const GemmLayout& layout, const GemmDevice& device);
 
-/// Whether a GEMM that runs by itself is better left to cuBLAS than to the Hopper kernels' best `plan`.
-bool suits_cublas(const GemmProblem& problem, const GemmPlan& plan);
-
 struct HopperProblem {
   GemmProblem problem;
   GemmLayout layout;

@@ -1,5 +1,6 @@
 // The GEMM engine under linear and matmul: each of its choices, its fallback, its accuracy and its memory.
 #include <ATen/ATen.h>
+#include <ATen/cuda/CUDAContextLight.h>
 #include <c10/cuda/CUDAFunctions.h>
 
 #include <algorithm>
@@ -267,6 +268,25 @@ TEST_P(Gemm, GradientsSideBySideAreRightAndRepeatTheirBits) {
     return same_bits(c, evaluate(c, sample), first);
   });
   EXPECT_EQ(side_by_side > 0, engine_expected());
+}
+
+/// Expects exact gradients of `a @ b`, each laid out like its operand. Returns the paths that they took.
+std::vector<std::string> expect_exact_gradients(const at::Tensor& a, const at::Tensor& b) {
+  const at::Tensor dz = framed(a.size(0), b.size(1), 0);
+  const PathRecorder recorder;
+  const auto [da, db] = gemm_backward(dz, a, b, {a.stride(0) == 1, b.stride(0) == 1}, /*may_copy_b=*/true);
+  EXPECT_TRUE(da.equal(dz.to(at::kFloat).mm(b.t().to(at::kFloat)).to(at::kHalf))) << a.strides() << b.strides();
+  EXPECT_TRUE(db.equal(a.t().to(at::kFloat).mm(dz.to(at::kFloat)).to(at::kHalf))) << a.strides() << b.strides();
+  return recorder.paths();
+}
+
+TEST_P(Gemm, AWgradThatFillsItsWavesPoorlyGoesToCublas) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  if (at::cuda::getCurrentDeviceProperties()->multiProcessorCount != 132) GTEST_SKIP() << "the shape is for 132 SMs";
+  for (const bool row_major : {false, true}) {
+    const auto paths = expect_exact_gradients(framed(8093, 1152, 0), framed(1152, 4304, 0, row_major));
+    EXPECT_EQ(paths, (std::vector<std::string>{paths[0], "fallback_cublas"}));
+  }
 }
 
 TEST_P(Gemm, ForcedFallbackGivesTheSameResultsAndSaysSo) {

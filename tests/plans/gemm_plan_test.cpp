@@ -7,6 +7,7 @@
 
 #include "common/arithmetic.h"
 #include "gemm/cost_model.h"
+#include "gemm/cublas_route.h"
 #include "gemm/families.h"
 #include "gemm/padding.h"
 #include "gemm/search.h"
@@ -365,6 +366,21 @@ TEST(GemmPair, ProductsSideBySideFitTheDeviceTogether) {
 TEST(GemmPair, ProductsThatOnlyStreamALargeWeightRunInTurn) {
   EXPECT_FALSE(best_pair(backward(101, 8192, 8192)).side_by_side);
   EXPECT_TRUE(best_pair(backward(4096, 256, 1024)).side_by_side);
+}
+
+TEST(GemmPair, CublasGetsOnlyAPlainLongWgradThatFillsItsWavesPoorly) {
+  const auto goes_to_cublas = [](int64_t rows, int64_t in_features, int64_t out_features, bool with_bias = false) {
+    auto problems = backward(rows, in_features, out_features);
+    if (!with_bias) problems[1].problem.a_row_sums = nullptr;
+    return second_suits_cublas(problems[1].problem, best_pair(problems), kH100);
+  };
+  EXPECT_TRUE(goes_to_cublas(28480, 1152, 4304));
+  EXPECT_TRUE(goes_to_cublas(28483, 1152, 4304));  // K is not contiguous, and so needs no alignment
+  EXPECT_FALSE(goes_to_cublas(28480, 1152, 4304, /*with_bias=*/true));
+  EXPECT_FALSE(goes_to_cublas(28480, 1152, 4303));
+  EXPECT_FALSE(goes_to_cublas(2048, 1152, 4304));
+  EXPECT_FALSE(goes_to_cublas(28480, 4096, 4096));  // full waves
+  EXPECT_FALSE(goes_to_cublas(8192, 1024, 1024));   // side by side
 }
 
 TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
