@@ -51,7 +51,7 @@ TensorTriple backward_all(const at::Tensor& grad, const OptionalTensor& given_a,
   at::Tensor b = given_b.value_or(at::Tensor());
   at::Tensor none;
   pad_for_tma(call, db.defined() && should_pad(call, a.t(), dz) ? a : none,
-              may_copy_b && da.defined() && should_pad(call, dz, b.t()) ? b : none);
+              may_copy_b && da.defined() && should_pad_b(call, dz, b.t(), da) ? b : none);
 
   // wgrad sums over the rows of both a and dz, and TF32 needs one of the two to be K-major. The smaller is transposed.
   at::Tensor dz_for_wgrad = tf32 && by_columns(grad) ? grad : dz;

@@ -21,6 +21,9 @@ GemmProblem describe(const GemmArguments& arguments);
 /// Whether `a @ b` should run on the Hopper kernels, from padded copies of the operands that TMA cannot address.
 bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b);
 
+/// Whether `out = a @ b` should take a padded copy of b, where a needs none.
+bool should_pad_b(const GpuCall& call, const at::Tensor& a, const at::Tensor& b, const at::Tensor& out);
+
 /// Replaces the operands that the Hopper kernels should not read where they lie by padded copies. With `one_launch`,
 /// that is only an a that they cannot read.
 void pad_operands(const GpuCall& call, GemmArguments& arguments);

@@ -155,6 +155,12 @@ bool should_pad(const GpuCall& call, const at::Tensor& a, const at::Tensor& b) {
          (always || padding_pays(problem));
 }
 
+bool should_pad_b(const GpuCall& call, const at::Tensor& a, const at::Tensor& b, const at::Tensor& out) {
+  if (!should_pad(call, a, b)) return false;
+  const GemmArguments arguments{a, b, {out}};
+  return !reads_b_in_place(describe(arguments)) || !runs_on_hopper(call, arguments);
+}
+
 void pad_operands(const GpuCall& call, GemmArguments& arguments) {
   at::Tensor none;
   if (arguments.one_launch) {

@@ -289,6 +289,18 @@ TEST_P(Gemm, AWgradThatFillsItsWavesPoorlyGoesToCublas) {
   }
 }
 
+TEST_P(Gemm, TheDgradOfFewRowsReadsAnOddPitchInPlace) {
+  if (!engine_expected()) FUSEKIT_SKIP_WITHOUT_ENGINE();
+  for (const bool row_major : {false, true}) {
+    const at::Tensor b = framed(1094, 810, 2, row_major);
+    const auto paths = expect_exact_gradients(framed(141, 1094, 0), b);
+    EXPECT_EQ(std::ranges::count(paths, "cp_async"), 1);
+    EXPECT_EQ(std::ranges::count(paths, "padded_copy"), 0);
+    // A column-major gradient is computed transposed, and then has many rows.
+    EXPECT_EQ(expect_exact_gradients(framed(141, 1094, 0, /*row_major=*/false), b)[0], "padded_copy");
+  }
+}
+
 TEST_P(Gemm, ForcedFallbackGivesTheSameResultsAndSaysSo) {
   Cases cases;
   for (const at::ScalarType dtype : dtypes_on(device())) {
