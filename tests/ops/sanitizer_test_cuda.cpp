@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <set>
 
 #include "fusekit/kernel_paths.h"
@@ -91,7 +92,10 @@ TEST_P(Sanitizer, RunTheListedCases) {
   if (cases.empty()) GTEST_SKIP() << "this share of the list has no case of the op";
   // The data and the reference are made on the CPU, so that the sanitizer has only the op to watch. A TF32 case
   // is the exception: the check takes TF32 to be in force only where the data is on a GPU.
-  expect_all(cases, [](const Case& c) { return check(c, draw(c, c.tf32 ? device() : at::kCPU), device()); });
+  expect_all(cases, [](const Case& c) {
+    const std::uint64_t seed = std::hash<std::string>{}(c.describe());  // the same in any share of any list
+    return check(c, draw(c, c.tf32 ? device() : at::kCPU, seed), device());
+  });
 }
 
 FUSEKIT_TEST_OPS(Sanitizer, {at::kCUDA}, [](const OpSpec&) { return case_list() != nullptr; });
