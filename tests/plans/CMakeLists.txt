@@ -1,6 +1,7 @@
 # Launch plans are pure functions, so they are tested without LibTorch or a GPU.
 set(ops ${PROJECT_SOURCE_DIR}/ops)
-add_executable(fusekit_plan_tests gemm_plan_test.cpp gemm_tile_map_test.cpp gemv_plan_test.cpp
+add_executable(fusekit_plan_tests gemm_cublas_route_test.cpp gemm_layout_test.cpp gemm_padding_test.cpp
+  gemm_plan_test.cpp gemm_search_test.cpp gemm_tile_map_test.cpp gemv_plan_test.cpp
   line_plan_test.cpp row_plans_test.cpp
   ${ops}/common/column_tile_plan.cpp ${ops}/cumsum/line_plan.cpp ${ops}/rms_norm/plan.cpp
   rope_plan_test.cpp ${ops}/rope/plan.cpp
