@@ -216,7 +216,7 @@ PdlDependency run_gemm_pair(GpuCall& call, const GemmArguments& one, const GemmA
       record(first->problem, pair.plans[0]);
       if (automatic && second_suits_cublas(second->problem, pair, device)) {
         launch_one(0, PdlDependency::Waits);
-        run_fallback(call, other, BiasAs::Epilogue);
+        run_fallback(call, other, BiasAs::MatrixC);
         return PdlDependency::Waits;
       }
       record(second->problem, pair.plans[1]);

@@ -26,6 +26,10 @@ inline void expect_launchable(const GemmProblem& problem, const GemmPlan& plan) 
   EXPECT_LT(plan.last_tile_m, std::max<int64_t>(oriented.m() - tile.m, 0) + tile.warp_m());
   EXPECT_TRUE(plan.choice.split == 1 || plan.last_tile_m % tile.warp_m() == 0);
   EXPECT_EQ((plan.layout.swapped ? plan.last_tile_m : plan.last_tile_n) % vector_length(problem.dtype), 0);
+  // An MN-major operand's boxes must start on whole vectors.
+  EXPECT_TRUE(plan.layout.a_k_major || plan.last_tile_m % vector_length(problem.dtype) == 0);
+  EXPECT_TRUE(plan.layout.b_k_major || plan.last_tile_n % vector_length(problem.dtype) == 0);
+  EXPECT_TRUE(plan.layout.b_k_major || tile.n % 32 == 0);
   EXPECT_TRUE(plan.a_rows == tile.m || plan.a_rows == oriented.m());
   EXPECT_GE(plan.k_tiles, plan.k_ways());
   EXPECT_TRUE(plan.slices == 1 || plan.clusters * plan.slices <= kH100.resident_clusters.at(plan.choice.cluster()));
