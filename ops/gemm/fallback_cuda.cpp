@@ -33,12 +33,11 @@ int64_t k_per_call(const at::Tensor& a, const at::Tensor& b) {
 constexpr int64_t kMostErraticRows = 16;
 
 /// Whether to add input 0 in cuBLASLt's own epilogue, as `at::addmm` does with a bias. Those fp32 kernels are the
-/// fastest on a short K, unless the output is too small to fill the device. Elsewhere they can take over twice as long.
+/// fastest on an output that is large for its K. On a smaller one they leave SMs idle, and can take twice as long.
 bool suits_bias_epilogue(const GemmArguments& arguments, const GemmProblem& problem) {
-  constexpr int64_t kMostK = 1024;
-  constexpr int64_t kFewestOutputs = int64_t{1} << 18;
+  constexpr int64_t kFewestOutputsPerK = 512;
   const at::Tensor& input = arguments.inputs[0];
-  const bool is_shallow = problem.k() <= kMostK && problem.m() * problem.n() >= kFewestOutputs;
+  const bool is_shallow = problem.m() * problem.n() >= kFewestOutputsPerK * problem.k();
   return problem.epilogue->only_adds && input.defined() && input.dim() == 1 &&
          (is_shallow || problem.m() <= kMostErraticRows);
 }
