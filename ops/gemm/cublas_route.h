@@ -1,6 +1,6 @@
 // Which of the GEMMs that the Hopper kernels could take are left to cuBLAS. Pure functions of the problem and its plan.
 //
-// With at most a bias to fuse and a long K, the mainloop is all of the time, and the tile that best fits the output
+// With a long K and at most one input to add, the mainloop is all of the time, and the tile that best fits the output
 // wins. cuBLAS has more tiles.
 #pragma once
 

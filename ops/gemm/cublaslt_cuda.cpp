@@ -58,7 +58,8 @@ bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem, BiasAs bias_as, 
   for (const Matrix& input : problem.inputs) {
     if (input.data != nullptr && std::exchange(source, &input) != nullptr) return false;
   }
-  const Matrix* const bias = bias_as == BiasAs::Epilogue ? std::exchange(source, nullptr) : nullptr;
+  const bool in_epilogue = bias_as == BiasAs::Epilogue && source == problem.inputs.data();
+  const Matrix* const bias = in_epilogue ? std::exchange(source, nullptr) : nullptr;
   const Matrix& out = problem.out();
   auto a = as_operand(problem.a, problem.dtype);
   auto b = as_operand(problem.b, problem.dtype);

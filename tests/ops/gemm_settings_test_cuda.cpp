@@ -127,18 +127,21 @@ TEST_P(GemmSettings, APlainRaggedProductWithALongKGoesToCublasUnlessAKernelIsFor
   EXPECT_EQ(paths_of(x, weight).back() == "128x128", engine_expected());
 }
 
-TEST_P(GemmSettings, TheBiasOfARaggedProductIsAddedBeforeTheRounding) {
+TEST_P(GemmSettings, TheAddendOfARaggedProductIsAddedBeforeTheRounding) {
   // Each product is one more than a power of two, and the dtype would round that one away.
   for (const auto& [dtype, power] : {std::pair{at::kBFloat16, 256}, {at::kHalf, 2048}}) {
     for (const auto& [m, k, n] :
-         {std::array{503, 9472, 6400}, {1420, 5632, 512}, {8748, 4304, 896}, {133, 4096, 8200}}) {
+         {std::array{503, 9472, 6400}, {1420, 5632, 512}, {8748, 4304, 896}, {133, 4096, 8200}, {1348, 1600, 1280}}) {
       const at::Tensor x = at::ones({m, k}, on_device(dtype));
       const at::Tensor weight = at::zeros({n, k}, x.options());
-      weight.narrow(1, 0, power + 1).fill_(1);
+      weight.narrow(1, 0, power / 2).fill_(2);
+      weight.select(1, k - 1).fill_(1);
       const at::Tensor bias = at::full({n}, -power, x.options());
+      const at::Tensor by_row = at::arange(m, x.options().dtype(at::kInt)).remainder(7).to(dtype).unsqueeze(1);
       for (const at::Tensor& b : {weight.t(), weight.t().contiguous()}) {
-        EXPECT_TRUE(fusekit::matmul(x, b, bias).eq(1).all().item<bool>())
-            << m << " x " << k << " x " << n << ' ' << dtype;
+        SCOPED_TRACE(c10::str(m, " x ", k, " x ", n, ' ', dtype));
+        EXPECT_TRUE(near(fusekit::matmul(x, b, bias), 1));
+        EXPECT_TRUE(near(fusekit::matmul(x, b, bias + by_row), by_row + 1));
       }
     }
   }
