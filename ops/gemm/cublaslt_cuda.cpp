@@ -87,8 +87,9 @@ bool run_on_cublaslt(GpuCall& call, const GemmProblem& problem, BiasAs bias_as, 
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
   };
-  constexpr std::size_t kMostWorkspace = std::size_t{32} << 20;  // as ATen gives cuBLAS on Hopper
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  // The workspace sways the heuristic's choice, so this offers as much as ATen does on Hopper.
+  constexpr std::size_t kMiB = 1 << 20;
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, bias != nullptr ? kMiB : 32 * kMiB);
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
          problem.may_split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b->alignment);
