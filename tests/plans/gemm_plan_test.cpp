@@ -45,11 +45,8 @@ TEST(GemmChoice, NamesAreDistinct) {
 TEST(GemmPlan, EveryPlanOfRandomProductsCanBeLaunched) {
   std::seed_seq seed{7};
   std::mt19937 random(seed);
-  const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
   for (int round = 0; round < 700; ++round) {
-    const DType dtype = round % 3 == 0 ? DType::Float : DType::Half;
-    GemmProblem problem =
-        product(size(), size(), size(), dtype, dtype == DType::Float || round % 7 > 1, round % 2 == 0);
+    GemmProblem problem = random_product(random, round);
     if (round % 5 == 0) problem.inputs[1] = input_like(problem.out());
     expect_launchable(problem, best(problem));
     for (const GemmChoice& choice : all_gemm_choices()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <random>
 
 #include "common/arithmetic.h"
 #include "gemm/plan.h"
@@ -29,6 +30,13 @@ inline GemmProblem product(int64_t m, int64_t k, int64_t n, DType dtype = DType:
           .b = matrix(k, n, b_row_major),
           .outputs = {matrix(m, n, true)},
           .inputs = {}};
+}
+
+/// A product with sides of up to 2^15, in a dtype and layouts that `round` picks.
+inline GemmProblem random_product(std::mt19937& random, int round) {
+  const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
+  const DType dtype = round % 3 == 0 ? DType::Float : DType::Half;
+  return product(size(), size(), size(), dtype, dtype == DType::Float || round % 7 > 1, round % 2 == 0);
 }
 
 /// `problem` with the operands and the epilogue of `family`.

@@ -14,11 +14,8 @@ namespace {
 TEST(GemmCostModel, TheSearchComesCloseToTryingEveryChoice) {
   std::seed_seq seed{8};
   std::mt19937 random(seed);
-  const auto size = [&] { return 1 + static_cast<int64_t>(random() % (2U << random() % 15)); };
   for (int round = 0; round < 2800; ++round) {
-    const DType dtype = round % 3 == 0 ? DType::Float : DType::Half;
-    GemmProblem problem =
-        product(size(), size(), size(), dtype, dtype == DType::Float || round % 7 > 1, round % 2 == 0);
+    GemmProblem problem = random_product(random, round);
     problem.alone = round % 5 < 2;
     const double found = estimate_cycles(problem, best(problem), kH100);
     for (const GemmChoice& choice : all_gemm_choices()) {
